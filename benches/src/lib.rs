@@ -1,0 +1,1 @@
+//! Benchmarks of workcrew beside other pools.

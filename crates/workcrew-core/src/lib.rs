@@ -1,0 +1,1 @@
+//! A ThreadPoolExecutor for Rust: bounded queues, result handles and real shutdown.

@@ -1,0 +1,1 @@
+//! Rejection policies: what an executor does with a task it cannot take.

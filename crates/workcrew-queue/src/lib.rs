@@ -1,0 +1,1 @@
+//! Closable blocking queues: array, linked, synchronous, priority and your own.

@@ -1,0 +1,1 @@
+//! A scheduled executor: delayed and periodic tasks on a thread pool.

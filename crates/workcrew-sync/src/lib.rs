@@ -1,0 +1,1 @@
+//! Internal synchronisation primitives of the workcrew thread pools.

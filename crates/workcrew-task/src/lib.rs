@@ -1,0 +1,1 @@
+//! Jobs, result handles, cancellation, scopes and the executor traits of workcrew.

@@ -1,0 +1,1 @@
+//! Runs the same scripts on workcrew and on the JDK, and compares.

@@ -1,0 +1,3 @@
+//! Development commands for the workcrew workspace.
+
+fn main() {}

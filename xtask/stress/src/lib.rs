@@ -1,0 +1,1 @@
+//! A randomised stress run over every workcrew executor.
