@@ -1,1 +1,99 @@
-//! Rejection policies: what an executor does with a task it cannot take.
+#![doc = include_str!("../README.md")]
+#![forbid(unsafe_code)]
+
+mod builtin;
+mod rejected;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+pub use builtin::{Abort, Block, CallerRuns, Discard, DiscardOldest};
+pub use rejected::{RejectReason, Rejected};
+
+/// Decides what becomes of a task that an executor cannot take.
+///
+/// It is asked on the submitting thread, with no lock held, for every [`RejectReason`].
+///
+/// ```
+/// use workcrew_policy::{Admission, RejectReason, Rejected, RejectionPolicy};
+///
+/// struct LogAndRefuse;
+///
+/// impl<T> RejectionPolicy<T> for LogAndRefuse {
+///     fn reject(&self, task: T, reason: RejectReason, _: &dyn Admission<T>) -> Result<(), Rejected<T>> {
+///         eprintln!("refused a task: {reason}");
+///         Err(Rejected::new(task, reason))
+///     }
+/// }
+/// ```
+#[doc(alias = "RejectedExecutionHandler")]
+pub trait RejectionPolicy<T>: Send + Sync {
+    /// Deals with `task`. What this returns is what the submitter gets.
+    ///
+    /// # Errors
+    /// Return an error to hand the task back unrun.
+    #[doc(alias = "rejectedExecution")]
+    fn reject(
+        &self,
+        task: T,
+        reason: RejectReason,
+        pool: &dyn Admission<T>,
+    ) -> Result<(), Rejected<T>>;
+}
+
+impl<T, P: RejectionPolicy<T> + ?Sized> RejectionPolicy<T> for Box<P> {
+    fn reject(
+        &self,
+        task: T,
+        reason: RejectReason,
+        pool: &dyn Admission<T>,
+    ) -> Result<(), Rejected<T>> {
+        (**self).reject(task, reason, pool)
+    }
+}
+
+impl<T, P: RejectionPolicy<T> + ?Sized> RejectionPolicy<T> for Arc<P> {
+    fn reject(
+        &self,
+        task: T,
+        reason: RejectReason,
+        pool: &dyn Admission<T>,
+    ) -> Result<(), Rejected<T>> {
+        (**self).reject(task, reason, pool)
+    }
+}
+
+/// What a policy may ask of the executor that refused a task. None of it asks the policy again.
+///
+/// Any method added later will have a default.
+pub trait Admission<T> {
+    /// Offers the task again, without waiting.
+    ///
+    /// # Errors
+    /// Hands the task back if it still cannot be admitted.
+    fn offer(&self, task: T) -> Result<(), Rejected<T>>;
+
+    /// Waits in line until the task can be admitted. `Duration::MAX` waits for ever.
+    ///
+    /// Check [`is_own_worker`](Self::is_own_worker) first: a worker may be waiting for room that
+    /// only it can make.
+    ///
+    /// # Errors
+    /// Hands the task back on time-out, on shutdown, or if it needs a thread that cannot start.
+    fn offer_timeout(&self, task: T, timeout: Duration) -> Result<(), Rejected<T>>;
+
+    /// Admits the task in place of the oldest queued one, which is returned unrun. Returns `None`
+    /// if there was room after all.
+    ///
+    /// # Errors
+    /// Hands the task back if there is nothing to evict, or the executor has shut down.
+    fn displace(&self, task: T) -> Result<Option<T>, Rejected<T>>;
+
+    /// Runs the task on this thread, without the executor's hooks.
+    fn run_on_caller(&self, task: T);
+
+    /// Whether this thread is one of the executor's own workers.
+    fn is_own_worker(&self) -> bool {
+        false
+    }
+}

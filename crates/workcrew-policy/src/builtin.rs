@@ -1,0 +1,117 @@
+//! The built-in policies. Each acts only on a saturated executor, and otherwise refuses: running
+//! or dropping a task after shutdown would hide a mistake.
+
+use std::time::Duration;
+
+use crate::{Admission, RejectReason, Rejected, RejectionPolicy};
+
+fn if_saturated<T>(task: T, reason: RejectReason) -> Result<T, Rejected<T>> {
+    match reason {
+        RejectReason::Saturated => Ok(task),
+        _ => Err(Rejected::new(task, reason)),
+    }
+}
+
+/// Hands the task back in an error.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[doc(alias = "AbortPolicy")]
+pub struct Abort;
+
+impl<T> RejectionPolicy<T> for Abort {
+    fn reject(
+        &self,
+        task: T,
+        reason: RejectReason,
+        _: &dyn Admission<T>,
+    ) -> Result<(), Rejected<T>> {
+        Err(Rejected::new(task, reason))
+    }
+}
+
+/// Runs the task on the submitting thread, which slows the submitter down.
+///
+/// A panic goes to the task's handle. If it has none, the panic unwinds into the submitter.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[doc(alias = "CallerRunsPolicy")]
+pub struct CallerRuns;
+
+impl<T> RejectionPolicy<T> for CallerRuns {
+    fn reject(
+        &self,
+        task: T,
+        reason: RejectReason,
+        pool: &dyn Admission<T>,
+    ) -> Result<(), Rejected<T>> {
+        if_saturated(task, reason).map(|task| pool.run_on_caller(task))
+    }
+}
+
+/// Drops the new task. Its handle says `Discarded`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[doc(alias = "DiscardPolicy")]
+pub struct Discard;
+
+impl<T> RejectionPolicy<T> for Discard {
+    fn reject(
+        &self,
+        task: T,
+        reason: RejectReason,
+        _: &dyn Admission<T>,
+    ) -> Result<(), Rejected<T>> {
+        if_saturated(task, reason).map(drop)
+    }
+}
+
+/// Drops the oldest queued task to make room for the new one. Its handle says `Discarded`.
+///
+/// A priority queue gives up the oldest task of its lowest priority. With nothing queued, the new
+/// task is refused.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[doc(alias = "DiscardOldestPolicy")]
+pub struct DiscardOldest;
+
+impl<T> RejectionPolicy<T> for DiscardOldest {
+    fn reject(
+        &self,
+        task: T,
+        reason: RejectReason,
+        pool: &dyn Admission<T>,
+    ) -> Result<(), Rejected<T>> {
+        pool.displace(if_saturated(task, reason)?).map(drop)
+    }
+}
+
+/// Makes the submitter wait for room, first come, first served.
+///
+/// One of the executor's own workers does not wait, since the room might never come: it runs the
+/// task itself, as under [`CallerRuns`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Block {
+    timeout: Duration,
+}
+
+impl Block {
+    /// Waits until the task is admitted or the executor shuts down.
+    pub const fn forever() -> Self {
+        Self::timeout(Duration::MAX)
+    }
+
+    /// Waits at most `timeout`, then hands the task back.
+    pub const fn timeout(timeout: Duration) -> Self {
+        Self { timeout }
+    }
+}
+
+impl<T> RejectionPolicy<T> for Block {
+    fn reject(
+        &self,
+        task: T,
+        reason: RejectReason,
+        pool: &dyn Admission<T>,
+    ) -> Result<(), Rejected<T>> {
+        if pool.is_own_worker() {
+            return CallerRuns.reject(task, reason, pool);
+        }
+        pool.offer_timeout(if_saturated(task, reason)?, self.timeout)
+    }
+}

@@ -1,0 +1,80 @@
+//! The error that hands a task back.
+
+use std::{fmt, io};
+
+/// Why an executor did not take a task.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum RejectReason {
+    /// Every thread is busy and the queue is full.
+    Saturated,
+    /// The executor has been shut down.
+    Shutdown,
+    /// The task needed a new thread, and none could be started.
+    SpawnFailed,
+}
+
+impl fmt::Display for RejectReason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Saturated => "every thread is busy and the queue is full",
+            Self::Shutdown => "the executor has shut down",
+            Self::SpawnFailed => "no thread could be started",
+        })
+    }
+}
+
+/// A refusal, holding the task unrun.
+///
+/// After [`RejectReason::SpawnFailed`], its `source()` is the error from the OS or the thread
+/// factory.
+#[derive(thiserror::Error)]
+#[error("task refused: {reason}")]
+#[doc(alias = "RejectedExecutionException")]
+pub struct Rejected<T> {
+    task: T,
+    reason: RejectReason,
+    source: Option<io::Error>,
+}
+
+impl<T> Rejected<T> {
+    /// Refuses `task`.
+    pub fn new(task: T, reason: RejectReason) -> Self {
+        Self {
+            task,
+            reason,
+            source: None,
+        }
+    }
+
+    /// Records the error behind the refusal.
+    #[must_use]
+    pub fn with_source(mut self, source: io::Error) -> Self {
+        self.source = Some(source);
+        self
+    }
+
+    /// Why the task was refused.
+    pub fn reason(&self) -> RejectReason {
+        self.reason
+    }
+
+    /// Takes the task back, to run it or to offer it elsewhere.
+    pub fn into_task(self) -> T {
+        self.task
+    }
+
+    /// Takes the task back together with the error behind the refusal, if there is one.
+    pub fn into_task_and_source(self) -> (T, Option<io::Error>) {
+        (self.task, self.source)
+    }
+}
+
+impl<T> fmt::Debug for Rejected<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Rejected")
+            .field("reason", &self.reason)
+            .field("source", &self.source)
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,154 @@
+//! The machine as loom sees it. `native.rs` offers the same names for real.
+//!
+//! Loom never times a wait out, so time here stands still until a model calls [`advance`]. That
+//! makes a time-out one more event that races with the others.
+
+use std::ops::{Deref, DerefMut};
+use std::sync::{Arc, LazyLock};
+use std::time::{Duration, Instant};
+
+pub use loom::cell::UnsafeCell;
+pub use loom::sync::atomic;
+pub use loom::thread;
+#[doc(hidden)]
+pub use loom::thread_local as model_thread_local;
+
+use crate::Deadline;
+
+/// Declares a thread-local with a constant initial value.
+#[macro_export]
+macro_rules! thread_local {
+    ($(#[$doc:meta])* static $name:ident: $type:ty = $value:expr;) => {
+        $crate::model_thread_local!($(#[$doc])* static $name: $type = $value);
+    };
+}
+
+/// Plain, not loom's: reading the clock must not order threads, and loom runs them one at a time.
+#[derive(Default)]
+struct Clock {
+    elapsed: Duration,
+    sleepers: Vec<Arc<Signal>>,
+}
+
+std::thread_local!(static CLOCK: std::cell::RefCell<Clock> = Default::default());
+
+loom::lazy_static! {
+    /// Touched on each use of the clock, so that loom tries `advance` on both sides of that use.
+    static ref TICK: atomic::AtomicUsize = atomic::AtomicUsize::new(0);
+}
+
+/// Sets the clock back to its start. Call it first in each run of a model.
+pub fn reset_clock() {
+    CLOCK.take();
+    TICK.fetch_add(1, atomic::Ordering::Relaxed);
+}
+
+/// The model's clock.
+pub fn now() -> Instant {
+    static START: LazyLock<Instant> = LazyLock::new(Instant::now);
+    TICK.fetch_add(1, atomic::Ordering::Relaxed);
+    *START + CLOCK.with_borrow(|clock| clock.elapsed)
+}
+
+/// Moves the clock on, and has every timed wait look at it.
+pub fn advance(time: Duration) {
+    TICK.fetch_add(1, atomic::Ordering::Relaxed);
+    let sleepers = CLOCK.with_borrow_mut(|clock| {
+        clock.elapsed += time;
+        std::mem::take(&mut clock.sleepers)
+    });
+    sleepers.iter().for_each(|signal| signal.fire());
+}
+
+/// Never: spinning adds states to a model, and no behaviour.
+pub fn can_spin() -> bool {
+    false
+}
+
+/// Loom's lock, with the interface of the native one.
+#[derive(Debug, Default)]
+pub struct Mutex<T>(loom::sync::Mutex<T>);
+
+/// A held [`Mutex`].
+#[derive(Debug)]
+pub struct MutexGuard<'a, T> {
+    mutex: &'a Mutex<T>,
+    held: loom::sync::MutexGuard<'a, T>,
+}
+
+impl<T> Mutex<T> {
+    /// Guards `value`.
+    pub fn new(value: T) -> Self {
+        Self(loom::sync::Mutex::new(value))
+    }
+
+    /// Takes the lock.
+    pub fn lock(&self) -> MutexGuard<'_, T> {
+        let held = self.0.lock().unwrap();
+        MutexGuard { mutex: self, held }
+    }
+}
+
+impl<T> Deref for MutexGuard<'_, T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        &self.held
+    }
+}
+
+impl<T> DerefMut for MutexGuard<'_, T> {
+    fn deref_mut(&mut self) -> &mut T {
+        &mut self.held
+    }
+}
+
+#[derive(Debug, Default)]
+struct Signal {
+    fired: loom::sync::Mutex<bool>,
+    changed: loom::sync::Condvar,
+}
+
+impl Signal {
+    fn fire(&self) {
+        *self.fired.lock().unwrap() = true;
+        self.changed.notify_all();
+    }
+
+    fn wait(&self) {
+        let mut fired = self.fired.lock().unwrap();
+        while !*fired {
+            fired = self.changed.wait(fired).unwrap();
+        }
+    }
+}
+
+/// A condition variable that waits until a [`Deadline`] on the model's clock.
+#[derive(Debug, Default)]
+pub struct Condvar {
+    waiters: std::sync::Mutex<Vec<Arc<Signal>>>,
+}
+
+impl Condvar {
+    /// Releases the lock until notified, or until the clock moves.
+    pub fn wait<'a, T>(&self, guard: MutexGuard<'a, T>, deadline: Deadline) -> MutexGuard<'a, T> {
+        let signal = Arc::new(Signal::default());
+        if deadline.has_passed() {
+            return guard;
+        }
+        if deadline != Deadline::NEVER {
+            CLOCK.with_borrow_mut(|clock| clock.sleepers.push(signal.clone()));
+        }
+        self.waiters.lock().unwrap().push(signal.clone());
+        let mutex = guard.mutex;
+        drop(guard);
+        signal.wait();
+        mutex.lock()
+    }
+
+    /// Wakes every waiter.
+    pub fn notify_all(&self) {
+        let waiters = std::mem::take(&mut *self.waiters.lock().unwrap());
+        waiters.iter().for_each(|signal| signal.fire());
+    }
+}

@@ -1,0 +1,88 @@
+//! The real machine. `model.rs` offers the same names to loom.
+
+use std::sync::{LazyLock, PoisonError};
+use std::time::Instant;
+
+pub use std::sync::{MutexGuard, atomic};
+pub use std::thread;
+
+use crate::Deadline;
+
+/// Declares a thread-local with a constant initial value.
+#[macro_export]
+macro_rules! thread_local {
+    ($(#[$doc:meta])* static $name:ident: $type:ty = $value:expr;) => {
+        ::std::thread_local!($(#[$doc])* static $name: $type = const { $value });
+    };
+}
+
+/// The monotonic clock.
+#[inline]
+pub fn now() -> Instant {
+    Instant::now()
+}
+
+/// Whether another thread can make progress while this one spins.
+pub fn can_spin() -> bool {
+    static MANY_CPUS: LazyLock<bool> =
+        LazyLock::new(|| thread::available_parallelism().is_ok_and(|cpus| cpus.get() > 1));
+    *MANY_CPUS
+}
+
+/// A lock that ignores poisoning: what it guards is kept whole across a panic.
+#[derive(Debug, Default)]
+pub struct Mutex<T>(std::sync::Mutex<T>);
+
+impl<T> Mutex<T> {
+    /// Guards `value`.
+    #[inline]
+    pub fn new(value: T) -> Self {
+        Self(std::sync::Mutex::new(value))
+    }
+
+    /// Takes the lock.
+    #[inline]
+    pub fn lock(&self) -> MutexGuard<'_, T> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// A condition variable that waits until a [`Deadline`].
+#[derive(Debug, Default)]
+pub struct Condvar(std::sync::Condvar);
+
+impl Condvar {
+    /// Releases the lock until notified, or until the deadline. May also return for no reason.
+    pub fn wait<'a, T>(&self, guard: MutexGuard<'a, T>, deadline: Deadline) -> MutexGuard<'a, T> {
+        match deadline.remaining() {
+            None => self.0.wait(guard).unwrap_or_else(PoisonError::into_inner),
+            Some(time) => {
+                let woken = self.0.wait_timeout(guard, time);
+                woken.unwrap_or_else(PoisonError::into_inner).0
+            }
+        }
+    }
+
+    /// Wakes every waiter.
+    pub fn notify_all(&self) {
+        self.0.notify_all();
+    }
+}
+
+/// An `UnsafeCell` whose accesses loom can check.
+#[derive(Debug)]
+pub struct UnsafeCell<T>(std::cell::UnsafeCell<T>);
+
+impl<T> UnsafeCell<T> {
+    /// Wraps `value`.
+    #[inline]
+    pub fn new(value: T) -> Self {
+        Self(std::cell::UnsafeCell::new(value))
+    }
+
+    /// Gives `access` a pointer to the value.
+    #[inline]
+    pub fn with_mut<R>(&self, access: impl FnOnce(*mut T) -> R) -> R {
+        access(self.0.get())
+    }
+}

@@ -1,0 +1,107 @@
+//! Spinning before a sleep, for as long as it pays off.
+
+use std::time::{Duration, Instant};
+
+use crate::{can_spin, now, thread};
+
+/// The longest spin. It covers the time to wake a thread, so two threads that answer each other
+/// can both get out of sleeping.
+const BUDGET: Duration = Duration::from_micros(50);
+/// After this long, yield between looks, in case the awaited thread needs this CPU.
+const POLITE_AFTER: Duration = Duration::from_micros(2);
+/// A sleep shorter than this would probably have been saved by a spin.
+const SHORT_SLEEP: Duration = Duration::from_micros(100);
+/// Failures in a row double the short sleeps needed to try again, up to two to this power.
+const MAX_DOUBLINGS: u8 = 8;
+
+/// How often a spinning thread looks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Pace {
+    /// As often as it can: somebody waits for the answer.
+    Eager,
+    /// With pauses, so that the other side keeps its cache lines and builds up a batch.
+    Relaxed,
+}
+
+impl Pace {
+    fn pause(self) -> Duration {
+        match self {
+            Self::Eager => Duration::ZERO,
+            Self::Relaxed => Duration::from_micros(2),
+        }
+    }
+}
+
+/// One thread's record of whether spinning has been paying off. It starts out not spinning.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Spinner {
+    armed: bool,
+    failures: u8,
+    short_sleeps_to_skip: u16,
+}
+
+impl Spinner {
+    /// A spinner with no history.
+    pub const fn new() -> Self {
+        Self {
+            armed: false,
+            failures: 0,
+            short_sleeps_to_skip: 0,
+        }
+    }
+
+    /// Spins until `ready`, if that is likely to work. Returns whether it did.
+    #[inline]
+    pub fn spin(&mut self, pace: Pace, mut ready: impl FnMut() -> bool) -> bool {
+        if !self.armed {
+            return false;
+        }
+        let start = now();
+        let mut spent = Duration::ZERO;
+        while spent < BUDGET {
+            if spent >= POLITE_AFTER {
+                thread::yield_now();
+            }
+            let next_look = spent + pace.pause();
+            loop {
+                std::hint::spin_loop();
+                spent = start.elapsed();
+                if spent >= next_look {
+                    break;
+                }
+            }
+            if ready() {
+                self.failures = 0;
+                return true;
+            }
+        }
+        self.armed = false;
+        self.short_sleeps_to_skip = (1 << self.failures) - 1;
+        self.failures = (self.failures + 1).min(MAX_DOUBLINGS);
+        false
+    }
+
+    /// Runs `sleep`, and learns from how long it took.
+    pub fn sleep<R>(&mut self, sleep: impl FnOnce() -> R) -> R {
+        let start = can_spin().then(Instant::now);
+        let result = sleep();
+        if start.is_some_and(|start| start.elapsed() < SHORT_SLEEP) {
+            match self.short_sleeps_to_skip.checked_sub(1) {
+                Some(left) => self.short_sleeps_to_skip = left,
+                None => self.armed = true,
+            }
+        }
+        result
+    }
+
+    /// Runs `wait` with the spinner that this thread uses outside a worker's search for tasks.
+    pub fn of_this_thread<R>(wait: impl FnOnce(&mut Self) -> R) -> R {
+        crate::thread_local! {
+            static SPINNER: std::cell::Cell<Spinner> = std::cell::Cell::new(Spinner::new());
+        }
+        let mut spinner = SPINNER.try_with(|slot| slot.get()).unwrap_or_default();
+        let result = wait(&mut spinner);
+        let _ = SPINNER.try_with(|slot| slot.set(spinner));
+        result
+    }
+}

@@ -1,0 +1,109 @@
+//! Why a task gave no result.
+
+use std::any::Any;
+use std::fmt;
+use std::sync::{Mutex, PoisonError};
+
+use crate::{RejectReason, Rejected};
+
+/// Why a task gave no result.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+#[doc(alias = "ExecutionException", alias = "CancellationException")]
+pub enum TaskError {
+    /// The task panicked.
+    #[error("{0}")]
+    Panicked(Panic),
+    /// The task was cancelled before it started.
+    #[error("the task was cancelled")]
+    Cancelled,
+    /// The task was dropped unrun: by a policy, or by whoever held its [`Job`](crate::Job).
+    #[error("the task was discarded before it started")]
+    Discarded,
+    /// The task's deadline passed.
+    #[error("the task's deadline passed")]
+    Expired,
+    /// The executor did not take the task.
+    #[error("task refused: {0}")]
+    Rejected(RejectReason),
+}
+
+impl<T> From<Rejected<T>> for TaskError {
+    /// Keeps the reason and drops the task.
+    fn from(rejected: Rejected<T>) -> Self {
+        Self::Rejected(rejected.reason())
+    }
+}
+
+/// A panic caught in a task.
+#[derive(thiserror::Error)]
+#[error("the task panicked: {}", self.message().unwrap_or("(no message)"))]
+pub struct Panic(Box<Caught>);
+
+struct Caught {
+    message: Option<String>,
+    /// Never locked while shared: the lock only makes the error `Sync`.
+    payload: Mutex<Box<dyn Any + Send>>,
+}
+
+impl Panic {
+    #[cold]
+    pub(crate) fn new(payload: Box<dyn Any + Send>) -> Self {
+        let literal = payload.downcast_ref::<&str>().map(|text| text.to_string());
+        let message = literal.or_else(|| payload.downcast_ref::<String>().cloned());
+        Self(Box::new(Caught {
+            message,
+            payload: Mutex::new(payload),
+        }))
+    }
+
+    /// The panic's message, if its payload is a string.
+    pub fn message(&self) -> Option<&str> {
+        self.0.message.as_deref()
+    }
+
+    /// The payload, as [`std::panic::resume_unwind`] takes it.
+    pub fn into_payload(self) -> Box<dyn Any + Send> {
+        self.0
+            .payload
+            .into_inner()
+            .unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl fmt::Debug for Panic {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Panic").field(&self.message()).finish()
+    }
+}
+
+/// No closure given to [`invoke_any`](crate::ExecutorExt::invoke_any) succeeded.
+#[derive(Debug, thiserror::Error)]
+#[error("none of {} tasks succeeded", failures.len())]
+pub struct AllFailed<E> {
+    pub(crate) failures: Vec<Failure<E>>,
+}
+
+impl<E> AllFailed<E> {
+    /// How each closure failed, in input order. Empty if there were none.
+    pub fn failures(&self) -> &[Failure<E>] {
+        &self.failures
+    }
+
+    /// The same, by value.
+    pub fn into_failures(self) -> Vec<Failure<E>> {
+        self.failures
+    }
+}
+
+/// How one closure given to [`invoke_any`](crate::ExecutorExt::invoke_any) failed.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Failure<E> {
+    /// It returned this error.
+    #[error("{0}")]
+    Returned(E),
+    /// It panicked or never ran.
+    #[error(transparent)]
+    Task(TaskError),
+}

@@ -1,0 +1,224 @@
+//! Running a job, in steps between which a pool does its own part.
+//!
+//! `Started` runs the body and becomes `Finished`; the pool calls its hooks. That drops what
+//! nobody wants and becomes `Ended`; the pool counts the task and frees its worker, as no user code
+//! is left but wakers. `Ended` settles the handle, and very rarely leaves an `Aftermath`.
+
+use std::fmt;
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+
+use workcrew_sync::atomic::Ordering::Relaxed;
+use workcrew_sync::discard;
+
+use crate::cell::{Claim, Options, Task};
+use crate::inline::InlineFn;
+use crate::owner::OwnerId;
+use crate::state::Purpose;
+use crate::{CancelToken, Panic, TaskError, frame};
+
+/// A claimed job. It must be run, or its handle waits for ever.
+#[must_use]
+pub struct Started(Body);
+
+enum Body {
+    Closure(InlineFn),
+    Task { claim: Claim, purpose: Purpose },
+}
+
+impl Started {
+    #[inline]
+    pub(crate) fn closure(closure: InlineFn) -> Self {
+        Self(Body::Closure(closure))
+    }
+
+    #[inline]
+    pub(crate) fn claim(task: Task, only_from: Option<OwnerId>) -> Option<Self> {
+        let purpose = if task.is_overdue() {
+            Purpose::Drop
+        } else {
+            Purpose::Run
+        };
+        task.claim(purpose, only_from)
+            .map(|claim| Self(Body::Task { claim, purpose }))
+    }
+
+    /// Whether the deadline had passed, so that [`run`](Self::run) will only drop the closure.
+    #[inline]
+    pub fn is_expired(&self) -> bool {
+        matches!(
+            self.0,
+            Body::Task {
+                purpose: Purpose::Drop,
+                ..
+            }
+        )
+    }
+
+    /// Whether the job was more than a bare closure, so that someone may be waiting for it.
+    #[inline]
+    pub fn may_be_awaited(&self) -> bool {
+        self.task().is_some()
+    }
+
+    /// The job's priority.
+    pub fn priority(&self) -> i32 {
+        self.options().priority
+    }
+
+    /// The job's tag.
+    pub fn tag(&self) -> u64 {
+        self.options().tag
+    }
+
+    /// The time attached with [`PoolJob::stamped`](crate::job::PoolJob::stamped).
+    pub fn stamp(&self) -> Option<u64> {
+        self.task().map(|task| task.stamp.load(Relaxed))
+    }
+
+    fn options(&self) -> Options {
+        self.task().map(|task| task.options()).unwrap_or_default()
+    }
+
+    #[inline]
+    fn task(&self) -> Option<&Task> {
+        match &self.0 {
+            Body::Closure(_) => None,
+            Body::Task { claim, .. } => Some(claim.task()),
+        }
+    }
+
+    /// Runs the body, and catches its panic.
+    #[inline(always)]
+    pub fn run(self) -> Finished {
+        match self.0 {
+            Body::Closure(closure) => {
+                let exit = frame::enter(None, || catch_unwind(AssertUnwindSafe(|| closure.call())));
+                Finished {
+                    claim: None,
+                    panic: exit.result.err().map(Panic::new),
+                    firing: exit.firing,
+                }
+            }
+            Body::Task {
+                mut claim,
+                purpose: Purpose::Run,
+            } => {
+                let exit = claim.run();
+                Finished {
+                    claim: Some(claim),
+                    panic: exit.result,
+                    firing: exit.firing,
+                }
+            }
+            Body::Task {
+                mut claim,
+                purpose: Purpose::Drop,
+            } => {
+                claim.fail(TaskError::Expired);
+                Finished {
+                    claim: Some(claim),
+                    panic: None,
+                    firing: None,
+                }
+            }
+        }
+    }
+
+    /// All the steps, with no pool. A panic that has no handle to go to is resumed.
+    pub(crate) fn run_unsupervised(self) {
+        let unhandled = self
+            .task()
+            .is_none_or(|task| task.state.load().is_unhandled());
+        let mut finished = self.run();
+        let panic = finished.panic.take_if(|_| unhandled);
+        if let Some(aftermath) = finished.tidy().settle() {
+            aftermath.clear_up();
+        }
+        if let Some(panic) = panic {
+            resume_unwind(panic.into_payload());
+        }
+    }
+}
+
+/// A job whose body has ended, and whose captures are dropped.
+#[must_use]
+pub struct Finished {
+    claim: Option<Claim>,
+    panic: Option<Panic>,
+    firing: Option<CancelToken>,
+}
+
+impl Finished {
+    /// The body's panic.
+    #[inline]
+    pub fn panic(&self) -> Option<&Panic> {
+        self.panic.as_ref()
+    }
+
+    /// Drops a result or a panic that nobody will ask for.
+    #[inline(always)]
+    pub fn tidy(mut self) -> Ended {
+        match (&mut self.claim, self.panic) {
+            (Some(claim), Some(panic)) => claim.fail(TaskError::Panicked(panic)),
+            (None, Some(panic)) => discard(panic),
+            (_, None) => {}
+        }
+        if let Some(claim) = &mut self.claim {
+            claim.drop_unwanted();
+        }
+        Ended {
+            claim: self.claim,
+            firing: self.firing,
+        }
+    }
+}
+
+/// A job with nothing left to do but settle its handle.
+#[must_use]
+pub struct Ended {
+    claim: Option<Claim>,
+    firing: Option<CancelToken>,
+}
+
+impl Ended {
+    /// Settles the handle. Runs no user code but wakers.
+    #[inline(always)]
+    #[must_use]
+    pub fn settle(self) -> Option<Aftermath> {
+        let unwanted = self.claim.and_then(Claim::settle);
+        (unwanted.is_some() || self.firing.is_some()).then_some(Aftermath {
+            unwanted,
+            firing: self.firing,
+        })
+    }
+}
+
+/// What must be done after the handle has settled, and may block.
+pub struct Aftermath {
+    unwanted: Option<Task>,
+    /// Waited for only now, because a callback may itself be waiting for the handle.
+    firing: Option<CancelToken>,
+}
+
+impl Aftermath {
+    /// Drops a result whose handle has just gone, and waits for running `on_cancel` callbacks.
+    #[cold]
+    pub fn clear_up(self) {
+        discard(self.unwanted.and_then(|task| task.reap()));
+        if let Some(token) = self.firing {
+            token.wait_for_callbacks();
+        }
+    }
+}
+
+macro_rules! opaque_debug {
+    ($($name:ident),*) => {$(
+        impl fmt::Debug for $name {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.debug_struct(stringify!($name)).finish_non_exhaustive()
+            }
+        }
+    )*};
+}
+
+opaque_debug!(Started, Finished, Ended, Aftermath);
