@@ -1,1 +1,38 @@
-//! A ThreadPoolExecutor for Rust: bounded queues, result handles and real shutdown.
+#![doc = include_str!("../README.md")]
+#![forbid(unsafe_code)]
+
+mod config;
+mod engine;
+mod macros;
+mod observe;
+mod pool;
+mod stats;
+
+pub use config::{ConfigError, Growth, MAX_THREADS, OnDrop};
+pub use engine::Terminated;
+pub use observe::{Outcome, TaskInfo};
+pub use pool::{SingleThreadExecutor, Spawner, SubmitAsync, ThreadPoolBuilder, ThreadPoolExecutor};
+pub use stats::Stats;
+pub use workcrew_policy as policy;
+pub use workcrew_queue as queue;
+pub use workcrew_task::{
+    AllFailed, CancelOutcome, CancelToken, CompletionService, Executor, ExecutorExt,
+    ExecutorService, Failure, Job, Map, MapUnordered, Panic, RejectReason, Rejected, Scope,
+    ScopedHandle, TaskBuilder, TaskError, TaskHandle,
+};
+
+/// The traits, imported without their names so that they collide with nothing.
+pub mod prelude {
+    pub use workcrew_policy::{Admission as _, RejectionPolicy as _};
+    pub use workcrew_queue::BlockingQueue as _;
+    pub use workcrew_task::{Executor as _, ExecutorExt as _, ExecutorService as _};
+}
+
+/// For the other workcrew crates only. Not part of the stable API.
+#[doc(hidden)]
+pub mod __private {
+    pub use crate::config::{CrewOptions, Limits, default_threads};
+    pub use crate::engine::{Owned, Pool, Source, Tally};
+    pub use crate::pool::{cached, single};
+    pub use workcrew_sync::thread;
+}

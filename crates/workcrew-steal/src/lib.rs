@@ -1,1 +1,10 @@
-//! A work-stealing executor for tasks that spawn tasks.
+#![doc = include_str!("../README.md")]
+#![forbid(unsafe_code)]
+
+mod deques;
+mod executor;
+mod spawner;
+
+pub use executor::{WorkStealingBuilder, WorkStealingExecutor};
+pub use spawner::StealSpawner;
+pub use workcrew_core::prelude;

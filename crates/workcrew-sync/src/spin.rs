@@ -50,6 +50,14 @@ impl Spinner {
         }
     }
 
+    /// A spinner for one use, which spins if there is another CPU.
+    pub fn eager() -> Self {
+        Self {
+            armed: can_spin(),
+            ..Self::new()
+        }
+    }
+
     /// Spins until `ready`, if that is likely to work. Returns whether it did.
     #[inline]
     pub fn spin(&mut self, pace: Pace, mut ready: impl FnMut() -> bool) -> bool {

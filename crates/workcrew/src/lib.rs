@@ -1,1 +1,15 @@
-//! Thread pools for blocking work, with bounded queues, result handles, timers and real shutdown.
+#![doc = include_str!("../README.md")]
+#![forbid(unsafe_code)]
+
+mod executors;
+
+pub use executors::Executors;
+pub use workcrew_core::{
+    AllFailed, CancelOutcome, CancelToken, CompletionService, ConfigError, Executor, ExecutorExt,
+    ExecutorService, Failure, Growth, Job, MAX_THREADS, Map, MapUnordered, OnDrop, Outcome, Panic,
+    RejectReason, Rejected, Scope, ScopedHandle, SingleThreadExecutor, Spawner, Stats, SubmitAsync,
+    TaskBuilder, TaskError, TaskHandle, TaskInfo, Terminated, ThreadPoolBuilder,
+    ThreadPoolExecutor, policy, prelude, queue,
+};
+#[cfg(feature = "steal")]
+pub use workcrew_steal::{StealSpawner, WorkStealingBuilder, WorkStealingExecutor};

@@ -1,0 +1,210 @@
+//! Settings, and what makes them invalid.
+
+use std::num::NonZero;
+use std::time::Duration;
+use std::{fmt, io};
+
+use workcrew_queue::CapacityError;
+use workcrew_sync::thread::{Builder, JoinHandle};
+use workcrew_task::Panic;
+
+use crate::{Outcome, TaskInfo};
+
+/// The most threads a pool can be set to. The OS usually gives out far fewer.
+pub const MAX_THREADS: usize = 1 << 20;
+
+/// What a pool at its core size does with a task that no worker is free for.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Growth {
+    /// Java's order: below core, start a thread; else queue; else, below max, start a thread.
+    #[default]
+    QueueFirst,
+    /// An idle worker; else, below max, a new thread; else the queue.
+    ThreadsFirst,
+}
+
+/// What dropping an executor does after shutting it down.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum OnDrop {
+    /// Block until the accepted work has run, so that none is lost at the end of `main`.
+    #[default]
+    Wait,
+    /// Return at once. The work goes on for as long as the process lives.
+    Detach,
+}
+
+/// A setting that cannot work. Nothing was changed.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum ConfigError {
+    /// The most threads allowed was zero.
+    #[error("a maximum of 0 threads could run nothing: allow at least 1")]
+    ZeroThreads,
+    /// A thread count was above [`MAX_THREADS`].
+    #[error("{threads} threads is past the limit: use at most {MAX_THREADS}")]
+    #[non_exhaustive]
+    TooManyThreads {
+        /// What was asked for.
+        threads: usize,
+    },
+    /// The core size was above the maximum.
+    #[error(
+        "core_threads ({core}) is above max_threads ({max}): lower core_threads or raise max_threads"
+    )]
+    #[non_exhaustive]
+    CoreAboveMax {
+        /// The core size.
+        core: usize,
+        /// The maximum.
+        max: usize,
+    },
+    /// The pool grows past core only when its queue is full, and that queue never is.
+    #[error(
+        "max_threads ({max}) can never be reached from core_threads ({core}), because an unbounded queue is \
+         never full: bound the queue, use Growth::ThreadsFirst, or make the two equal"
+    )]
+    #[non_exhaustive]
+    UnreachableMax {
+        /// The core size.
+        core: usize,
+        /// The maximum.
+        max: usize,
+    },
+    /// Core threads were to time out after no time at all.
+    #[error(
+        "a keep_alive of 0 with core time-out would end a thread after every task: use a longer keep_alive, \
+         or turn allow_core_timeout off"
+    )]
+    ZeroKeepAlive,
+    /// The pool's name cannot be a thread's name.
+    #[error("the name {name:?} contains a NUL, which a thread's name cannot: remove it")]
+    #[non_exhaustive]
+    NulInName {
+        /// What was asked for.
+        name: String,
+    },
+    /// The queue's capacity is fixed.
+    #[error(
+        "the capacity of an array, synchronous or unbounded queue cannot change to {capacity}: build the pool \
+         with a bounded linked or priority queue"
+    )]
+    #[non_exhaustive]
+    FixedCapacity {
+        /// What was asked for.
+        capacity: usize,
+    },
+    /// The queue had been closed.
+    #[error("the queue is closed, so the pool could take no task: give it an open one")]
+    QueueClosed,
+    /// The queue's capacity was out of range.
+    #[error(transparent)]
+    Capacity(#[from] CapacityError),
+}
+
+/// One thread per CPU that this process may use.
+pub fn default_threads() -> usize {
+    std::thread::available_parallelism().map_or(1, NonZero::get)
+}
+
+/// The settings that decide how many threads and tasks a pool holds.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Limits {
+    pub(crate) core: usize,
+    pub(crate) max: usize,
+    pub(crate) keep_alive: Duration,
+    pub(crate) core_timeout: bool,
+    pub(crate) growth: Growth,
+    /// `None` if unbounded.
+    pub(crate) capacity: Option<usize>,
+}
+
+impl Limits {
+    /// A fixed number of threads, and an unbounded queue.
+    pub fn fixed(threads: usize) -> Self {
+        Self {
+            core: threads,
+            max: threads,
+            keep_alive: Duration::from_secs(60),
+            core_timeout: false,
+            growth: Growth::QueueFirst,
+            capacity: None,
+        }
+    }
+
+    pub(crate) fn check(&self) -> Result<(), ConfigError> {
+        let Self { core, max, .. } = *self;
+        if max == 0 {
+            Err(ConfigError::ZeroThreads)
+        } else if core.max(max) > MAX_THREADS {
+            Err(ConfigError::TooManyThreads {
+                threads: core.max(max),
+            })
+        } else if core > max {
+            Err(ConfigError::CoreAboveMax { core, max })
+        } else if self.core_timeout && self.keep_alive.is_zero() {
+            Err(ConfigError::ZeroKeepAlive)
+        } else if !self.is_metered() && max > core.max(1) {
+            Err(ConfigError::UnreachableMax { core, max })
+        } else {
+            Ok(())
+        }
+    }
+
+    /// Whether admission depends on how many tasks are unfinished. Never changes for a pool.
+    pub(crate) fn is_metered(&self) -> bool {
+        self.capacity.is_some() || self.growth == Growth::ThreadsFirst
+    }
+
+    /// How many threads the pool starts before it lets a task wait.
+    pub(crate) fn eager_threads(&self) -> usize {
+        match self.growth {
+            Growth::QueueFirst => self.core.max(1),
+            Growth::ThreadsFirst => self.max,
+        }
+    }
+}
+
+/// A worker thread's whole life, for a thread factory to run.
+pub(crate) type Work = Box<dyn FnOnce() + Send>;
+pub(crate) type Factory = Box<dyn Fn(Builder, Work) -> io::Result<JoinHandle<()>> + Send + Sync>;
+pub(crate) type Hook = Box<dyn Fn() + Send + Sync>;
+pub(crate) type BeforeHook = Box<dyn Fn(&TaskInfo) + Send + Sync>;
+pub(crate) type AfterHook = Box<dyn Fn(&TaskInfo, Outcome) + Send + Sync>;
+pub(crate) type PanicHook = Box<dyn Fn(&Panic) + Send + Sync>;
+
+/// The options that every executor's builder has. `crew_options!` documents them.
+#[derive(Default)]
+#[allow(missing_docs)]
+pub struct CrewOptions {
+    pub name: Option<String>,
+    pub stack_size: Option<usize>,
+    pub factory: Option<Factory>,
+    pub on_thread_start: Option<Hook>,
+    pub on_thread_stop: Option<Hook>,
+    pub before_execute: Option<BeforeHook>,
+    pub after_execute: Option<AfterHook>,
+    pub on_panic: Option<PanicHook>,
+    pub on_terminated: Option<Work>,
+    pub on_drop: OnDrop,
+}
+
+impl CrewOptions {
+    pub(crate) fn check(&self) -> Result<(), ConfigError> {
+        match &self.name {
+            Some(name) if name.contains('\0') => Err(ConfigError::NulInName { name: name.clone() }),
+            _ => Ok(()),
+        }
+    }
+}
+
+impl fmt::Debug for CrewOptions {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("CrewOptions")
+            .field("name", &self.name)
+            .field("stack_size", &self.stack_size)
+            .field("on_drop", &self.on_drop)
+            .finish_non_exhaustive()
+    }
+}

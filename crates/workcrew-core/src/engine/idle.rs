@@ -1,0 +1,363 @@
+//! Searching, sleeping, waking and retiring.
+//!
+//! A worker is *busy*, *searching* or *sleeping*, and one word counts the last two.
+//!
+//! - A submitter pushes, fences, and reads the word. It wakes a sleeper only if nobody is
+//!   searching, and counts that sleeper as searching at once, so later submitters do nothing.
+//! - The last searcher to stop, whether to work or to sleep, writes the word, fences, and looks at
+//!   the source again. If it sees work it has a sleeper woken, or stays awake itself.
+//!
+//! One of the two fences comes first. So either the submitter sees that nobody is searching, or the
+//! last searcher sees the job. Each woken worker is a searcher in turn, so the wake-ups go on until
+//! every job has a worker, and each happens before a task that may block.
+//!
+//! A worker retires only while the gate is held shut, and only if the others are enough for every
+//! accepted task, including those still on their way to the source.
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use workcrew_sync::atomic::Ordering::{Relaxed, SeqCst};
+use workcrew_sync::atomic::{AtomicBool, AtomicU64, fence};
+use workcrew_sync::{Deadline, Pace, Parker, Spinner, now};
+use workcrew_task::Job;
+
+use super::control::Control;
+use super::{Pool, Source};
+
+const SEARCHER: u64 = 1;
+const SLEEPER: u64 = 1 << 32;
+
+/// How soon a worker whose keep-alive is up asks again, if a task on its way kept it.
+const RETIREMENT_RETRY: Duration = Duration::from_millis(1);
+
+/// The counts of searchers and sleepers. The sleepers change only under the pool's lock.
+#[derive(Default)]
+pub(super) struct Idle(AtomicU64);
+
+#[derive(Clone, Copy)]
+struct Census(u64);
+
+impl Census {
+    #[inline]
+    fn searchers(self) -> u64 {
+        self.0 % SLEEPER
+    }
+
+    #[inline]
+    fn sleepers(self) -> u64 {
+        self.0 / SLEEPER
+    }
+
+    /// Whether waiting work would go unnoticed, though a worker is free.
+    #[inline]
+    fn all_asleep(self) -> bool {
+        self.searchers() == 0 && self.sleepers() > 0
+    }
+}
+
+impl Idle {
+    #[inline]
+    fn census(&self) -> Census {
+        Census(self.0.load(Relaxed))
+    }
+
+    /// Moves a worker between states; zero stands for busy or gone. Returns the counts after.
+    #[inline]
+    fn shift(&self, from: u64, to: u64) -> Census {
+        let change = to.wrapping_sub(from);
+        Census(self.0.fetch_add(change, Relaxed).wrapping_add(change))
+    }
+}
+
+impl fmt::Debug for Idle {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let census = self.census();
+        write!(
+            f,
+            "{} searching, {} sleeping",
+            census.searchers(),
+            census.sleepers()
+        )
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Sleeper {
+    parker: Parker,
+    /// Set, under the pool's lock, when a waker takes it off the list and makes it a searcher.
+    called: AtomicBool,
+}
+
+impl<S: Source> Pool<S> {
+    /// Sees to it that a worker will look at the source. Call it after adding work.
+    #[inline]
+    pub fn notify(&self) {
+        // Pairs with the fence in `sees_work`.
+        fence(SeqCst);
+        if self.idle.census().all_asleep() {
+            self.wake_one();
+        }
+    }
+
+    #[inline]
+    fn sees_work(&self) -> bool {
+        // Pairs with the fence in `notify`.
+        fence(SeqCst);
+        self.source.has_work()
+    }
+
+    #[inline(never)]
+    fn wake_one(&self) {
+        let mut state = self.state.lock();
+        if self.idle.census().all_asleep()
+            && let Some(sleeper) = state.sleepers.pop_back()
+        {
+            self.idle.shift(SLEEPER, SEARCHER);
+            sleeper.called.store(true, Relaxed);
+            drop(state);
+            sleeper.parker.unpark();
+        }
+    }
+
+    /// Passes on whatever a worker that has left might have been counted on for.
+    pub(super) fn after_departure(&self) {
+        self.control().note_progress();
+        if self.sees_work() {
+            self.notify();
+        }
+    }
+}
+
+enum Tenure {
+    /// The worker is above the maximum, and leaves even if there is work.
+    Excess,
+    /// The worker is idle and not needed.
+    Over,
+    Until(Deadline),
+}
+
+impl<S: Source> Control<'_, S> {
+    /// Has every sleeper look at the state again, without changing their order or idle clocks.
+    pub(super) fn recall_sleepers(&self) {
+        self.sleepers
+            .iter()
+            .for_each(|sleeper| sleeper.parker.unpark());
+    }
+
+    /// There is one task or worker fewer, so the pool may be idle, or a sleeper free to go.
+    pub(super) fn note_progress(&self) {
+        self.announce();
+        // Each that leaves recalls the next.
+        if let Some(sleeper) = self.sleepers.front().filter(|_| self.shutdown) {
+            sleeper.parker.unpark();
+        }
+    }
+
+    fn tenure(&mut self, idle_since: Instant) -> Tenure {
+        if self.live > self.limits.max {
+            return Tenure::Excess;
+        }
+        if self.shutdown {
+            return if self.can_spare_a_worker() {
+                Tenure::Over
+            } else {
+                Tenure::Until(Deadline::NEVER)
+            };
+        }
+        if self.live <= self.limits.core && !self.limits.core_timeout {
+            return Tenure::Until(Deadline::NEVER);
+        }
+        let expiry = Deadline::from_start(idle_since, self.limits.keep_alive);
+        if !expiry.has_passed() {
+            Tenure::Until(expiry)
+        } else if self.can_spare_a_worker() {
+            Tenure::Over
+        } else {
+            Tenure::Until(Deadline::after(RETIREMENT_RETRY))
+        }
+    }
+
+    fn can_spare_a_worker(&mut self) -> bool {
+        self.hold_gate();
+        self.pool.counts().needing_a_worker() < self.live as u64
+    }
+
+    fn unlist(&mut self, sleeper: &Arc<Sleeper>) {
+        // A worker that has just lain down is at the back, and one that times out near the front.
+        if self
+            .sleepers
+            .back()
+            .is_some_and(|last| Arc::ptr_eq(last, sleeper))
+        {
+            self.sleepers.pop_back();
+        } else if let Some(place) = self
+            .sleepers
+            .iter()
+            .position(|other| Arc::ptr_eq(other, sleeper))
+        {
+            self.sleepers.remove(place);
+        }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Mode {
+    Busy,
+    Searching,
+    Gone,
+}
+
+/// One worker's side of the protocol.
+pub(super) struct Search<'a, S: Source> {
+    pool: &'a Pool<S>,
+    local: &'a S::Local,
+    mode: Mode,
+    sleeper: Arc<Sleeper>,
+    spinner: Spinner,
+    /// Only a worker that began its search alone spins.
+    alone: bool,
+    /// The current job had to be waited for, so the next probably will too.
+    sparse: bool,
+    pace: Pace,
+}
+
+impl<'a, S: Source> Search<'a, S> {
+    pub(super) fn new(pool: &'a Pool<S>, local: &'a S::Local) -> Self {
+        Self {
+            pool,
+            local,
+            mode: Mode::Busy,
+            sleeper: Arc::default(),
+            spinner: Spinner::new(),
+            alone: false,
+            sparse: true,
+            pace: Pace::Relaxed,
+        }
+    }
+
+    /// The next job, or `None` once the worker has left the pool.
+    #[inline(always)]
+    pub(super) fn next_job(&mut self) -> Option<Job> {
+        if self.mode == Mode::Busy
+            && !self.pool_has_excess()
+            && let Some(job) = self.pool.source.pop(self.local)
+        {
+            self.sparse = false;
+            return Some(job);
+        }
+        self.search()
+    }
+
+    #[inline]
+    fn pool_has_excess(&self) -> bool {
+        self.pool.bulletin.excess.load(Relaxed)
+    }
+
+    /// Gives up the seat before the finished task gives up its place, so that no task is admitted
+    /// on the strength of a worker that is leaving.
+    #[inline]
+    pub(super) fn leave_if_excess(&mut self) {
+        if self.pool_has_excess() {
+            let mut control = self.pool.control();
+            if control.live > control.limits.max {
+                control.live -= 1;
+                self.mode = Mode::Gone;
+            }
+        }
+    }
+
+    /// Call before settling a task. Whoever awaits it may submit the next at once, and would wake
+    /// another worker unless this one is already searching.
+    #[inline]
+    pub(super) fn task_ended(&mut self, awaited: bool) {
+        self.pace = if awaited && self.sparse {
+            Pace::Eager
+        } else {
+            Pace::Relaxed
+        };
+        if awaited && self.sparse {
+            self.begin();
+        }
+    }
+
+    #[inline]
+    fn begin(&mut self) {
+        if self.mode == Mode::Busy {
+            self.mode = Mode::Searching;
+            self.alone = self.pool.idle.shift(0, SEARCHER).searchers() == 1;
+        }
+    }
+
+    /// Stops searching, before something that may block.
+    pub(super) fn pause(&mut self) {
+        if self.mode == Mode::Searching {
+            self.mode = Mode::Busy;
+            if self.pool.idle.shift(SEARCHER, 0).all_asleep() && self.pool.sees_work() {
+                self.pool.wake_one();
+            }
+        }
+    }
+
+    #[inline(never)]
+    fn search(&mut self) -> Option<Job> {
+        let source = &self.pool.source;
+        let mut idle_since = None;
+        self.begin();
+        while self.mode == Mode::Searching {
+            if !self.pool_has_excess() {
+                if let Some(job) = source.pop(self.local) {
+                    self.pause();
+                    self.sparse = true;
+                    return Some(job);
+                }
+                if self.alone && self.spinner.spin(self.pace, || source.has_work()) {
+                    continue;
+                }
+            }
+            self.mode = self.sleep(*idle_since.get_or_insert_with(now));
+            self.alone = true;
+            source.clear_alarm(self.local);
+        }
+        None
+    }
+
+    /// Sleeps until there is reason to search again, or to leave.
+    fn sleep(&mut self, idle_since: Instant) -> Mode {
+        let (pool, sleeper) = (self.pool, &self.sleeper);
+        let mut control = pool.control();
+        control.announce();
+        sleeper.called.store(false, Relaxed);
+        control.sleepers.push_back(sleeper.clone());
+        let alarm = pool.source.set_alarm(self.local);
+        let sees_work = pool.idle.shift(SEARCHER, SLEEPER).all_asleep() && pool.sees_work();
+        loop {
+            let wanted = sees_work || alarm.has_passed();
+            let until = match control.tenure(idle_since) {
+                Tenure::Over | Tenure::Until(_) if wanted => {
+                    control.unlist(sleeper);
+                    pool.idle.shift(SLEEPER, SEARCHER);
+                    return Mode::Searching;
+                }
+                Tenure::Over | Tenure::Excess => {
+                    control.unlist(sleeper);
+                    pool.idle.shift(SLEEPER, 0);
+                    control.live -= 1;
+                    return Mode::Gone;
+                }
+                Tenure::Until(deadline) => deadline,
+            };
+            drop(control);
+            self.spinner.sleep(|| sleeper.parker.park(until.min(alarm)));
+            // The usual wake-up needs no lock.
+            if sleeper.called.load(Relaxed) {
+                return Mode::Searching;
+            }
+            control = pool.control();
+            if sleeper.called.load(Relaxed) {
+                return Mode::Searching;
+            }
+        }
+    }
+}

@@ -1,0 +1,77 @@
+//! A snapshot of an executor.
+
+use std::fmt;
+
+/// An executor's sizes and counters. The counters never fall.
+///
+/// The fields are read one after another while tasks go on. At rest they add up:
+/// `accepted` = `queued` + `active` + `completed` + `panicked` + `cancelled` + `discarded` +
+/// `expired`.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Stats {
+    /// Worker threads now.
+    #[doc(alias = "getPoolSize")]
+    pub threads: usize,
+    /// Tasks running now.
+    #[doc(alias = "getActiveCount")]
+    pub active: usize,
+    /// The most worker threads there have been at once.
+    #[doc(alias = "getLargestPoolSize")]
+    pub largest_threads: usize,
+    /// The core size.
+    #[doc(alias = "getCorePoolSize")]
+    pub core_threads: usize,
+    /// The most worker threads allowed.
+    #[doc(alias = "getMaximumPoolSize")]
+    pub max_threads: usize,
+    /// Tasks waiting to start. On the scheduler, timers too.
+    pub queued: usize,
+    /// Submissions the executor took.
+    #[doc(alias = "getTaskCount")]
+    pub accepted: u64,
+    /// Submissions it did not take in the end: refused, discarded on arrival, or run by the caller.
+    pub rejected: u64,
+    /// Tasks that returned, even after their token was signalled.
+    #[doc(alias = "getCompletedTaskCount")]
+    pub completed: u64,
+    /// Tasks that panicked.
+    pub panicked: u64,
+    /// Accepted tasks that were cancelled before they started.
+    pub cancelled: u64,
+    /// Accepted tasks that were evicted, or taken out by `shutdown_now`.
+    pub discarded: u64,
+    /// Accepted tasks that missed their start deadline.
+    pub expired: u64,
+}
+
+impl fmt::Display for Stats {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self {
+            threads,
+            active,
+            largest_threads,
+            core_threads,
+            max_threads,
+            queued,
+            ..
+        } = self;
+        let Self {
+            accepted,
+            rejected,
+            completed,
+            panicked,
+            cancelled,
+            discarded,
+            expired,
+            ..
+        } = self;
+        write!(
+            f,
+            "threads {threads} (core {core_threads}, max {max_threads}, largest {largest_threads}), \
+             active {active}, queued {queued}, accepted {accepted}, rejected {rejected}, \
+             completed {completed}, panicked {panicked}, cancelled {cancelled}, \
+             discarded {discarded}, expired {expired}"
+        )
+    }
+}

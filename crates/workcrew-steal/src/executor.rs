@@ -1,0 +1,76 @@
+//! The work-stealing pool's owner, and its builder.
+
+use std::sync::Arc;
+
+use workcrew_core::__private::{CrewOptions, Limits, Owned, Pool, default_threads};
+use workcrew_core::{ConfigError, crew_options, executor_service};
+use workcrew_task::{Executor, Job, Rejected};
+
+use crate::StealSpawner;
+use crate::deques::{self, Deques};
+
+/// A fixed number of threads for tasks that spawn tasks. It has no capacity, and keeps no order.
+///
+/// Shutdown refuses new tasks from workers too, so let a tree of tasks finish first, with
+/// [`wait_idle`](Self::wait_idle), a scope or its handles.
+///
+/// **Dropping it blocks** until its accepted work has run, as dropping a
+/// [`ThreadPoolExecutor`](workcrew_core::ThreadPoolExecutor) does.
+#[doc(alias = "ForkJoinPool")]
+pub struct WorkStealingExecutor {
+    pool: Owned<Deques>,
+    spawner: StealSpawner,
+}
+
+impl WorkStealingExecutor {
+    /// Starts from the default: one thread per CPU.
+    pub fn builder() -> WorkStealingBuilder {
+        WorkStealingBuilder::default()
+    }
+
+    /// A cheap, cloneable way to submit that does not keep the executor open.
+    pub fn spawner(&self) -> StealSpawner {
+        self.spawner.clone()
+    }
+}
+
+impl Executor for WorkStealingExecutor {
+    #[inline]
+    fn execute_job(&self, job: Job) -> Result<(), Rejected<Job>> {
+        deques::submit(&self.pool, job)
+    }
+}
+
+executor_service!(WorkStealingExecutor);
+
+/// Settings for a [`WorkStealingExecutor`].
+#[derive(Debug, Default)]
+#[must_use = "no executor exists until `build`"]
+pub struct WorkStealingBuilder {
+    threads: Option<usize>,
+    crew: CrewOptions,
+}
+
+impl WorkStealingBuilder {
+    /// Sets the number of threads. The default is the available parallelism.
+    #[doc(alias = "parallelism")]
+    pub fn threads(mut self, threads: usize) -> Self {
+        self.threads = Some(threads);
+        self
+    }
+
+    crew_options!();
+
+    /// Makes the executor, which has no threads until it has tasks.
+    ///
+    /// # Errors
+    /// If the number of threads is zero or past the limit, or the name contains a NUL.
+    pub fn build(self) -> Result<WorkStealingExecutor, ConfigError> {
+        let limits = Limits::fixed(self.threads.unwrap_or_else(default_threads));
+        let pool = Pool::build(Deques::default(), limits, self.crew)?;
+        Ok(WorkStealingExecutor {
+            spawner: StealSpawner::new(Arc::clone(&pool)),
+            pool,
+        })
+    }
+}
