@@ -1,0 +1,205 @@
+//! A panic, wherever it is raised, costs no thread and no ordering.
+
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+use std::pin::pin;
+use std::thread::{self, ThreadId};
+
+use workcrew::policy::DiscardOldest;
+use workcrew::prelude::*;
+use workcrew::{CancelOutcome, Executor, RejectReason, TaskError};
+use workcrew_testkit::{Counter, Defer, watchdog};
+
+use crate::policies::Policy;
+use crate::support::*;
+
+fn worker_of(executor: &impl Executor) -> ThreadId {
+    let handle = executor.submit(|| thread::current().id());
+    handle.unwrap().join().unwrap()
+}
+
+fn panic_with_a_payload_that_panics_when_dropped() {
+    let nested = Defer::new(|| resume_unwind(Box::new(Defer::new(boom))));
+    resume_unwind(Box::new(nested));
+}
+
+#[test]
+fn a_tasks_panic_reaches_its_handle_with_its_payload() {
+    on_both_executors!(|| {
+        let pool = builder!(1).build().unwrap();
+        let panic_of = |task: fn()| match pool.submit(task).unwrap().join() {
+            Err(TaskError::Panicked(panic)) => panic,
+            other => panic!("{other:?}"),
+        };
+        assert_eq!(panic_of(boom).message(), Some("boom"));
+        let formatted = panic_of(|| resume_unwind(Box::new(String::from("text"))));
+        assert_eq!(formatted.message(), Some("text"));
+        let number = panic_of(|| resume_unwind(Box::new(7_u8)));
+        assert_eq!(number.message(), None);
+        assert_eq!(number.into_payload().downcast_ref(), Some(&7_u8));
+    });
+}
+
+#[test]
+fn panicking_tasks_keep_the_thread_and_the_order() {
+    on_every_queue(|queue| {
+        let pool = queue.pool(1, 1, 32).build().unwrap();
+        let (worker, log) = (worker_of(&pool), Log::new());
+        for number in 0..10 {
+            pool.execute(boom).unwrap();
+            pool.execute(log.recorder(number)).unwrap();
+        }
+        assert_eq!(worker_of(&pool), worker);
+        assert_eq!(log.events(), Vec::from_iter(0..10));
+        assert_eq!(pool.stats().panicked, 10);
+    });
+}
+
+#[test]
+fn on_panic_hears_of_a_panic_that_no_handle_will() {
+    on_both_executors!(|| {
+        let messages = Log::new();
+        let log = messages.clone();
+        let builder = builder!(1).on_panic(move |panic| log.push(panic.message() == Some("boom")));
+        let pool = builder.build().unwrap();
+        pool.execute(boom).unwrap();
+        pool.execute(|| ()).unwrap();
+        pool.close();
+        assert_eq!(messages.events(), [true]);
+    });
+}
+
+#[test]
+fn panicking_hooks_cost_no_thread_no_result_and_no_termination() {
+    for raise in [boom, panic_with_a_payload_that_panics_when_dropped] {
+        on_both_executors!(move || {
+            let builder = builder!(1)
+                .on_thread_start(raise)
+                .before_execute(move |_| raise())
+                .after_execute(move |_, _| raise())
+                .on_panic(move |_| raise())
+                .on_thread_stop(raise)
+                .on_terminated(raise);
+            let pool = builder.build().unwrap();
+            let worker = worker_of(&pool);
+            let outcome = pool.submit(boom).unwrap().join();
+            assert!(matches!(outcome, Err(TaskError::Panicked(_))));
+            assert_eq!(worker_of(&pool), worker);
+            pool.close();
+            assert!(pool.is_terminated());
+            assert_balanced(&pool.stats());
+        });
+    }
+}
+
+#[test]
+fn a_panicking_policy_leaves_the_pool_as_it_was() {
+    watchdog(|| {
+        let policy = Policy::new(|_job, _, _| resume_unwind(Box::new("boom")));
+        let pool = tiny().policy(policy).build().unwrap();
+        let gate = Gate::saturating(&pool);
+        let (job, handle) = workcrew::Job::with_handle(|| ());
+        catch_unwind(AssertUnwindSafe(|| pool.execute_job(job))).unwrap_err();
+        assert!(matches!(handle.join(), Err(TaskError::Discarded)));
+        assert_eq!(refusal(pool.try_execute(|| ())), RejectReason::Saturated);
+        gate.open();
+        pool.close();
+        assert_eq!((pool.stats().completed, pool.stats().rejected), (2, 2));
+    });
+}
+
+#[test]
+fn a_panicking_waker_costs_no_thread_and_no_result() {
+    on_both_executors!(|| {
+        let pool = builder!(1).build().unwrap();
+        let (worker, gate) = (worker_of(&pool), Gate::holding(&pool, 1));
+        let mut handle = pool.submit(|| 1).unwrap();
+        assert!(poll_with(std::pin::Pin::new(&mut handle), boom).is_pending());
+        gate.open();
+        assert!(pool.wait_idle(FOR_EVER));
+        assert_eq!(handle.join().unwrap(), 1);
+        assert_eq!(worker_of(&pool), worker);
+    });
+}
+
+#[test]
+fn a_submitters_panicking_waker_costs_no_other_submitter_its_turn() {
+    watchdog(|| {
+        let pool = tiny().build().unwrap();
+        let (worker, gate) = (worker_of(&pool), Gate::saturating(&pool));
+        let mut hostile = pin!(pool.submit_async(|| ()));
+        assert!(poll_with(hostile.as_mut(), boom).is_pending());
+        let next = Polled::pending(pool.submit_async(|| thread::current().id()));
+        gate.open();
+        assert_eq!(next.finish().unwrap().join().unwrap(), worker);
+    });
+}
+
+#[test]
+fn a_panicking_waker_hides_termination_from_nobody() {
+    on_both_executors!(|| {
+        let pool = builder!(1).build().unwrap();
+        let gate = Gate::holding(&pool, 1);
+        let mut hostile = pin!(pool.terminated());
+        assert!(poll_with(hostile.as_mut(), boom).is_pending());
+        let next = Polled::pending(pool.terminated());
+        pool.shutdown();
+        gate.open();
+        next.finish();
+        assert!(pool.await_termination(FOR_EVER));
+    });
+}
+
+#[test]
+fn panicking_destructors_of_closures_results_and_payloads_cost_no_thread() {
+    on_both_executors!(|| {
+        let pool = builder!(1).build().unwrap();
+        let (worker, gate) = (worker_of(&pool), Gate::holding(&pool, 1));
+        pool.execute(owning(Defer::new(boom))).unwrap();
+        let closure = pool.submit(owning(Defer::new(boom))).unwrap();
+        drop(pool.submit(|| Defer::new(boom)).unwrap());
+        let payload = panic_with_a_payload_that_panics_when_dropped;
+        pool.execute(payload).unwrap();
+        drop(pool.submit(payload).unwrap());
+        gate.open();
+        assert!(matches!(closure.join(), Err(TaskError::Panicked(_))));
+        assert!(pool.wait_idle(FOR_EVER));
+        assert_eq!(worker_of(&pool), worker);
+        assert_balanced(&pool.stats());
+    });
+}
+
+#[test]
+fn a_closure_that_panics_when_dropped_unrun_still_settles_its_handle() {
+    watchdog(|| {
+        let pool = tiny().policy(DiscardOldest).build().unwrap();
+        let gate = Gate::holding(&pool, 1);
+        let submit = || pool.submit(owning(Defer::new(boom))).unwrap();
+
+        let cancelled = submit();
+        assert!(matches!(cancelled.cancel(), CancelOutcome::Prevented));
+        assert!(matches!(cancelled.join(), Err(TaskError::Cancelled)));
+        let (evicted, returned) = (submit(), submit());
+        assert!(matches!(evicted.join(), Err(TaskError::Discarded)));
+        drop(pool.shutdown_now());
+        assert!(matches!(returned.join(), Err(TaskError::Discarded)));
+        gate.open();
+        pool.close();
+        assert_balanced(&pool.stats());
+    });
+}
+
+#[test]
+fn an_expired_closure_that_panics_when_dropped_costs_no_thread() {
+    on_both_executors!(|| {
+        let pool = builder!(1).build().unwrap();
+        let (worker, gate) = (worker_of(&pool), Gate::holding(&pool, 1));
+        let (task, drops) = (pool.task().start_within(MOMENT / 2), Counter::new());
+        let captures = (Defer::new(counting(&drops)), Defer::new(boom));
+        task.execute(owning(captures)).unwrap();
+        linger();
+        gate.open();
+        assert!(pool.wait_idle(FOR_EVER));
+        assert_eq!(worker_of(&pool), worker);
+        assert_eq!((drops.get(), pool.stats().expired), (1, 1));
+    });
+}

@@ -1,0 +1,14 @@
+//! What the executors cost in memory and in wake-ups.
+
+#[cfg(target_os = "linux")]
+mod idleness;
+mod memory;
+
+use std::sync::{Mutex, PoisonError};
+
+/// Runs `test` under a watchdog with no other test beside it: the allocator counts them all.
+fn alone(test: impl FnOnce() + Send + 'static) {
+    static TURN: Mutex<()> = Mutex::new(());
+    let _turn = TURN.lock().unwrap_or_else(PoisonError::into_inner);
+    workcrew_testkit::watchdog(test);
+}

@@ -1,0 +1,282 @@
+//! Allocations per task, and memory that must not grow.
+
+use std::alloc::System;
+use std::collections::VecDeque;
+use std::hint::black_box;
+use std::time::Duration;
+
+use stats_alloc::{INSTRUMENTED_SYSTEM, StatsAlloc};
+use workcrew::policy::Block;
+use workcrew::prelude::*;
+use workcrew::queue::{
+    ArrayBlockingQueue, BlockingQueue, CustomBlockingQueue, LinkedBlockingQueue,
+    PriorityBlockingQueue, Storage,
+};
+use workcrew::{Executor, ExecutorService, Executors, Job, ThreadPoolExecutor};
+use workcrew_testkit::{Latch, wait_until};
+
+use crate::alone;
+
+#[global_allocator]
+static ALLOCATOR: &StatsAlloc<System> = &INSTRUMENTED_SYSTEM;
+
+const TASKS: usize = 10_000;
+/// The test harness allocates a little on its own threads while a test is counting.
+const STRAY_ALLOCATIONS: usize = 300;
+const STRAY_BYTES: usize = 24 << 10;
+/// A linked queue allocates one block for about thirty tasks.
+const QUEUE_BLOCKS: usize = TASKS / 25;
+
+fn allocations_during(work: impl FnOnce()) -> usize {
+    let count = || ALLOCATOR.stats().allocations + ALLOCATOR.stats().reallocations;
+    let before = count();
+    work();
+    count() - before
+}
+
+/// Measures how far the heap has grown since it was made.
+struct Growth {
+    start: usize,
+}
+
+impl Growth {
+    fn from_now() -> Self {
+        Self {
+            start: Self::live(),
+        }
+    }
+
+    fn live() -> usize {
+        // Frees are read last, so that another thread's work in between cannot look like growth.
+        let allocated = ALLOCATOR.stats().bytes_allocated;
+        allocated.saturating_sub(ALLOCATOR.stats().bytes_deallocated)
+    }
+
+    fn bytes(&self) -> usize {
+        Self::live().saturating_sub(self.start)
+    }
+
+    #[track_caller]
+    fn assert_at_most(&self, limit: usize) {
+        let bytes = self.bytes();
+        assert!(bytes <= limit, "grew by {bytes} bytes, over {limit}");
+    }
+}
+
+struct Fifo(VecDeque<Job>);
+
+impl Storage<Job> for Fifo {
+    fn push(&mut self, job: Job) {
+        self.0.push_back(job);
+    }
+
+    fn pop(&mut self) -> Option<Job> {
+        self.0.pop_front()
+    }
+
+    fn retain(&mut self, keep: &mut dyn FnMut(&Job) -> bool) {
+        self.0.retain(keep);
+    }
+}
+
+fn one_thread_on(queue: impl BlockingQueue<Job> + 'static) -> Box<dyn ExecutorService> {
+    let builder = ThreadPoolExecutor::builder().core_threads(1).queue(queue);
+    Box::new(builder.build().unwrap())
+}
+
+fn unbounded_executors() -> Vec<Box<dyn ExecutorService>> {
+    vec![
+        one_thread_on(LinkedBlockingQueue::unbounded()),
+        #[cfg(feature = "steal")]
+        Box::new(Executors::work_stealing(1).unwrap()),
+    ]
+}
+
+/// Keeps the executor's one worker busy until the returned latch is opened.
+fn stall(executor: &impl Executor) -> Latch {
+    let (started, release) = (Latch::new(), Latch::new());
+    let (announce, gate) = (started.clone(), release.clone());
+    let task = move || {
+        announce.open();
+        gate.wait();
+    };
+    executor.execute(task).unwrap();
+    started.wait();
+    release
+}
+
+fn execute_small_tasks(executor: &impl Executor) {
+    for number in 0..TASKS {
+        let words = [number; 3];
+        let task = move || {
+            black_box(words);
+        };
+        executor.execute(task).unwrap();
+    }
+}
+
+#[test]
+fn executing_a_closure_of_three_words_allocates_nothing() {
+    alone(|| {
+        let pool = one_thread_on(ArrayBlockingQueue::new(TASKS).unwrap());
+        let allocations = allocations_during(|| {
+            execute_small_tasks(&pool);
+            pool.close();
+        });
+        assert!(allocations <= STRAY_ALLOCATIONS, "{allocations}");
+    });
+}
+
+#[test]
+fn on_a_linked_queue_executing_allocates_only_the_queues_blocks() {
+    alone(|| {
+        for executor in unbounded_executors() {
+            let allocations = allocations_during(|| {
+                execute_small_tasks(&executor);
+                executor.close();
+            });
+            let limit = QUEUE_BLOCKS + STRAY_ALLOCATIONS;
+            assert!(allocations <= limit, "{allocations}");
+        }
+    });
+}
+
+#[test]
+fn submitting_and_joining_allocates_once() {
+    alone(|| {
+        for executor in unbounded_executors() {
+            let mut handles = Vec::with_capacity(TASKS);
+            let allocations = allocations_during(|| {
+                handles.extend((0..TASKS).map(|n| executor.submit(move || [n; 8]).unwrap()));
+                assert!(handles.into_iter().all(|handle| handle.join().is_ok()));
+            });
+            let limit = TASKS + QUEUE_BLOCKS + STRAY_ALLOCATIONS;
+            assert!(allocations <= limit, "{allocations}");
+        }
+    });
+}
+
+#[test]
+fn a_queued_small_task_takes_at_most_48_bytes_and_gives_them_back() {
+    alone(|| {
+        let mut executors = unbounded_executors();
+        executors.push(one_thread_on(LinkedBlockingQueue::bounded(TASKS).unwrap()));
+        for executor in executors {
+            let (release, growth) = (stall(&executor), Growth::from_now());
+            execute_small_tasks(&executor);
+            growth.assert_at_most(48 * TASKS);
+            assert!(growth.bytes() >= 16 * TASKS, "the allocator counts");
+            release.open();
+            wait_until("the memory comes back", || growth.bytes() <= STRAY_BYTES);
+        }
+    });
+}
+
+#[test]
+fn a_linked_queue_allocates_nothing_for_its_capacity() {
+    alone(|| {
+        let growth = Growth::from_now();
+        let _pool = one_thread_on(LinkedBlockingQueue::bounded(10_000_000).unwrap());
+        growth.assert_at_most(STRAY_BYTES);
+    });
+}
+
+/// Each round leaves over 64 bytes behind if cancelled tasks pile up: four times the limit.
+fn assert_submit_and_cancel_is_bounded(executor: &impl Executor) {
+    let growth = Growth::from_now();
+    for _ in 0..TASKS {
+        executor.submit(|| ()).unwrap().cancel();
+    }
+    growth.assert_at_most(16 * TASKS);
+}
+
+#[test]
+fn endless_submit_and_cancel_behind_a_stuck_worker_is_bounded() {
+    alone(|| {
+        let mut executors = unbounded_executors();
+        executors.extend([
+            one_thread_on(ArrayBlockingQueue::new(8).unwrap()),
+            one_thread_on(LinkedBlockingQueue::bounded(8).unwrap()),
+            one_thread_on(PriorityBlockingQueue::unbounded(Job::priority)),
+            one_thread_on(CustomBlockingQueue::unbounded(Fifo(VecDeque::new()))),
+        ]);
+        for executor in executors {
+            let release = stall(&executor);
+            // A live task at the head, so that trimming the ends is not enough.
+            let live = executor.submit(|| 1).unwrap();
+            assert_submit_and_cancel_is_bounded(&executor);
+            release.open();
+            assert_eq!(live.join().unwrap(), 1);
+        }
+    });
+}
+
+#[test]
+#[cfg(feature = "steal")]
+fn endless_submit_and_cancel_on_a_stealing_worker_is_bounded() {
+    alone(|| {
+        let pool = Executors::work_stealing(1).unwrap();
+        let spawner = pool.spawner();
+        let task = pool.submit(move || assert_submit_and_cancel_is_bounded(&spawner));
+        task.unwrap().join().unwrap();
+    });
+}
+
+#[test]
+fn waits_that_are_given_up_leave_nothing_behind() {
+    alone(|| {
+        let builder = ThreadPoolExecutor::builder().core_threads(1);
+        let builder = builder.queue(ArrayBlockingQueue::new(1).unwrap());
+        let pool = builder
+            .policy(Block::timeout(Duration::ZERO))
+            .build()
+            .unwrap();
+        let (release, queued) = (stall(&pool), pool.submit(|| ()).unwrap());
+        let growth = Growth::from_now();
+        for _ in 0..4_000 {
+            use futures::FutureExt;
+            assert!(pool.submit_async(|| ()).now_or_never().is_none());
+            assert!(pool.terminated().now_or_never().is_none());
+            assert!(pool.execute(|| ()).is_err());
+            assert!(!pool.wait_idle(Duration::ZERO) && !queued.wait_timeout(Duration::ZERO));
+        }
+        growth.assert_at_most(STRAY_BYTES);
+        release.open();
+    });
+}
+
+#[test]
+fn map_runs_in_constant_memory() {
+    alone(|| {
+        let pool = Executors::fixed(2).unwrap();
+        let growth = Growth::from_now();
+        let check = |(index, result): (usize, Result<usize, _>)| {
+            if index % 1_000 == 999 {
+                growth.assert_at_most(3 * STRAY_BYTES);
+            }
+            result.unwrap()
+        };
+        let ordered = pool.map(0..TASKS, 64, |n| n).enumerate().map(check);
+        assert_eq!(ordered.sum::<usize>(), (0..TASKS).sum());
+        let unordered = pool
+            .map_unordered(0..TASKS, 64, |n| n)
+            .enumerate()
+            .map(check);
+        assert_eq!(unordered.sum::<usize>(), (0..TASKS).sum());
+    });
+}
+
+#[test]
+fn retired_threads_leave_nothing_that_grows() {
+    alone(|| {
+        let builder = ThreadPoolExecutor::builder().core_threads(0);
+        let pool = builder.keep_alive(Duration::ZERO).build().unwrap();
+        let growth = Growth::from_now();
+        // A join handle kept for each would hold well over 100 bytes.
+        for _ in 0..400 {
+            pool.submit(|| ()).unwrap().join().unwrap();
+            wait_until("the worker retires", || pool.stats().threads == 0);
+        }
+        wait_until("the memory comes back", || growth.bytes() <= STRAY_BYTES);
+    });
+}
