@@ -1,0 +1,254 @@
+//! `map` and `map_unordered`.
+
+use std::cell::Cell;
+
+use workcrew::Executor;
+use workcrew::policy::Discard;
+
+use crate::support::*;
+
+#[derive(Clone, Copy, Debug)]
+enum Form {
+    Ordered,
+    Unordered,
+}
+
+const FORMS: [Form; 2] = [Form::Ordered, Form::Unordered];
+
+type Results<'a> = Box<dyn Iterator<Item = Result<usize, TaskError>> + 'a>;
+
+impl Form {
+    fn map<'a>(
+        self,
+        pool: &'a impl Executor,
+        inputs: impl Iterator<Item = usize> + 'a,
+        window: usize,
+        function: impl Fn(usize) -> usize + Send + Sync + 'static,
+    ) -> Results<'a> {
+        println!("{self:?}, window {window}");
+        match self {
+            Self::Ordered => Box::new(pool.map(inputs, window, function)),
+            Self::Unordered => Box::new(pool.map_unordered(inputs, window, function)),
+        }
+    }
+
+    /// The successes, in an order that can be compared with the inputs.
+    fn values(self, results: impl IntoIterator<Item = Result<usize, TaskError>>) -> Vec<usize> {
+        let mut values = Vec::from_iter(results.into_iter().flatten());
+        if let Self::Unordered = self {
+            values.sort_unstable();
+        }
+        values
+    }
+}
+
+#[test]
+fn every_input_gives_one_result_whatever_the_window() {
+    on_each_executor(2, |pool| {
+        for form in FORMS {
+            for window in [0, 1, 7, usize::MAX] {
+                let results = form.map(&pool, 0..20, window, |n| 2 * n);
+                assert_eq!(form.values(results), Vec::from_iter((0..40).step_by(2)));
+            }
+            assert!(form.map(&pool, 0..0, 4, |n| n).next().is_none());
+        }
+    });
+}
+
+#[test]
+fn map_keeps_input_order_when_tasks_end_in_reverse() {
+    on_each_executor(3, |pool| {
+        let ended = Counter::new();
+        let results = pool.map(0..3, 3, move |n| {
+            ended.wait_for(2 - n);
+            ended.add();
+            n
+        });
+        assert_matches!(Vec::from_iter(results)[..], [Ok(0), Ok(1), Ok(2)]);
+    });
+}
+
+#[test]
+fn map_unordered_streams_past_a_stuck_task() {
+    on_each_executor(2, |pool| {
+        let release = Latch::new();
+        let mut results = pool.map_unordered(
+            0..10,
+            2,
+            with!(release => move |n| {
+                if n == 0 {
+                    release.wait();
+                }
+                n
+            }),
+        );
+        assert!(results.by_ref().take(9).map(Result::unwrap).eq(1..10));
+        release.open();
+        assert_matches!(results.next(), Some(Ok(0)));
+        assert!(results.next().is_none());
+    });
+}
+
+#[test]
+fn endless_input_is_never_pulled_more_than_a_window_ahead() {
+    on_each_executor(2, |pool| {
+        for form in FORMS {
+            for window in [0, 1, 5] {
+                let pulled = Cell::new(0);
+                let inputs = (0..).inspect(|_| pulled.set(pulled.get() + 1));
+                let mut results = form.map(&pool, inputs, window, |n| n);
+                for taken in 0..20 {
+                    assert!(
+                        pulled.get() <= taken + window.max(1),
+                        "{pulled:?} for {taken}"
+                    );
+                    results.next().unwrap().unwrap();
+                }
+            }
+        }
+    });
+}
+
+#[test]
+fn memory_does_not_grow_with_the_number_of_inputs() {
+    const INPUTS: usize = 4_000;
+    watchdog(|| {
+        // Everything happens on this thread, which is the only one that the counter sees.
+        let inline = FnExecutor(|job: Job| {
+            job.run();
+            Ok(())
+        });
+        for form in FORMS {
+            let results = form.map(&inline, 0..INPUTS, 4, |n| n);
+            let memory =
+                allocation_counter::measure(|| assert_eq!(results.flatten().count(), INPUTS));
+            assert!(memory.bytes_max < INPUTS as u64, "{memory:?}");
+        }
+    });
+}
+
+#[test]
+fn a_panic_takes_the_place_of_one_result() {
+    on_each_executor(2, |pool| {
+        let function = |n| if n == 1 { fail("body") } else { n };
+        let ordered = Vec::from_iter(pool.map(0..3, 2, function));
+        assert_matches!(ordered[..], [Ok(0), Err(TaskError::Panicked(_)), Ok(2)]);
+        let unordered = Vec::from_iter(pool.map_unordered(0..3, 2, function));
+        assert_eq!(unordered.len(), 3);
+        assert_eq!(Form::Unordered.values(unordered), [0, 2]);
+    });
+}
+
+#[test]
+fn dropping_the_iterator_prevents_what_is_queued() {
+    watchdog(|| {
+        for form in FORMS {
+            let (keeper, runs) = (Keeper::running_the_first(), Counter::new());
+            let mut results = form.map(
+                &keeper,
+                0..,
+                4,
+                with!(runs => move |n| {
+                    runs.add();
+                    n
+                }),
+            );
+            assert_matches!(results.next(), Some(Ok(0)));
+            drop(results);
+            let kept = keeper.take();
+            assert!(kept.len() >= 3);
+            kept.into_iter().for_each(Job::run);
+            assert_eq!(runs.get(), 1);
+        }
+    });
+}
+
+#[test]
+fn dropping_the_iterator_signals_what_is_running() {
+    on_each_executor(2, |pool| {
+        for form in FORMS {
+            let started = Latch::new();
+            let mut results = form.map(&pool, 0..2, 2, move |n| {
+                if n == 0 {
+                    started.wait();
+                } else {
+                    started.open();
+                    wait_for_cancel();
+                }
+                n
+            });
+            assert_matches!(results.next(), Some(Ok(0)));
+            drop(results);
+            assert!(pool.wait_idle(FOREVER));
+        }
+        assert_eq!(pool.stats().completed, 4);
+    });
+}
+
+#[test]
+fn a_window_wider_than_the_pool_waits_for_room_and_loses_nothing() {
+    on_each_bounded_queue(1, |pool| {
+        for form in FORMS {
+            let results = form.map(pool, 0..60, 16, |n| {
+                if n == 0 {
+                    linger();
+                }
+                n
+            });
+            assert_eq!(form.values(results), Vec::from_iter(0..60));
+        }
+    });
+}
+
+#[test]
+fn a_pool_full_of_other_work_fails_that_input_and_goes_on() {
+    watchdog(|| {
+        for form in FORMS {
+            let pool = tiny_pool();
+            let busy = saturate(&pool);
+            let mut results = form.map(&pool, 0..3, 1, |n| n);
+            assert_matches!(
+                results.next(),
+                Some(Err(TaskError::Rejected(RejectReason::Saturated)))
+            );
+            drop(busy);
+            assert!(pool.wait_idle(FOREVER));
+            assert_eq!(form.values(results), [1, 2]);
+        }
+    });
+}
+
+#[test]
+fn inputs_that_a_policy_drops_are_reported_as_discarded() {
+    watchdog(|| {
+        let pool = tiny_pool_with(Discard);
+        let _busy = saturate(&pool);
+        for form in FORMS {
+            assert_matches!(
+                Vec::from_iter(form.map(&pool, 0..2, 4, |n| n))[..],
+                [Err(TaskError::Discarded), Err(TaskError::Discarded)]
+            );
+        }
+    });
+}
+
+#[test]
+fn after_shutdown_come_the_accepted_results_then_one_error_then_the_end() {
+    for form in FORMS {
+        on_each_executor(2, move |pool| {
+            let inputs = (0..).inspect(|&n| {
+                if n == 6 {
+                    pool.shutdown();
+                }
+            });
+            let mut results = form.map(&pool, inputs, 4, |n| n);
+            assert_eq!(form.values(results.by_ref().take(6)), [0, 1, 2, 3, 4, 5]);
+            assert_matches!(
+                results.next(),
+                Some(Err(TaskError::Rejected(RejectReason::Shutdown)))
+            );
+            assert!(results.next().is_none());
+            assert!(results.next().is_none());
+        });
+    }
+}
