@@ -1,1 +1,55 @@
-//! Benchmarks of workcrew beside other pools.
+//! workcrew beside other pools: the workloads, and the harness behind `compare` and `cargo bench`.
+//!
+//! # Method
+//!
+//! - **Interleaved rounds.** In each round of a row every contender runs the same case once, and
+//!   the order rotates from round to round. A ratio is taken within a round, so drift in the
+//!   machine's speed falls on both sides. The report gives the median of those ratios and their
+//!   quartiles. The best peer of a row is the one with the lowest median.
+//! - **A fresh pool for every run,** built and its threads started before the clock starts, and
+//!   dropped before the next contender runs. A cached pool starts empty, since growing is its job.
+//! - **Every task is checked.** A task captures its number and adds it to a counter that belongs
+//!   to the thread running it. A run ends when the counters hold the right count, and fails unless
+//!   they also hold the right sum. The submitter reads them every 200 µs once it has submitted all.
+//! - **workcrew** is used through its public API, with default settings.
+//! - **A peer takes part only where it has the feature**: back-pressure for the bounded rows,
+//!   growth on demand for the cached row, work stealing for the tree. One without handles returns
+//!   its results through a channel. affinitypool cancels a task whose future is dropped, so its
+//!   futures are kept, and freed after the clock stops. rusty_pool grows on demand, but unlike a
+//!   true cached pool may queue several tasks for one idle thread. The tree gives rayon a scope,
+//!   which is faster than its plain `spawn`. tokio's unstable sharded blocking queue stays off.
+//! - **The JDK** runs the same workloads (`benches/java`) in one long-lived JVM with the throughput
+//!   collector and a heap touched in advance. It repeats each case before the first round to
+//!   compile it, times itself, collects its garbage before it answers, and then waits on its input.
+//! - **CPU per task** is the whole process's CPU time, the submitter's sleeping included. For the
+//!   JDK it covers the Java threads only, and so leaves out the compiler and the collector.
+//! - **Pinned rows** run in a child process, with its own JVM, that starts on one CPU, so that
+//!   every pool sees a one-CPU machine from the beginning. They need Linux.
+//! - **Counts** are taken in a fresh process for each run, the `count` program. It alone has a
+//!   counting allocator, which would slow the timed rows. They vary little, so they get at most
+//!   three rounds.
+//! - **What a plain task pays for features it does not use** cannot be measured directly, since no
+//!   build lacks them. Two rows come near. `extras-rare` shows whether plain tasks slow down once a
+//!   few others use them. `extras-bare` is an upper bound: it sets the whole executor, statistics
+//!   and shutdown included, against threads that take function pointers from the same queue.
+
+mod case;
+mod contender;
+mod counts;
+mod goal;
+mod jvm;
+mod pools;
+mod report;
+mod rounds;
+mod rows;
+mod stats;
+mod tally;
+mod workloads;
+
+pub use case::{Case, Extra, Figure, Load, Shape, Storage, Unit};
+pub use contender::Contender;
+pub use goal::{Goal, Rival, Target};
+pub use jvm::Jvm;
+pub use report::{chart, tables};
+pub use rounds::{Results, Runner, Series};
+pub use rows::{Row, rows};

@@ -1,0 +1,220 @@
+import static java.util.concurrent.TimeUnit.MICROSECONDS;
+
+import java.lang.management.ManagementFactory;
+import java.util.ArrayList;
+import java.util.Arrays;
+import java.util.concurrent.ExecutorService;
+import java.util.concurrent.ForkJoinPool;
+import java.util.concurrent.Future;
+import java.util.concurrent.Phaser;
+import java.util.concurrent.RecursiveAction;
+import java.util.concurrent.ScheduledExecutorService;
+import java.util.concurrent.Semaphore;
+import java.util.concurrent.locks.LockSupport;
+import java.util.function.IntConsumer;
+
+/** The workloads of {@code src/workloads.rs} and {@code src/timers.rs}, step for step. */
+final class Workloads {
+    private static final long GAP_NANOS = 1_000_000;
+
+    static void startWorkers(ExecutorService pool, int workers) {
+        var release = new Semaphore(0);
+        for (int i = 0; i < workers; i++) {
+            int number = i;
+            pool.execute(() -> {
+                Tally.record(number);
+                release.acquireUninterruptibly();
+            });
+        }
+        Tally.expect(workers);
+        release.release(workers);
+        pause(5_000_000 + 50_000L * workers);
+    }
+
+    static String tiny(ExecutorService pool, int submitters, int tasks) throws Exception {
+        return flood(submitters, tasks, number -> pool.execute(() -> Tally.record(number)));
+    }
+
+    static String compute(ExecutorService pool, long nanos, int tasks) throws Exception {
+        return flood(1, tasks, number -> pool.execute(() -> {
+            long start = System.nanoTime();
+            while (System.nanoTime() - start < nanos) {}
+            Tally.record(number);
+        }));
+    }
+
+    static String sleep(ExecutorService pool, long nanos, int tasks) throws Exception {
+        return flood(1, tasks, number -> pool.execute(() -> {
+            pause(nanos);
+            Tally.record(number);
+        }));
+    }
+
+    private static String flood(int submitters, int tasks, IntConsumer execute) throws Exception {
+        var ready = new Phaser(submitters);
+        var starts = new long[submitters];
+        var threads = new Thread[submitters];
+        for (int i = 0; i < submitters; i++) {
+            int index = i;
+            threads[i] = new Thread(() -> {
+                ready.arriveAndAwaitAdvance();
+                starts[index] = System.nanoTime();
+                int end = (index + 1) * tasks / submitters;
+                for (int number = index * tasks / submitters; number < end; number++) {
+                    execute.accept(number);
+                }
+            });
+            threads[i].start();
+        }
+        for (Thread thread : threads) {
+            thread.join();
+        }
+        return finish(Arrays.stream(starts).min().orElseThrow(), tasks);
+    }
+
+    static String batches(ExecutorService pool, int size, int tasks) throws Exception {
+        var futures = new ArrayList<Future<Integer>>(size);
+        long start = System.nanoTime();
+        for (int first = 0; first < tasks; first += size) {
+            int end = Math.min(tasks, first + size);
+            for (int i = first; i < end; i++) {
+                int number = i;
+                futures.add(pool.submit(() -> {
+                    Tally.record(number);
+                    return number;
+                }));
+            }
+            for (int number = first; number < end; number++) {
+                check(futures.get(number - first).get() == number, "a wrong result");
+            }
+            futures.clear();
+        }
+        return finish(start, tasks);
+    }
+
+    private static final class Node extends RecursiveAction {
+        private final int number, nodes;
+
+        Node(int number, int nodes) {
+            this.number = number;
+            this.nodes = nodes;
+        }
+
+        @Override
+        protected void compute() {
+            for (int child = 2 * number + 1; child < Math.min(nodes, 2 * number + 3); child++) {
+                new Node(child, nodes).fork();
+            }
+            Tally.record(number);
+        }
+    }
+
+    static String tree(ForkJoinPool pool, int nodes) {
+        long start = System.nanoTime();
+        pool.execute(new Node(0, nodes));
+        return finish(start, nodes);
+    }
+
+    private static void sparsely(int tasks, IntConsumer execute) {
+        for (int number = 0; number < tasks; number++) {
+            execute.accept(number);
+            pause(GAP_NANOS);
+        }
+        Tally.expect(tasks);
+    }
+
+    static String trickle(ExecutorService pool, int tasks) {
+        long start = cpuNanos();
+        sparsely(tasks, number -> pool.execute(() -> Tally.record(number)));
+        return perTask(cpuNanos() - start, tasks);
+    }
+
+    /** Summed over threads, because the JVM reports the process's CPU time only in coarse ticks. */
+    private static long cpuNanos() {
+        var threads = ManagementFactory.getThreadMXBean();
+        long total = 0;
+        for (long id : threads.getAllThreadIds()) {
+            total += Math.max(0, threads.getThreadCpuTime(id));
+        }
+        return total;
+    }
+
+    static String startDelay(ExecutorService pool, int tasks) {
+        var delays = new long[tasks];
+        sparsely(tasks, number -> pool.execute(noteDelay(delays, number, System.nanoTime())));
+        return percentiles(delays);
+    }
+
+    static String scheduleCancel(ScheduledExecutorService timers, int pending, int tasks) {
+        for (int number = 0; number < pending; number++) {
+            scheduleFarOff(timers, number);
+        }
+        pause(5_000_000);
+        long start = System.nanoTime();
+        for (int number = pending; number < pending + tasks; number++) {
+            check(scheduleFarOff(timers, number).cancel(false), "a timer was not cancelled");
+        }
+        long elapsed = System.nanoTime() - start;
+        Tally.expect(0);
+        return perTask(elapsed, tasks);
+    }
+
+    private static Future<?> scheduleFarOff(ScheduledExecutorService timers, int number) {
+        long micros = 3_600_000_000L + number * 2_654_435_761L % 3_600_000_000L;
+        return timers.schedule(() -> Tally.record(number), micros, MICROSECONDS);
+    }
+
+    static String lateness(ScheduledExecutorService timers, int tasks) {
+        var delays = new long[tasks];
+        long micros = 10_000;
+        for (int number = 0; number < tasks; number++, micros += 1_037) {
+            Runnable task = noteDelay(delays, number, System.nanoTime() + micros * 1_000);
+            timers.schedule(task, micros, MICROSECONDS);
+        }
+        pause(micros * 1_000);
+        Tally.expect(tasks);
+        return percentiles(delays);
+    }
+
+    private static Runnable noteDelay(long[] delays, int number, long due) {
+        return () -> {
+            delays[number] = System.nanoTime() - due;
+            Tally.record(number);
+        };
+    }
+
+    private static String percentiles(long[] delays) {
+        Arrays.sort(delays);
+        check(delays[0] >= 0, "a task ran early");
+        return quantile(delays, 0.5) + " " + quantile(delays, 0.99);
+    }
+
+    private static double quantile(long[] sorted, double fraction) {
+        double rank = fraction * (sorted.length - 1);
+        long below = sorted[(int) rank], above = sorted[(int) Math.ceil(rank)];
+        return below + (above - below) * (rank % 1);
+    }
+
+    private static String finish(long start, int tasks) {
+        Tally.expect(tasks);
+        return perTask(System.nanoTime() - start, tasks);
+    }
+
+    private static String perTask(long nanos, int tasks) {
+        return Double.toString((double) nanos / tasks);
+    }
+
+    /** Sleeps for the whole time: a park alone may end early. */
+    private static void pause(long nanos) {
+        long end = System.nanoTime() + nanos;
+        for (long left = nanos; left > 0; left = end - System.nanoTime()) {
+            LockSupport.parkNanos(left);
+        }
+    }
+
+    private static void check(boolean holds, String otherwise) {
+        if (!holds) {
+            throw new IllegalStateException(otherwise);
+        }
+    }
+}

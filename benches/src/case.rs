@@ -1,0 +1,144 @@
+//! What one run consists of, and what it yields.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+/// One run: a pool, and the work given to it.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Case {
+    /// The kind of pool.
+    pub shape: Shape,
+    /// Its threads. For a cached pool, those started in advance.
+    pub workers: usize,
+    /// The work.
+    pub load: Load,
+    /// How many tasks are timed.
+    pub tasks: u64,
+}
+
+/// A kind of pool.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Shape {
+    /// A fixed number of threads and an unbounded queue.
+    Fixed,
+    /// As `Fixed`, with hooks before and after each task.
+    Hooked,
+    /// No executor: threads that take function pointers from the queue of `Fixed`.
+    Bare,
+    /// A fixed number of threads, and a queue of this capacity that blocks the submitter when full.
+    Bounded(Storage, usize),
+    /// A new thread whenever none is idle.
+    Cached,
+    /// A deque for each worker.
+    Stealing,
+    /// Timers.
+    Scheduled,
+}
+
+/// How a bounded queue keeps its tasks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Storage {
+    /// Allocated in advance.
+    Array,
+    /// Allocated as it fills.
+    Linked,
+}
+
+/// The work given to a pool.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Load {
+    /// Tiny tasks, as fast as this many threads can submit them.
+    Flood(u64),
+    /// Tiny tasks from one submitter that use something optional.
+    Using(Extra),
+    /// Tasks that compute for this long.
+    Compute(Duration),
+    /// Tasks that sleep for this long.
+    Sleep(Duration),
+    /// Submit a task and wait for its result before submitting the next.
+    RoundTrip,
+    /// Submit this many tasks, then join them all.
+    Batch(u64),
+    /// Queue this many tasks behind busy workers, then let the workers drain them.
+    Backlog(u64),
+    /// Each task spawns two more.
+    Tree,
+    /// One task a millisecond, measured in CPU time.
+    Trickle,
+    /// One task a millisecond, measured from its submission to its start.
+    StartDelay,
+    /// Submit a task into the last free slot of the queue, and cancel it.
+    SubmitCancel,
+    /// `map` with this window, measured in the most heap it uses.
+    MapMemory(usize),
+    /// Schedule a timer and cancel it, while this many others are pending.
+    ScheduleCancel(u64),
+    /// Timers about a millisecond apart, measured from their due time to their start.
+    Lateness,
+}
+
+/// What a figure counts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Unit {
+    /// Time.
+    Nanos,
+    /// Heap memory.
+    Bytes,
+}
+
+impl Load {
+    /// The unit of its figures.
+    pub fn unit(self) -> Unit {
+        match self {
+            Self::MapMemory(_) => Unit::Bytes,
+            _ => Unit::Nanos,
+        }
+    }
+}
+
+/// Something optional that a task can use.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Extra {
+    /// A priority.
+    Priority,
+    /// A start deadline.
+    Deadline,
+    /// Its cancel token.
+    Token,
+    /// All three, in one task of 10,000. The others are plain.
+    Rarely,
+}
+
+/// What a run measured, in its load's unit.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Figure {
+    /// The cost per task, the count or, of delays, the median.
+    pub typical: f64,
+    /// Of delays, the 99th percentile.
+    pub tail: Option<f64>,
+}
+
+impl Figure {
+    pub(crate) fn per_task(total: Duration, tasks: u64) -> Self {
+        Self {
+            typical: total.as_nanos() as f64 / tasks as f64,
+            tail: None,
+        }
+    }
+
+    pub(crate) fn count(typical: f64) -> Self {
+        Self {
+            typical,
+            tail: None,
+        }
+    }
+
+    pub(crate) fn of_delays(nanos: &[f64]) -> Self {
+        use crate::stats::quantile;
+        Self {
+            typical: quantile(nanos, 0.5),
+            tail: Some(quantile(nanos, 0.99)),
+        }
+    }
+}

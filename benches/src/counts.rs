@@ -1,0 +1,43 @@
+//! Measurements that are not times.
+
+use std::process::{Command, Stdio};
+
+use anyhow::{Result, ensure};
+use peak_alloc::PeakAlloc;
+
+use crate::case::{Case, Figure};
+use crate::contender::Contender;
+
+/// Runs the case in the `count` program, which cargo builds if need be.
+pub(crate) fn in_fresh_process(contender: Contender, case: Case) -> Result<Figure> {
+    let output = Command::new(env!("CARGO"))
+        .current_dir(env!("CARGO_MANIFEST_DIR"))
+        .args(["run", "--quiet", "--release", "--bin", "count", "--"])
+        .arg(serde_json::to_string(&(contender, case))?)
+        .stderr(Stdio::inherit())
+        .output()?;
+    ensure!(
+        output.status.success(),
+        "the counted run failed: {}",
+        output.status
+    );
+    Ok(serde_json::from_slice(&output.stdout)?)
+}
+
+/// The bytes allocated by the whole process, from some moment on.
+pub(crate) struct Heap {
+    at_first: usize,
+}
+
+impl Heap {
+    pub fn watch() -> Self {
+        PeakAlloc.reset_peak_usage();
+        let at_first = PeakAlloc.current_usage();
+        assert!(at_first > 0, "this program has no counting allocator");
+        Self { at_first }
+    }
+
+    pub fn peak_growth(&self) -> f64 {
+        PeakAlloc.peak_usage().saturating_sub(self.at_first) as f64
+    }
+}

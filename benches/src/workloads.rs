@@ -1,0 +1,195 @@
+//! The workloads that any pool can run. `java/Workloads.java` mirrors those the JDK takes part in.
+
+use std::sync::{Arc, Barrier, Mutex};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use cpu_time::ProcessTime;
+
+use crate::case::{Case, Figure, Load};
+use crate::pools::Pool;
+use crate::tally::{Tally, record};
+
+/// The pause between sparse tasks.
+const GAP: Duration = Duration::from_millis(1);
+
+pub(crate) fn run(pool: &impl Pool, case: Case) -> Figure {
+    let tasks = case.tasks;
+    start_workers(pool, case.workers);
+    match case.load {
+        Load::Flood(submitters) => flood(submitters, tasks, |number| {
+            pool.execute(move || record(number))
+        }),
+        Load::Compute(time) => flood(1, tasks, |number| {
+            pool.execute(move || {
+                let start = Instant::now();
+                while start.elapsed() < time {}
+                record(number);
+            })
+        }),
+        Load::Sleep(time) => flood(1, tasks, |number| {
+            pool.execute(move || {
+                thread::sleep(time);
+                record(number);
+            })
+        }),
+        Load::RoundTrip => round_trip(pool, tasks),
+        Load::Batch(size) => batches(pool, size, tasks),
+        Load::Backlog(depth) => backlog(pool, depth, case),
+        Load::Trickle => trickle(pool, tasks),
+        Load::StartDelay => start_delay(pool, tasks),
+        other => unreachable!("{other:?} needs more than a plain pool"),
+    }
+}
+
+/// Occupies every worker, starting it if need be, until the returned value is dropped.
+pub(crate) fn hold_workers(pool: &impl Pool, workers: usize) -> impl Sized {
+    let (release, released) = crossbeam_channel::bounded::<()>(0);
+    let tally = Tally::start();
+    let kept: Vec<_> = (0..workers as u64)
+        .map(|number| {
+            let released = released.clone();
+            pool.execute(move || {
+                record(number);
+                released.recv().unwrap_err();
+            })
+        })
+        .collect();
+    tally.expect(workers as u64);
+    (release, kept)
+}
+
+/// Leaves the pool with all its threads started, and time to have fallen asleep.
+pub(crate) fn start_workers(pool: &impl Pool, workers: usize) {
+    drop(hold_workers(pool, workers));
+    thread::sleep(Duration::from_millis(5) + Duration::from_micros(50) * workers as u32);
+}
+
+/// The children of `node` in a binary tree whose nodes are numbered `0..nodes`.
+pub(crate) fn children(node: u64, nodes: u64) -> std::ops::Range<u64> {
+    2 * node + 1..nodes.min(2 * node + 3)
+}
+
+/// Times `tasks` calls of `execute`, shared among threads, up to the end of the last task.
+pub(crate) fn flood<K: Send>(
+    submitters: u64,
+    tasks: u64,
+    execute: impl Fn(u64) -> K + Sync,
+) -> Figure {
+    let tally = Tally::start();
+    let ready = Barrier::new(submitters as usize);
+    let submit_share = |index: u64| {
+        let numbers = index * tasks / submitters..(index + 1) * tasks / submitters;
+        ready.wait();
+        (Instant::now(), numbers.map(&execute).collect::<Vec<K>>())
+    };
+    let (starts, _kept): (Vec<_>, Vec<_>) = thread::scope(|scope| {
+        let threads: Vec<_> = (0..submitters)
+            .map(|index| scope.spawn(move || submit_share(index)))
+            .collect();
+        threads
+            .into_iter()
+            .map(|thread| thread.join().unwrap())
+            .unzip()
+    });
+    tally.expect(tasks);
+    Figure::per_task(starts.iter().min().unwrap().elapsed(), tasks)
+}
+
+pub(crate) fn echo(number: u64) -> u64 {
+    record(number);
+    number
+}
+
+fn round_trip(pool: &impl Pool, tasks: u64) -> Figure {
+    let tally = Tally::start();
+    let start = Instant::now();
+    for number in 0..tasks {
+        assert_eq!(pool.call(move || echo(number)), number);
+    }
+    tally.expect(tasks);
+    Figure::per_task(start.elapsed(), tasks)
+}
+
+fn batches(pool: &impl Pool, size: u64, tasks: u64) -> Figure {
+    let mut joins = Vec::with_capacity(size as usize);
+    let tally = Tally::start();
+    let start = Instant::now();
+    for first in (0..tasks).step_by(size as usize) {
+        let numbers = first..tasks.min(first + size);
+        joins.extend(
+            numbers
+                .clone()
+                .map(|number| pool.submit(move || echo(number))),
+        );
+        for (join, number) in joins.drain(..).zip(numbers) {
+            assert_eq!(join(), number);
+        }
+    }
+    tally.expect(tasks);
+    Figure::per_task(start.elapsed(), tasks)
+}
+
+fn backlog(pool: &impl Pool, depth: u64, case: Case) -> Figure {
+    let mut elapsed = Duration::ZERO;
+    for first in (0..case.tasks).step_by(depth as usize) {
+        let depth = depth.min(case.tasks - first);
+        let held = hold_workers(pool, case.workers);
+        let tally = Tally::start();
+        let start = Instant::now();
+        let _kept: Vec<_> = (0..depth)
+            .map(|number| pool.execute(move || record(number)))
+            .collect();
+        drop(held);
+        tally.expect(depth);
+        elapsed += start.elapsed();
+    }
+    Figure::per_task(elapsed, case.tasks)
+}
+
+fn sparsely<K>(tasks: u64, execute: impl Fn(u64) -> K) {
+    let tally = Tally::start();
+    let mut kept = Vec::with_capacity(tasks as usize);
+    for number in 0..tasks {
+        kept.push(execute(number));
+        thread::sleep(GAP);
+    }
+    tally.expect(tasks);
+}
+
+fn trickle(pool: &impl Pool, tasks: u64) -> Figure {
+    let start = ProcessTime::now();
+    sparsely(tasks, |number| pool.execute(move || record(number)));
+    Figure::per_task(start.elapsed(), tasks)
+}
+
+fn start_delay(pool: &impl Pool, tasks: u64) -> Figure {
+    let delays = Delays::default();
+    sparsely(tasks, |number| {
+        pool.execute(delays.task(number, Instant::now()))
+    });
+    delays.figure()
+}
+
+/// How long after they could have started the tasks did start.
+#[derive(Default)]
+pub(crate) struct Delays(Arc<Mutex<Vec<Option<Duration>>>>);
+
+impl Delays {
+    pub fn task(&self, number: u64, due: Instant) -> impl FnOnce() + Send + use<> {
+        let delays = Arc::clone(&self.0);
+        move || {
+            let delay = Instant::now().checked_duration_since(due);
+            delays.lock().unwrap().push(delay);
+            record(number);
+        }
+    }
+
+    pub fn figure(&self) -> Figure {
+        let delays = self.0.lock().unwrap();
+        let nanos = delays
+            .iter()
+            .map(|delay| delay.expect("a task ran early").as_nanos() as f64);
+        Figure::of_delays(&nanos.collect::<Vec<_>>())
+    }
+}

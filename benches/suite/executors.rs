@@ -1,0 +1,52 @@
+//! The rows of the comparison that measure elapsed time, beside the nearest peers.
+
+use std::time::Duration;
+
+use criterion::measurement::WallTime;
+use criterion::{BenchmarkGroup, Criterion, SamplingMode, Throughput};
+use workcrew_benches::{Case, Contender, Goal, Load, Shape, Unit, rows};
+
+pub fn bench(criterion: &mut Criterion) {
+    for row in rows() {
+        let is_elapsed_time = row.case.load.unit() == Unit::Nanos
+            && !matches!(
+                row.case.load,
+                Load::Trickle | Load::StartDelay | Load::Lateness
+            );
+        if row.pinned || !is_elapsed_time {
+            continue;
+        }
+        let mut group = criterion.benchmark_group(row.key);
+        group.sampling_mode(SamplingMode::Flat);
+        add(&mut group, "workcrew", Contender::Workcrew, row.case);
+        match row.goal {
+            Goal::Baseline { case, .. } => add(&mut group, "baseline", Contender::Workcrew, case),
+            Goal::Peers(_) => {
+                for &peer in nearest_peers(row.case.shape) {
+                    add(&mut group, &peer.name(), peer, row.case);
+                }
+            }
+        }
+        group.finish();
+    }
+}
+
+fn nearest_peers(shape: Shape) -> &'static [Contender] {
+    match shape {
+        Shape::Fixed => &[Contender::Threadpool, Contender::Channel],
+        Shape::Bounded(..) => &[Contender::Channel],
+        Shape::Cached => &[Contender::Tokio],
+        Shape::Stealing => &[Contender::Rayon],
+        Shape::Scheduled => &[Contender::ScheduledThreadPool, Contender::Tokio],
+        Shape::Hooked | Shape::Bare => &[],
+    }
+}
+
+/// An iteration is one whole run, less the building and dropping of its pool.
+fn add(group: &mut BenchmarkGroup<WallTime>, name: &str, contender: Contender, case: Case) {
+    let run = || Duration::from_secs_f64(contender.measure(case).typical * case.tasks as f64 / 1e9);
+    group.throughput(Throughput::Elements(case.tasks));
+    group.bench_function(name, |bencher| {
+        bencher.iter_custom(|runs| (0..runs).map(|_| run()).sum())
+    });
+}
