@@ -1,1 +1,0 @@
-//! A randomised stress run over every workcrew executor.

@@ -1,0 +1,112 @@
+//! A randomised stress run over every workcrew executor.
+//!
+//! The run is a series of rounds. Each builds an executor from a random [`plan`], loads it from
+//! many threads with tasks that misbehave, ends it, and checks the [`ledger`] against the handles
+//! and the statistics. Deliberate panics bypass the panic hook, so any panic that reaches it, even
+//! one that an executor would catch, fails the run.
+//!
+//! A seed fixes the plans and each submitter's choices. It cannot fix the interleaving, so
+//! `--repeat` runs one round over and over.
+
+mod audit;
+mod churn;
+mod footprint;
+mod ledger;
+mod meddler;
+mod plan;
+#[cfg(target_os = "linux")]
+mod refusal;
+mod round;
+mod subject;
+mod submitter;
+mod task;
+mod totals;
+mod watchdog;
+
+use std::time::{Duration, Instant};
+
+use clap::{Parser, ValueEnum};
+
+use crate::footprint::Footprint;
+use crate::plan::Plan;
+use crate::totals::Totals;
+
+/// Runs every executor under a random, hostile load, and accounts for every task.
+#[derive(Debug, Parser)]
+#[command(bin_name = "cargo xtask stress")]
+struct Options {
+    /// How long the random rounds last
+    #[arg(long, default_value_t = 10)]
+    seconds: u64,
+    /// The first round's seed; each later round adds one [default: random]
+    #[arg(long)]
+    seed: Option<u64>,
+    /// Give every round the same seed, to chase a failure
+    #[arg(long, requires = "seed")]
+    repeat: bool,
+    /// Run this phase alone
+    #[arg(long)]
+    only: Option<Phase>,
+    /// Act as the child process of the refusal phase
+    #[cfg(target_os = "linux")]
+    #[arg(long, hide = true)]
+    confined: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+enum Phase {
+    /// The operating system refuses threads to a child process
+    #[cfg(target_os = "linux")]
+    Refusal,
+    /// One pool goes through 100,000 short-lived threads
+    Churn,
+    /// Random rounds over every executor
+    Rounds,
+}
+
+fn main() {
+    let options = Options::parse();
+    watchdog::install();
+    #[cfg(target_os = "linux")]
+    if options.confined {
+        return refusal::run_confined();
+    }
+    let all = Phase::value_variants();
+    for phase in options.only.as_ref().map_or(all, std::slice::from_ref) {
+        match phase {
+            #[cfg(target_os = "linux")]
+            Phase::Refusal => refusal::run_child(),
+            Phase::Churn => churn::run(),
+            Phase::Rounds => run_rounds(&options),
+        }
+    }
+}
+
+fn run_rounds(options: &Options) {
+    const REPORT_EVERY: Duration = Duration::from_secs(30);
+
+    let mut seed = options.seed.unwrap_or_else(|| fastrand::u32(..).into());
+    println!("rounds: seed {seed}, {} s", options.seconds);
+    let mut footprint = Footprint::baseline();
+    let mut totals = Totals::default();
+    let start = Instant::now();
+    let mut next_report = REPORT_EVERY;
+    while start.elapsed().as_secs() < options.seconds {
+        let plan = Plan::from_seed(seed);
+        let kind = plan.kind.name();
+        totals.add(kind, round::run(plan));
+        footprint.assert_flat();
+        if !options.repeat {
+            seed = seed.wrapping_add(1);
+        }
+        if start.elapsed() >= next_report {
+            let (seconds, tasks) = (next_report.as_secs(), totals.tasks());
+            println!("{seconds:>6} s: {tasks} tasks; {footprint}");
+            next_report += REPORT_EVERY;
+        }
+    }
+    let seconds = start.elapsed().as_secs_f64();
+    let rate = totals.tasks() as f64 / seconds;
+    println!("{totals}{footprint}");
+    println!("every task accounted for in {seconds:.0} s, {rate:.0} tasks a second");
+}
