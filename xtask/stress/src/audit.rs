@@ -13,6 +13,17 @@ use crate::totals::Tally;
 pub struct Allowed {
     pub cancelled: bool,
     pub expired: bool,
+    /// Only a batch reports a refusal as a result. An accepted task never ends that way.
+    pub refused: bool,
+}
+
+impl Allowed {
+    /// For a task that a batch submitted.
+    pub const IN_BATCH: Self = Self {
+        cancelled: false,
+        expired: false,
+        refused: true,
+    };
 }
 
 /// Checks what a handle said, at the moment it said it.
@@ -30,7 +41,8 @@ pub fn check_result(
         Err(TaskError::Cancelled) => !started && allowed.cancelled,
         Err(TaskError::Expired) => !started && allowed.expired,
         Err(TaskError::Discarded) => !started && may_discard(&round.plan),
-        Err(_) => !started,
+        Err(TaskError::Rejected(_)) => !started && allowed.refused,
+        Err(_) => false,
     };
     let consistent = !allowed.cancelled || matches!(result, Err(TaskError::Cancelled));
     assert!(

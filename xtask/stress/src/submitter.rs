@@ -238,7 +238,7 @@ impl<'a> Submitter<'a> {
         let results = self.round.invoke_all(tickets.into_iter().map(in_batch));
         assert_eq!(results.len(), ids.len());
         for (id, result) in ids.into_iter().zip(results) {
-            check_result(self.round, id, result, Allowed::default());
+            check_result(self.round, id, result, Allowed::IN_BATCH);
         }
     }
 
@@ -251,7 +251,7 @@ impl<'a> Submitter<'a> {
         for (id, result) in ids.into_iter().zip(results) {
             // What is reported as expired may still be running.
             if !matches!(result, Err(TaskError::Expired)) {
-                check_result(self.round, id, result, Allowed::default());
+                check_result(self.round, id, result, Allowed::IN_BATCH);
             }
         }
     }

@@ -148,7 +148,9 @@ impl Ticket {
     fn nap(&self) {
         let token = CancelToken::current();
         let round = Arc::clone(&self.round);
-        token.on_cancel(move || drop(round.stats()));
+        token.on_cancel(move || {
+            round.stats();
+        });
         let signalled = token.sleep(Duration::from_micros(20)).is_err();
         let may_be = self.cancellable || self.round.plan.ending == Ending::ShutdownNow;
         assert!(may_be || !signalled, "{:?} got another's signal", self.id);
