@@ -3,11 +3,11 @@
 use std::thread;
 use std::time::Duration;
 
-use workcrew::policy::Discard;
+use workcrew::policy::{Discard, DiscardOldest};
 use workcrew::prelude::*;
 use workcrew::queue::{BlockingQueue, CustomBlockingQueue, LinkedBlockingQueue, Storage};
 use workcrew::{Executors, Growth, Job, RejectReason};
-use workcrew_testkit::{Counter, watchdog};
+use workcrew_testkit::{Counter, Defer, watchdog};
 
 use crate::support::*;
 
@@ -132,6 +132,24 @@ fn contention_never_reads_as_full() {
             (0..100)
                 .for_each(|n| assert_eq!(pool.try_submit(move || n).unwrap().join().unwrap(), n));
         });
+    });
+}
+
+#[test]
+fn try_execute_does_not_wait_for_another_submitters_policy_or_destructor() {
+    on_every_queue(|queue| {
+        let pool = queue.pool(1, 1, 1).policy(DiscardOldest).build().unwrap();
+        let (gate, evicting) = (Gate::holding(&pool, 1), Gate::default());
+        pool.execute(owning(Defer::new(evicting.task()))).unwrap();
+        thread::scope(|scope| {
+            scope.spawn(|| pool.execute(|| ()).unwrap());
+            evicting.started.wait_for(1);
+            assert_eq!(refusal(pool.try_execute(|| ())), RejectReason::Saturated);
+            pool.execute(|| ()).unwrap();
+            evicting.open();
+        });
+        assert_eq!(pool.stats().discarded, 2);
+        gate.open();
     });
 }
 

@@ -138,3 +138,10 @@ fn the_longest_keep_alive_means_for_ever() {
         }
     });
 }
+
+#[test]
+fn a_closed_queue_is_refused() {
+    let queue = Queue::Linked.bounded(1);
+    queue.close();
+    assert_refused(sized(1, 1).queue(queue).build(), &["closed"]);
+}

@@ -6,7 +6,8 @@ use std::thread::{self, ThreadId};
 
 use workcrew::policy::DiscardOldest;
 use workcrew::prelude::*;
-use workcrew::{CancelOutcome, Executor, RejectReason, TaskError};
+use workcrew::queue::PriorityBlockingQueue;
+use workcrew::{CancelOutcome, Executor, Job, RejectReason, TaskError};
 use workcrew_testkit::{Counter, Defer, watchdog};
 
 use crate::policies::Policy;
@@ -97,13 +98,30 @@ fn a_panicking_policy_leaves_the_pool_as_it_was() {
         let policy = Policy::new(|_job, _, _| resume_unwind(Box::new("boom")));
         let pool = tiny().policy(policy).build().unwrap();
         let gate = Gate::saturating(&pool);
-        let (job, handle) = workcrew::Job::with_handle(|| ());
+        let (job, handle) = Job::with_handle(|| ());
         catch_unwind(AssertUnwindSafe(|| pool.execute_job(job))).unwrap_err();
         assert!(matches!(handle.join(), Err(TaskError::Discarded)));
         assert_eq!(refusal(pool.try_execute(|| ())), RejectReason::Saturated);
         gate.open();
         pool.close();
         assert_eq!((pool.stats().completed, pool.stats().rejected), (2, 2));
+    });
+}
+
+#[test]
+fn a_panicking_priority_key_costs_no_place() {
+    watchdog(|| {
+        let key = |job: &Job| (job.tag() == 1).then(boom);
+        let queue = PriorityBlockingQueue::bounded(1, key).unwrap();
+        let pool = sized(1, 1).queue(queue).build().unwrap();
+        let gate = Gate::holding(&pool, 1);
+        let submission = AssertUnwindSafe(|| pool.task().tag(1).execute(|| ()));
+        catch_unwind(submission).unwrap_err();
+        let next = pool.submit(|| 1).unwrap();
+        gate.open();
+        assert_eq!(next.join().unwrap(), 1);
+        pool.close();
+        assert_balanced(&pool.stats());
     });
 }
 

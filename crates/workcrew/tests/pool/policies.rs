@@ -175,6 +175,23 @@ fn discard_oldest_passes_over_cancelled_tasks() {
 }
 
 #[test]
+fn discard_oldest_spares_a_task_that_is_on_its_way_to_a_free_worker() {
+    watchdog(|| {
+        for queue in [Queue::Array, Queue::Linked] {
+            let (starting, log) = (Gate::default(), Log::new());
+            let hook = starting.clone();
+            let builder = queue.pool(1, 1, 2).on_thread_start(move || hook.pass());
+            let pool = builder.policy(DiscardOldest).build().unwrap();
+            pool.prestart_core_threads();
+            (0..5).for_each(|n| pool.execute(log.recorder(n)).unwrap());
+            starting.open();
+            pool.close();
+            assert_eq!(log.events(), [0, 3, 4]);
+        }
+    });
+}
+
+#[test]
 fn discard_oldest_refuses_when_there_is_nothing_to_evict() {
     watchdog(|| {
         let pool = hand_off(1, 1).policy(DiscardOldest).build().unwrap();

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use workcrew::policy::Block;
 use workcrew::prelude::*;
-use workcrew::{Growth, RejectReason};
+use workcrew::{Growth, Job, RejectReason};
 use workcrew_testkit::{Counter, wait_until, watchdog};
 
 use crate::support::*;
@@ -37,6 +37,38 @@ fn raising_core_starts_a_thread_per_queued_task_up_to_the_increase() {
             assert_eq!(pool.stats().threads, threads, "with {queued} queued");
             gate.open();
         }
+    });
+}
+
+#[test]
+fn raising_core_still_speeds_up_the_backlog_after_shutdown() {
+    watchdog(|| {
+        let pool = sized(1, 1).build().unwrap();
+        let gate = Gate::holding(&pool, 1);
+        (0..3).for_each(|_| pool.execute(gate.task()).unwrap());
+        pool.shutdown();
+        pool.resize(2, 2).unwrap();
+        let threads = pool.stats().threads;
+        gate.open();
+        assert_eq!(threads, 2);
+    });
+}
+
+#[test]
+fn a_pool_grown_far_past_its_first_size_keeps_its_queue_exact_and_in_order() {
+    on_every_queue(|queue| {
+        let pool = queue.pool(1, 1, 2).build().unwrap();
+        pool.resize(12, 12).unwrap();
+        warm_up(&pool);
+        // Tasks for idle workers pass through the queue, which was made for far fewer.
+        let gate = Gate::default();
+        (0..12).for_each(|_| pool.execute(gate.task()).unwrap());
+        (1..=2).for_each(|tag| pool.task().tag(tag).execute(boom).unwrap());
+        assert_eq!(refusal(pool.execute(|| ())), RejectReason::Saturated);
+        gate.started.wait_for(12);
+        let tags: Vec<_> = pool.shutdown_now().iter().map(Job::tag).collect();
+        assert_eq!(tags, [1, 2]);
+        gate.open();
     });
 }
 

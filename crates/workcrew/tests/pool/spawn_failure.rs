@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex};
 
 use workcrew::policy::{Block, CallerRuns, Discard, DiscardOldest};
 use workcrew::prelude::*;
-use workcrew::{Growth, RejectReason, ThreadPoolBuilder, ThreadPoolExecutor};
+use workcrew::{Growth, RejectReason, TaskError, ThreadPoolBuilder, ThreadPoolExecutor};
 use workcrew_testkit::{Counter, watchdog};
 
 use crate::support::*;
@@ -197,6 +197,87 @@ fn under_intermittent_failures_exactly_the_accepted_tasks_run() {
         pool.close();
         assert_eq!(runs.get(), accepted.iter().sum());
         assert_balanced(&pool.stats());
+    });
+}
+
+#[test]
+fn a_failed_spawn_costs_no_task_that_a_later_spawn_let_in() {
+    watchdog(|| {
+        for _ in 0..20 {
+            // Several submitters are still clearing up after their failure when one succeeds.
+            let attempts = AtomicUsize::new(0);
+            let builder = sized(0, 1).thread_factory(move |thread, work| {
+                if attempts.fetch_add(1, SeqCst) < 30 {
+                    std::thread::yield_now();
+                    return Err(io::ErrorKind::WouldBlock.into());
+                }
+                thread.spawn(work)
+            });
+            let (pool, gate) = (builder.build().unwrap(), Gate::default());
+            race(6, |_| while pool.execute(gate.task()).is_err() {});
+            gate.open();
+            pool.close();
+            assert_eq!(gate.started.get(), 6);
+        }
+    });
+}
+
+#[test]
+fn a_factory_that_drops_its_work_and_reports_success_has_failed() {
+    watchdog(|| {
+        let builder = sized(1, 1).thread_factory(|thread, _work| thread.spawn(|| ()));
+        let pool = builder.build().unwrap();
+        assert_eq!(refusal(pool.execute(|| ())), RejectReason::SpawnFailed);
+        assert_eq!((pool.stats().threads, pool.stats().accepted), (0, 0));
+    });
+}
+
+/// Each thread after the first `sound` waits at `gate`, and then panics instead of working.
+fn dying_threads(builder: ThreadPoolBuilder, sound: usize, gate: &Gate) -> ThreadPoolExecutor {
+    let (gate, attempts) = (gate.clone(), AtomicUsize::new(0));
+    let builder = builder.thread_factory(move |thread, work| {
+        let (dies, set_up) = (attempts.fetch_add(1, SeqCst) >= sound, gate.task());
+        thread.spawn(move || {
+            if dies {
+                set_up();
+                boom();
+            }
+            work();
+        })
+    });
+    builder.build().unwrap()
+}
+
+#[test]
+fn handles_say_so_when_the_only_thread_dies_before_its_work_begins() {
+    watchdog(|| {
+        let gate = Gate::default();
+        let pool = dying_threads(sized(1, 1), 0, &gate);
+        let handles = [(); 3].map(|()| pool.submit(|| ()).unwrap());
+        gate.open();
+        for handle in handles {
+            let error = handle.join().unwrap_err();
+            assert!(matches!(
+                error,
+                TaskError::Rejected(RejectReason::SpawnFailed)
+            ));
+        }
+        pool.close();
+        assert_eq!((pool.stats().threads, pool.stats().queued), (0, 0));
+        assert_balanced(&pool.stats());
+    });
+}
+
+#[test]
+fn another_worker_takes_the_task_of_a_thread_that_dies_before_its_work_begins() {
+    watchdog(|| {
+        let gate = Gate::default();
+        let pool = dying_threads(sized(2, 2), 1, &gate);
+        let survivor = pool.submit(thread_name).unwrap().join().unwrap();
+        let orphan = pool.submit(thread_name).unwrap();
+        linger();
+        gate.open();
+        assert_eq!(orphan.join().unwrap(), survivor);
     });
 }
 

@@ -99,15 +99,31 @@ fn children_that_need_each_other_spread_over_every_worker() {
     });
 }
 
+fn respawn(spawner: StealSpawner, stop: Latch, laps: Counter) {
+    laps.add();
+    if !stop.is_open() {
+        let next = spawner.clone();
+        spawner.execute(move || respawn(next, stop, laps)).unwrap();
+    }
+}
+
+#[test]
+fn a_task_that_respawns_itself_does_not_bury_its_older_sibling() {
+    watchdog(|| {
+        let pool = Executors::work_stealing(1).unwrap();
+        let (spawner, stop) = (pool.spawner(), Latch::new());
+        let sibling = stop.clone();
+        let parent = move || {
+            spawner.execute(move || sibling.open()).unwrap();
+            respawn(spawner, stop, Counter::new());
+        };
+        pool.execute(parent).unwrap();
+        assert!(pool.wait_idle(FOR_EVER));
+    });
+}
+
 #[test]
 fn a_task_that_respawns_itself_does_not_starve_outside_work() {
-    fn respawn(spawner: StealSpawner, stop: Latch, laps: Counter) {
-        laps.add();
-        if !stop.is_open() {
-            let next = spawner.clone();
-            spawner.execute(move || respawn(next, stop, laps)).unwrap();
-        }
-    }
     watchdog(|| {
         let pool = Executors::work_stealing(1).unwrap();
         let (stop, laps) = (Latch::new(), Counter::new());

@@ -181,6 +181,19 @@ fn a_linked_queue_allocates_nothing_for_its_capacity() {
     });
 }
 
+#[test]
+fn a_linked_queue_on_its_own_gives_memory_back_as_it_drains() {
+    alone(|| {
+        let (queue, growth) = (LinkedBlockingQueue::unbounded(), Growth::from_now());
+        (0..TASKS).for_each(|n| queue.put([n; 4]).unwrap());
+        let full = growth.bytes();
+        for tenths_left in (0..10).rev() {
+            (0..TASKS / 10).for_each(|_| assert!(queue.poll().is_ok()));
+            growth.assert_at_most(full * tenths_left / 10 + STRAY_BYTES);
+        }
+    });
+}
+
 /// Each round leaves over 64 bytes behind if cancelled tasks pile up: four times the limit.
 fn assert_submit_and_cancel_is_bounded(executor: &impl Executor) {
     let growth = Growth::from_now();
