@@ -32,7 +32,7 @@ pub mod prelude {
 #[doc(hidden)]
 pub mod __private {
     pub use crate::config::{CrewOptions, Limits, default_threads};
-    pub use crate::engine::{Owned, Pool, Source, Tally};
+    pub use crate::engine::{Closing, Owned, Pool, Source, Tally};
     pub use crate::pool::{cached, single};
     pub use workcrew_sync::thread;
 }

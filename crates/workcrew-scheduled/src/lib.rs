@@ -1,1 +1,21 @@
-//! A scheduled executor: delayed and periodic tasks on a thread pool.
+#![doc = include_str!("../README.md")]
+#![forbid(unsafe_code)]
+
+mod agenda;
+mod cadence;
+mod clock;
+mod executor;
+mod handle;
+mod heap;
+mod series;
+mod spawner;
+mod timer;
+mod timetable;
+
+pub use cadence::MissedTicks;
+pub use clock::ManualClock;
+pub use executor::{ScheduledBuilder, ScheduledExecutor};
+pub use handle::ScheduledHandle;
+pub use series::PeriodicPanic;
+pub use spawner::{ScheduleError, ScheduledSpawner};
+pub use workcrew_core::prelude;

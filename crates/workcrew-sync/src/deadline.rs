@@ -19,6 +19,7 @@ impl Deadline {
     pub const NEVER: Self = Self(Moment::Never);
 
     /// Exactly at `instant`.
+    #[inline]
     pub fn at(instant: Instant) -> Self {
         Self(Moment::At(instant))
     }
@@ -33,17 +34,25 @@ impl Deadline {
     }
 
     /// `timeout` from `start`, or never if the clock cannot count that far.
+    #[inline]
     pub fn from_start(start: Instant, timeout: Duration) -> Self {
         start.checked_add(timeout).map_or(Self::NEVER, Self::at)
+    }
+
+    /// The moment itself, or `None` for never.
+    #[inline]
+    pub fn instant(self) -> Option<Instant> {
+        match self.0 {
+            Moment::At(instant) => Some(instant),
+            Moment::Never => None,
+        }
     }
 
     /// The time left, or `None` for never.
     #[inline]
     pub fn remaining(self) -> Option<Duration> {
-        match self.0 {
-            Moment::At(instant) => Some(instant.saturating_duration_since(now())),
-            Moment::Never => None,
-        }
+        self.instant()
+            .map(|instant| instant.saturating_duration_since(now()))
     }
 
     /// Whether the time is up.

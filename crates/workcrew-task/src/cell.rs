@@ -29,7 +29,7 @@ pub(crate) struct Options {
 pub(crate) struct Header {
     pub(crate) state: State,
     options: Option<Box<Options>>,
-    /// When the task was accepted, on the clock of the pool that holds it.
+    /// For the pool that holds the task: when it was accepted, or where a timer is kept.
     pub(crate) stamp: AtomicU64,
     pub(crate) contacts: Mutex<Contacts>,
     pub(crate) changed: Condvar,

@@ -3,9 +3,10 @@
 use std::fmt;
 use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::pin::Pin;
-use std::task::{Context, Poll};
+use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
+use workcrew_sync::atomic::Ordering::Relaxed;
 use workcrew_sync::{Deadline, discard};
 
 use crate::TaskError;
@@ -69,7 +70,7 @@ impl<T> TaskHandle<T> {
     #[inline]
     pub fn join(self) -> Result<T, TaskError> {
         self.task().join();
-        self.take()
+        self.take_result()
     }
 
     /// Waits at most `timeout`, and never runs the task. If true, `join` will not block.
@@ -94,10 +95,38 @@ impl<T> TaskHandle<T> {
         self.cancel_on_drop = true;
         self
     }
+}
+
+/// What a scheduler does with a handle that it shares.
+pub trait PoolHandle<T> {
+    /// What was last given to [`PoolJob::set_position`](crate::job::PoolJob::set_position), or
+    /// nonsense once the job has moved on.
+    fn position(&self) -> usize;
+    /// Waits as `join` does, but leaves the result.
+    fn wait(&self);
+    /// Takes the result of a task that has settled.
+    fn take_result(&self) -> Result<T, TaskError>;
+    /// Has `waker` woken when the task settles, which it must not have done yet.
+    fn wake_when_settled(&self, waker: Waker);
+}
+
+impl<T> PoolHandle<T> for TaskHandle<T> {
+    #[inline]
+    fn position(&self) -> usize {
+        self.task().stamp.load(Relaxed) as usize
+    }
+
+    fn wait(&self) {
+        self.task().join();
+    }
 
     #[inline]
-    fn take(&self) -> Result<T, TaskError> {
+    fn take_result(&self) -> Result<T, TaskError> {
         self.typed.take().unwrap_or(Err(TaskError::Discarded))
+    }
+
+    fn wake_when_settled(&self, waker: Waker) {
+        self.task().wake_when_done(waker);
     }
 }
 
@@ -108,7 +137,7 @@ impl<T> Future for TaskHandle<T> {
         if !self.is_finished() && self.task().wake_when_done(context.waker().clone()) {
             return Poll::Pending;
         }
-        Poll::Ready(self.take())
+        Poll::Ready(self.take_result())
     }
 }
 

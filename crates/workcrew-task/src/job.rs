@@ -144,6 +144,8 @@ pub trait PoolJob: Sized {
     fn abandon(self, error: TaskError);
     /// Attaches a time for [`Started::stamp`]. Allocates if the job is a bare closure.
     fn stamped(self, stamp: u64) -> Self;
+    /// Tells the job's handle where the job is kept, until it is [stamped](Self::stamped).
+    fn set_position(&self, position: usize);
     /// Whether the job's task has been claimed.
     fn is_husk(&self) -> bool;
     /// Whether the job borrows from a scope.
@@ -198,6 +200,14 @@ impl PoolJob for Job {
             task.stamp.store(stamp, Relaxed);
         }
         job
+    }
+
+    #[inline]
+    fn set_position(&self, position: usize) {
+        if let Some(task) = self.task() {
+            // Published by the lock around wherever the job is kept.
+            task.stamp.store(position as u64, Relaxed);
+        }
     }
 
     fn is_husk(&self) -> bool {

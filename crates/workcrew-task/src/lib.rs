@@ -39,8 +39,10 @@ pub use workcrew_policy::{RejectReason, Rejected};
 /// For the other workcrew crates only. Not part of the stable API.
 #[doc(hidden)]
 pub mod __private {
+    pub use crate::handle::PoolHandle;
     pub use crate::job::PoolJob;
     pub use crate::owner::{Host, Owner, OwnerId, Withdrawal, set_host};
     pub use crate::run::{Aftermath, Ended, Finished, Started};
     pub use crate::token::TokenSet;
+    pub use crate::trace::repeat_in_span;
 }

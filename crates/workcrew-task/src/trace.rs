@@ -5,6 +5,15 @@ pub(crate) use off::{Context, apart};
 #[cfg(feature = "tracing")]
 pub(crate) use on::{Context, apart};
 
+/// Makes every call of `body` run in the span that is current now.
+pub fn repeat_in_span(mut body: impl FnMut() + Send) -> impl FnMut() + Send {
+    let context = Context::capture();
+    move || match &context {
+        Some(context) => context.run(&mut body),
+        None => body(),
+    }
+}
+
 #[cfg(feature = "tracing")]
 mod on {
     use tracing::{Dispatch, Span};
@@ -18,7 +27,7 @@ mod on {
             (!span.is_disabled()).then(|| Self(span))
         }
 
-        pub(crate) fn run<T>(self, body: impl FnOnce() -> T) -> T {
+        pub(crate) fn run<T>(&self, body: impl FnOnce() -> T) -> T {
             // The span's subscriber may have been the default on the submitting thread alone.
             let subscriber = self
                 .0
@@ -63,8 +72,8 @@ mod off {
             None
         }
 
-        pub(crate) fn run<T>(self, _: impl FnOnce() -> T) -> T {
-            match self {}
+        pub(crate) fn run<T>(&self, _: impl FnOnce() -> T) -> T {
+            match *self {}
         }
     }
 

@@ -47,6 +47,16 @@ impl Executors {
         workcrew_core::__private::single()
     }
 
+    /// A pool of `threads` for delayed and periodic tasks.
+    ///
+    /// # Errors
+    /// If `threads` is zero or above [`MAX_THREADS`](crate::MAX_THREADS).
+    #[cfg(feature = "scheduled")]
+    #[doc(alias = "newScheduledThreadPool")]
+    pub fn scheduled(threads: usize) -> Result<crate::ScheduledExecutor, ConfigError> {
+        crate::ScheduledExecutor::builder().threads(threads).build()
+    }
+
     /// A pool of `threads` for tasks that spawn tasks.
     ///
     /// # Errors

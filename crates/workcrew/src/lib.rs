@@ -13,5 +13,10 @@ pub use workcrew_core::{
     TaskBuilder, TaskError, TaskHandle, TaskInfo, Terminated, ThreadPoolBuilder,
     ThreadPoolExecutor, policy, prelude, queue,
 };
+#[cfg(feature = "scheduled")]
+pub use workcrew_scheduled::{
+    ManualClock, MissedTicks, PeriodicPanic, ScheduleError, ScheduledBuilder, ScheduledExecutor,
+    ScheduledHandle, ScheduledSpawner,
+};
 #[cfg(feature = "steal")]
 pub use workcrew_steal::{StealSpawner, WorkStealingBuilder, WorkStealingExecutor};

@@ -41,7 +41,7 @@ pub(super) enum Standing {
     Invited,
 }
 
-enum Step {
+pub(super) enum Step {
     StartThread,
     Enqueue,
     AwaitFirstThread,
@@ -159,24 +159,14 @@ impl<S: Source> Pool<S> {
                 }
                 Step::AwaitFirstThread => {
                     let deadline = *give_up.get_or_insert_with(|| patience.deadline());
-                    if self.threads.is_calling_out() || deadline.has_passed() {
-                        let cause = "the thread factory is still starting the pool's first thread";
-                        let cause = io::Error::new(io::ErrorKind::WouldBlock, cause);
-                        return Err(
-                            Rejected::new(job, RejectReason::SpawnFailed).with_source(cause)
-                        );
+                    if let Err(error) = control.await_first_thread(deadline) {
+                        drop(control);
+                        return Err(refusal(job, RejectReason::SpawnFailed, Some(error)));
                     }
-                    control.wait(deadline);
                 }
                 Step::Refuse(reason) => {
                     drop(control);
-                    let rejected = Rejected::new(job, reason);
-                    return Err(match spawn_error {
-                        Some(error) if reason == RejectReason::SpawnFailed => {
-                            rejected.with_source(error)
-                        }
-                        _ => rejected,
-                    });
+                    return Err(refusal(job, reason, spawn_error));
                 }
             }
         }
@@ -236,10 +226,32 @@ impl<S: Source> Pool<S> {
     }
 }
 
+pub(super) fn refusal(
+    job: Job,
+    reason: RejectReason,
+    spawn_error: Option<io::Error>,
+) -> Rejected<Job> {
+    let rejected = Rejected::new(job, reason);
+    match spawn_error {
+        Some(error) if reason == RejectReason::SpawnFailed => rejected.with_source(error),
+        _ => rejected,
+    }
+}
+
 impl<S: Source> Control<'_, S> {
+    /// Waits for news of the start in progress, unless that start is waiting for this thread.
+    pub(super) fn await_first_thread(&mut self, deadline: Deadline) -> io::Result<()> {
+        if self.pool.threads.is_calling_out() || deadline.has_passed() {
+            let cause = "the thread factory is still starting the pool's first thread";
+            return Err(io::Error::new(io::ErrorKind::WouldBlock, cause));
+        }
+        self.wait(deadline);
+        Ok(())
+    }
+
     /// The rules of admission. [`Step::Enqueue`] has entered the gate.
-    fn next_step(&mut self, standing: Standing, spawn_failed: bool) -> Step {
-        let no_room = if spawn_failed {
+    pub(super) fn next_step(&mut self, standing: Standing, spawn_tried: bool) -> Step {
+        let no_room = if spawn_tried {
             RejectReason::SpawnFailed
         } else {
             RejectReason::Saturated
@@ -253,7 +265,7 @@ impl<S: Source> Control<'_, S> {
         {
             return Step::Refuse(no_room);
         }
-        let can_grow = !spawn_failed && self.threads() < self.limits.max;
+        let can_grow = !spawn_tried && self.threads() < self.limits.max;
         let grows_before_queueing =
             self.limits.growth == Growth::ThreadsFirst || self.queue_places() == 0;
         let extra_places = if can_grow { 0 } else { self.places_held_back() };

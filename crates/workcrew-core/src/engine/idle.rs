@@ -277,7 +277,15 @@ impl<'a, S: Source> Search<'a, S> {
         } else {
             Pace::Relaxed
         };
-        if awaited && self.sparse {
+        if awaited && self.sparse && !S::KEEPS_TIME {
+            self.begin();
+        }
+    }
+
+    /// As a searcher, this worker answers for a timer that was set as the task settled.
+    #[inline]
+    pub(super) fn task_settled(&mut self) {
+        if S::KEEPS_TIME {
             self.begin();
         }
     }
@@ -312,7 +320,10 @@ impl<'a, S: Source> Search<'a, S> {
                     self.sparse = true;
                     return Some(job);
                 }
-                if self.alone && self.spinner.spin(self.pace, || source.has_work()) {
+                if self.alone
+                    && !S::KEEPS_TIME
+                    && self.spinner.spin(self.pace, || source.has_work())
+                {
                     continue;
                 }
             }

@@ -16,9 +16,29 @@ use crate::OnDrop;
 /// Without it, a pool could look busy to someone who has joined its every task.
 const SETTLING_GRACE: Duration = Duration::from_secs(1);
 
+/// How a pool was told to close. A later variant overrides an earlier one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Closing {
+    /// By `shutdown` or `close`.
+    Shutdown,
+    /// By `shutdown_now`.
+    ShutdownNow,
+    /// By dropping its executor.
+    Drop,
+}
+
 impl<S: Source> Pool<S> {
     /// Refuses new tasks, and lets the workers leave as the work runs out.
     pub fn shutdown(&self) {
+        self.close(Closing::Shutdown);
+    }
+
+    fn close(&self, closing: Closing) {
+        self.refuse_new_tasks();
+        S::closing(self, closing);
+    }
+
+    fn refuse_new_tasks(&self) {
         let mut control = self.control();
         if std::mem::replace(&mut control.shutdown, true) {
             return;
@@ -34,7 +54,7 @@ impl<S: Source> Pool<S> {
     /// Shuts down, takes the queued jobs, and signals the running ones.
     pub fn shutdown_now(&self) -> Vec<Job> {
         self.stopped.store(true, Relaxed);
-        self.shutdown();
+        self.close(Closing::ShutdownNow);
         let jobs = self.take_queued(|| true);
         // Only now, or the workers that this frees would start queued jobs.
         self.tokens.cancel_all();
@@ -117,7 +137,7 @@ impl<S: Source> Deref for Owned<S> {
 
 impl<S: Source> Drop for Owned<S> {
     fn drop(&mut self) {
-        self.pool.shutdown();
+        self.pool.close(Closing::Drop);
         // After a panic or `shutdown_now`, one stuck task must not hang the exit.
         let in_a_hurry = std::thread::panicking() || self.pool.stopped.load(Relaxed);
         if self.on_drop == OnDrop::Wait && !in_a_hurry {

@@ -88,23 +88,27 @@ impl<S: Source> Pool<S> {
         job
     }
 
+    /// Takes back and writes off jobs that have come out of the source. Returns all but the husks.
+    pub(super) fn write_off_all(
+        &self,
+        jobs: impl IntoIterator<Item = Job>,
+        loss: Loss,
+    ) -> Vec<Job> {
+        let live: Vec<_> = jobs
+            .into_iter()
+            .filter_map(|job| self.reclaim(job))
+            .collect();
+        // All in one go: a waker that runs in between might wait for the rest to be counted.
+        let mut control = self.control();
+        live.iter().for_each(|_| control.write_off(loss));
+        live
+    }
+
     /// Takes every queued job, and waits for those on their way in, for as long as `go_on`.
     pub(super) fn take_queued(&self, go_on: impl Fn() -> bool) -> Vec<Job> {
         let mut jobs = Vec::new();
         while go_on() {
-            let batch: Vec<_> = self
-                .source
-                .drain()
-                .into_iter()
-                .filter_map(|job| self.reclaim(job))
-                .collect();
-            // All in one go: a waker that runs in between might wait for the rest to be counted.
-            let mut control = self.control();
-            batch
-                .iter()
-                .for_each(|_| control.write_off(Loss::Discarded));
-            drop(control);
-            jobs.extend(batch);
+            jobs.extend(self.write_off_all(self.source.drain(), Loss::Discarded));
             if self.counts().in_source() == 0 {
                 break;
             }

@@ -4,6 +4,7 @@
 //! | Module | Its job |
 //! |---|---|
 //! | `admission` | taking a task, or saying why not |
+//! | `deferred` | tasks that are accepted now, and reach a worker later |
 //! | `line` | submitters that wait for room |
 //! | `control` | the state behind the pool's one lock, and what the lock-free paths see of it |
 //! | `launch` | starting a worker, and failing to |
@@ -16,6 +17,7 @@
 
 mod admission;
 mod control;
+mod deferred;
 mod idle;
 mod launch;
 mod ledger;
@@ -36,7 +38,7 @@ use workcrew_task::Job;
 
 pub(crate) use admission::Patience;
 pub use ledger::Tally;
-pub use lifecycle::Owned;
+pub use lifecycle::{Closing, Owned};
 pub(crate) use line::PlaceInLine;
 pub(crate) use losses::Loss;
 pub use threads::Terminated;
@@ -78,6 +80,10 @@ pub trait Source: Send + Sync + Sized + 'static {
     /// Drops the husks, and returns how many there were.
     fn sweep(&self) -> usize;
 
+    /// Whether work also arrives by the clock. Then workers never spin, and each looks after the
+    /// alarms when its task has settled, so a waker that adds work need not wake another.
+    const KEEPS_TIME: bool = false;
+
     /// When a worker about to sleep must search again unasked. It is called under the pool's lock.
     fn set_alarm(&self, _: &Self::Local) -> Deadline {
         Deadline::NEVER
@@ -85,6 +91,12 @@ pub trait Source: Send + Sync + Sized + 'static {
 
     /// That worker has stopped sleeping.
     fn clear_alarm(&self, _: &Self::Local) {}
+
+    /// That worker has finished with the job it popped.
+    fn job_done(&self, _: &Self::Local) {}
+
+    /// The pool has been told to close, and refuses new tasks. No lock is held.
+    fn closing(_: &Pool<Self>, _: Closing) {}
 }
 
 /// An executor's shared state. Whatever a task writes has a cache line of its own.

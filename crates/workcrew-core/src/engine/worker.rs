@@ -35,6 +35,7 @@ pub(super) fn live<S: Source>(pool: &Arc<Pool<S>>, first_job: Option<Job>) {
     let mut next = first_job.or_else(|| search.next_job());
     while let Some(job) = next {
         worker.run(job, &mut search);
+        pool.source.job_done(&worker.local);
         next = search.next_job();
     }
 
@@ -62,7 +63,9 @@ impl<S: Source> Worker<S> {
         search.leave_if_excess();
         self.pool.release_place();
         search.task_ended(awaited);
-        if let Some(aftermath) = ended.settle() {
+        let aftermath = ended.settle();
+        search.task_settled();
+        if let Some(aftermath) = aftermath {
             search.pause();
             aftermath.clear_up();
         }

@@ -100,9 +100,14 @@ impl Observers {
     /// Notes on the job when its wait began, if tasks are timed.
     #[inline]
     pub(crate) fn stamp(&self, job: Job) -> Job {
+        self.stamp_at(job, now)
+    }
+
+    #[inline]
+    pub(crate) fn stamp_at(&self, job: Job, since: impl FnOnce() -> Instant) -> Job {
         match self.epoch {
             None => job,
-            Some(epoch) => job.stamped((now() - epoch).as_nanos() as u64),
+            Some(epoch) => job.stamped((since() - epoch).as_nanos() as u64),
         }
     }
 

@@ -1,0 +1,135 @@
+//! The scheduler's owner, and its builder.
+
+use std::sync::Arc;
+
+use workcrew_core::__private::{CrewOptions, Limits, Owned, Pool, default_threads};
+use workcrew_core::{ConfigError, crew_options, executor_service};
+use workcrew_sync::Deadline;
+
+use crate::agenda::Agenda;
+use crate::clock::Clock;
+use crate::series::SeriesRules;
+use crate::timetable::AfterShutdown;
+use crate::{ManualClock, MissedTicks, PeriodicPanic, ScheduledSpawner};
+
+/// A fixed number of threads for delayed and periodic tasks.
+///
+/// Tasks start in the order of their due times, then of their submission, and never early. One
+/// given to `execute` or `submit` is due at once. Timers count as queued, so `wait_idle` waits for
+/// them.
+///
+/// | | One-shot timers not yet due | Periodic tasks |
+/// |---|---|---|
+/// | `shutdown`, `close` | [run when due](ScheduledBuilder::run_timers_after_shutdown) | [cancelled](ScheduledBuilder::repeat_after_shutdown) |
+/// | `shutdown_now` | returned as jobs | cancelled |
+/// | drop | cancelled | cancelled |
+///
+/// **Dropping it blocks** until the tasks that are already due have run, as dropping a
+/// [`ThreadPoolExecutor`](workcrew_core::ThreadPoolExecutor) does.
+#[doc(
+    alias = "ScheduledThreadPoolExecutor",
+    alias = "ScheduledExecutorService"
+)]
+pub struct ScheduledExecutor {
+    pub(crate) pool: Owned<Agenda>,
+    pub(crate) spawner: ScheduledSpawner,
+}
+
+impl ScheduledExecutor {
+    /// Starts from the defaults: one thread per CPU, and the system's clock.
+    pub fn builder() -> ScheduledBuilder {
+        ScheduledBuilder::default()
+    }
+
+    /// A cheap, cloneable way to submit and schedule that does not keep the executor open.
+    pub fn spawner(&self) -> ScheduledSpawner {
+        self.spawner.clone()
+    }
+
+    /// How many timers are not yet due. A periodic task has one, except while it is due or running.
+    pub fn pending(&self) -> usize {
+        let agenda = self.pool.source();
+        let now = Deadline::at(agenda.clock.now());
+        agenda.timetable.lock().heap.count_after(now)
+    }
+}
+
+executor_service!(ScheduledExecutor);
+
+/// Settings for a [`ScheduledExecutor`].
+#[derive(Debug, Default)]
+#[must_use = "no executor exists until `build`"]
+pub struct ScheduledBuilder {
+    threads: Option<usize>,
+    clock: Option<ManualClock>,
+    rules: SeriesRules,
+    after_shutdown: AfterShutdown,
+    crew: CrewOptions,
+}
+
+impl ScheduledBuilder {
+    /// Sets the number of threads. The default is the available parallelism.
+    #[doc(alias = "corePoolSize")]
+    pub fn threads(mut self, threads: usize) -> Self {
+        self.threads = Some(threads);
+        self
+    }
+
+    /// Has timers follow `clock` instead of the system's. Keep a clone, to move it with.
+    pub fn clock(mut self, clock: ManualClock) -> Self {
+        self.clock = Some(clock);
+        self
+    }
+
+    /// Sets what fixed-rate tasks do about ticks they missed. The default is to skip them.
+    pub fn missed_ticks(mut self, missed_ticks: MissedTicks) -> Self {
+        self.rules.missed_ticks = missed_ticks;
+        self
+    }
+
+    /// Sets what a periodic task does after a panic. The default is to stop.
+    pub fn periodic_panic(mut self, on_panic: PeriodicPanic) -> Self {
+        self.rules.on_panic = on_panic;
+        self
+    }
+
+    /// Sets whether one-shot timers not yet due at `shutdown` still run, as they do by default, or
+    /// are cancelled. Those that can never fall due are cancelled either way.
+    #[doc(alias = "setExecuteExistingDelayedTasksAfterShutdownPolicy")]
+    pub fn run_timers_after_shutdown(mut self, run: bool) -> Self {
+        self.after_shutdown.one_shot = run;
+        self
+    }
+
+    /// Sets whether periodic tasks go on after `shutdown`, so that the executor terminates only
+    /// once they have been cancelled. By default `shutdown` cancels them.
+    #[doc(alias = "setContinueExistingPeriodicTasksAfterShutdownPolicy")]
+    pub fn repeat_after_shutdown(mut self, repeat: bool) -> Self {
+        self.after_shutdown.periodic = repeat;
+        self
+    }
+
+    crew_options!();
+
+    /// Makes the executor, which has no threads until it has tasks.
+    ///
+    /// # Errors
+    /// If the number of threads is zero or past the limit, or the name contains a NUL.
+    pub fn build(self) -> Result<ScheduledExecutor, ConfigError> {
+        let limits = Limits::fixed(self.threads.unwrap_or_else(default_threads));
+        let clock = self
+            .clock
+            .as_ref()
+            .map_or(Clock::System, ManualClock::for_scheduler);
+        let pool = Pool::build(Agenda::new(clock, self.after_shutdown), limits, self.crew)?;
+        pool.source().owner.get_or_init(|| pool.id());
+        if let Some(clock) = &self.clock {
+            clock.drive(&pool);
+        }
+        let spawner = ScheduledSpawner {
+            pool: Arc::clone(&pool),
+            rules: self.rules,
+        };
+        Ok(ScheduledExecutor { pool, spawner })
+    }
+}

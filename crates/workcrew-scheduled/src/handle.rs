@@ -1,0 +1,139 @@
+//! The submitter's end of a timer or a series.
+
+use std::fmt;
+use std::panic::{RefUnwindSafe, UnwindSafe};
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll};
+use std::time::Duration;
+
+use workcrew_task::__private::PoolHandle;
+use workcrew_task::{CancelOutcome, TaskError, TaskHandle};
+
+use crate::agenda::Scheduler;
+use crate::heap::Turn;
+use crate::series::Series;
+use crate::timer::Timer;
+
+/// The result of a delayed task, or the end of a periodic one, to [`join`](Self::join) or to
+/// `.await` on any runtime. Dropping it lets the task go on.
+///
+/// A periodic task never ends well: its handle gives [`TaskError::Cancelled`], or its panic.
+#[doc(alias = "ScheduledFuture")]
+pub struct ScheduledHandle<T> {
+    result: TaskHandle<T>,
+    plan: Plan,
+    cancel_on_drop: bool,
+}
+
+pub(crate) enum Plan {
+    Once { pool: Arc<Scheduler>, turn: Turn },
+    Repeat(Arc<Series>),
+}
+
+impl<T> ScheduledHandle<T> {
+    #[inline]
+    pub(crate) fn new(result: TaskHandle<T>, plan: Plan) -> Self {
+        Self {
+            result,
+            plan,
+            cancel_on_drop: false,
+        }
+    }
+
+    #[inline]
+    fn timer<'a>(&'a self, pool: &'a Scheduler, turn: Turn) -> Timer<'a, T> {
+        Timer {
+            pool,
+            turn,
+            handle: &self.result,
+        }
+    }
+
+    /// Waits for the result. One of the scheduler's own workers runs the task in place once it is
+    /// due, so this finishes even on one thread.
+    ///
+    /// # Errors
+    /// Says why the task gave no result.
+    #[doc(alias = "get")]
+    pub fn join(self) -> Result<T, TaskError> {
+        match &self.plan {
+            Plan::Once { pool, turn } if pool.is_own_worker() => {
+                self.timer(pool, *turn).wait_as_worker();
+            }
+            Plan::Once { .. } => {}
+            Plan::Repeat(series) => series.wait_as_worker(),
+        }
+        self.result.wait();
+        self.result.take_result()
+    }
+
+    /// Waits at most `timeout` of real time, and never runs the task. If true, `join` will not
+    /// block.
+    pub fn wait_timeout(&self, timeout: Duration) -> bool {
+        self.result.wait_timeout(timeout)
+    }
+
+    /// Whether the handle has settled, so that `join` will not block.
+    #[doc(alias = "isDone")]
+    pub fn is_finished(&self) -> bool {
+        self.result.is_finished()
+    }
+
+    /// Frees the timer and its captures if it has not started, and signals its token if it is
+    /// running. A periodic task ends after any current run.
+    #[inline]
+    pub fn cancel(&self) -> CancelOutcome {
+        match &self.plan {
+            Plan::Once { pool, turn } => self.timer(pool, *turn).cancel(),
+            Plan::Repeat(series) => series.cancel(),
+        }
+    }
+
+    /// Makes dropping the handle cancel the task.
+    #[must_use = "dropping the handle now cancels the task"]
+    pub fn cancel_on_drop(mut self) -> Self {
+        self.cancel_on_drop = true;
+        self
+    }
+
+    /// The time until the task is next due. It is zero while the task is due or running and once it
+    /// has ended, and `Duration::MAX` if it is due later than the clock can count.
+    #[doc(alias = "getDelay")]
+    pub fn due_in(&self) -> Duration {
+        match &self.plan {
+            Plan::Once { pool, turn } => self.timer(pool, *turn).due_in(),
+            Plan::Repeat(series) => series.due_in(),
+        }
+    }
+}
+
+impl<T> Future for ScheduledHandle<T> {
+    type Output = Result<T, TaskError>;
+
+    fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Self::Output> {
+        Pin::new(&mut self.result).poll(context)
+    }
+}
+
+impl<T> Drop for ScheduledHandle<T> {
+    #[inline]
+    fn drop(&mut self) {
+        if self.cancel_on_drop {
+            self.cancel();
+        }
+    }
+}
+
+// The result moves out whole, so a panic leaves nothing half-changed.
+impl<T> UnwindSafe for ScheduledHandle<T> {}
+impl<T> RefUnwindSafe for ScheduledHandle<T> {}
+
+impl<T> fmt::Debug for ScheduledHandle<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ScheduledHandle")
+            .field("finished", &self.is_finished())
+            .field("due_in", &self.due_in())
+            .finish()
+    }
+}

@@ -1,0 +1,169 @@
+//! Scheduling, from an executor or without owning one.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use workcrew_sync::Deadline;
+use workcrew_task::__private::repeat_in_span;
+use workcrew_task::{Executor, Job, Rejected};
+
+use crate::agenda::Scheduler;
+use crate::cadence::Cadence;
+use crate::handle::Plan;
+use crate::heap::{Entry, Kind};
+use crate::series::{Series, SeriesRules};
+use crate::{ScheduledExecutor, ScheduledHandle, timer};
+
+/// Why a periodic task was not scheduled. It holds the task, unrun, as a job that runs it once.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum ScheduleError {
+    /// The period or delay between runs was zero.
+    #[error("a period of 0 would repeat the task without pause: use a period above zero")]
+    ZeroPeriod(Job),
+    /// The scheduler has shut down, or has no thread and can start none.
+    #[error(transparent)]
+    Rejected(#[from] Rejected<Job>),
+}
+
+impl ScheduleError {
+    /// The task, as a job that runs it once.
+    pub fn into_task(self) -> Job {
+        match self {
+            Self::ZeroPeriod(job) => job,
+            Self::Rejected(rejected) => rejected.into_task(),
+        }
+    }
+}
+
+/// Submits to and schedules on a [`ScheduledExecutor`] without keeping it open. This is what a task
+/// should capture.
+#[derive(Clone, Debug)]
+pub struct ScheduledSpawner {
+    pub(crate) pool: Arc<Scheduler>,
+    pub(crate) rules: SeriesRules,
+}
+
+impl ScheduledSpawner {
+    #[inline]
+    fn once<T, F>(&self, due: Deadline, closure: F) -> Result<ScheduledHandle<T>, Rejected<Job>>
+    where
+        F: FnOnce() -> T + Send + 'static,
+        T: Send + 'static,
+    {
+        let (job, result) = Job::with_handle(closure);
+        let job = self.pool.accept_deferred(job, |job| job)?;
+        let (turn, kind) = (self.pool.source().next_turn(due), Kind::OneShot);
+        timer::set(&self.pool, Entry { turn, kind, job }).follow_up(&self.pool);
+        let pool = self.pool.clone();
+        Ok(ScheduledHandle::new(result, Plan::Once { pool, turn }))
+    }
+
+    fn repeat(
+        &self,
+        initial_delay: Duration,
+        cadence: Cadence,
+        closure: impl FnMut() + Send + 'static,
+    ) -> Result<ScheduledHandle<()>, ScheduleError> {
+        if cadence.is_zero() {
+            return Err(ScheduleError::ZeroPeriod(Job::new(closure)));
+        }
+        let due = self.pool.source().clock.after(initial_delay);
+        let closure = self.pool.accept_deferred(closure, Job::new)?;
+        let (ending, result) = Job::with_handle(|| ());
+        let body = Box::new(repeat_in_span(closure));
+        let series = Series::start(self.pool.clone(), cadence, self.rules, body, ending, due);
+        Ok(ScheduledHandle::new(result, Plan::Repeat(series)))
+    }
+}
+
+/// The ways to submit to a scheduler, for a type with a field `pool` and a way to a spawner.
+macro_rules! scheduling_methods {
+    ($name:ident, |$this:ident| $spawner:expr) => {
+        impl $name {
+            #[inline]
+            fn as_spawner(&self) -> &ScheduledSpawner {
+                let $this = self;
+                $spawner
+            }
+
+            /// Runs `closure` once, no sooner than `delay` from now.
+            ///
+            /// # Errors
+            /// Hands the job back unrun if the scheduler has shut down, or has no thread and can
+            /// start none.
+            #[inline]
+            pub fn schedule<T, F>(
+                &self,
+                delay: Duration,
+                closure: F,
+            ) -> Result<ScheduledHandle<T>, Rejected<Job>>
+            where
+                F: FnOnce() -> T + Send + 'static,
+                T: Send + 'static,
+            {
+                let due = self.pool.source().clock.after(delay);
+                self.as_spawner().once(due, closure)
+            }
+
+            /// Runs `closure` once, no sooner than `instant`.
+            ///
+            /// # Errors
+            /// As [`schedule`](Self::schedule).
+            #[inline]
+            pub fn schedule_at<T, F>(
+                &self,
+                instant: Instant,
+                closure: F,
+            ) -> Result<ScheduledHandle<T>, Rejected<Job>>
+            where
+                F: FnOnce() -> T + Send + 'static,
+                T: Send + 'static,
+            {
+                self.as_spawner().once(Deadline::at(instant), closure)
+            }
+
+            /// Runs `closure` after `initial_delay`, and then a `period` after each time it was
+            /// due. Runs never overlap: see [`MissedTicks`](crate::MissedTicks). A run can end the
+            /// series by cancelling `CancelToken::current()`.
+            ///
+            /// # Errors
+            /// If `period` is zero, and as [`schedule`](Self::schedule).
+            #[doc(alias = "scheduleAtFixedRate")]
+            pub fn schedule_at_fixed_rate(
+                &self,
+                initial_delay: Duration,
+                period: Duration,
+                closure: impl FnMut() + Send + 'static,
+            ) -> Result<ScheduledHandle<()>, ScheduleError> {
+                self.as_spawner()
+                    .repeat(initial_delay, Cadence::FixedRate(period), closure)
+            }
+
+            /// Runs `closure` after `initial_delay`, and then `delay` after the end of each run.
+            ///
+            /// # Errors
+            /// If `delay` is zero, and as [`schedule`](Self::schedule).
+            #[doc(alias = "scheduleWithFixedDelay")]
+            pub fn schedule_with_fixed_delay(
+                &self,
+                initial_delay: Duration,
+                delay: Duration,
+                closure: impl FnMut() + Send + 'static,
+            ) -> Result<ScheduledHandle<()>, ScheduleError> {
+                self.as_spawner()
+                    .repeat(initial_delay, Cadence::FixedDelay(delay), closure)
+            }
+        }
+
+        impl Executor for $name {
+            #[inline]
+            fn execute_job(&self, job: Job) -> Result<(), Rejected<Job>> {
+                self.pool.submit(job)
+            }
+        }
+    };
+}
+
+scheduling_methods!(ScheduledSpawner, |spawner| spawner);
+scheduling_methods!(ScheduledExecutor, |executor| &executor.spawner);
