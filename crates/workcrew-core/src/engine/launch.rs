@@ -81,7 +81,11 @@ impl<S: Source> Pool<S> {
     fn start_idle_workers(&self, most: usize, wanted: impl Fn(&Control<'_, S>) -> bool) -> usize {
         let start_one = |_: &usize| {
             let control = self.control();
-            !control.shutdown && wanted(&control) && self.start_worker(control, None).is_ok()
+            // After shutdown only a backlog earns a thread. A live worker's hold keeps the pool
+            // from terminating until the new thread has its own.
+            let has_backlog = || self.counts().needing_a_worker() > control.threads() as u64;
+            let may_grow = !control.shutdown || control.live > 0 && has_backlog();
+            may_grow && wanted(&control) && self.start_worker(control, None).is_ok()
         };
         (0..most).take_while(start_one).count()
     }
