@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use workcrew_sync::{Deadline, Mutex};
+use workcrew_sync::{Deadline, Mutex, discard};
 
 use crate::cell::{Options, Task, Typed};
 use crate::completion::{Completed, Completions};
@@ -134,7 +134,11 @@ pub(crate) fn any<T: Send + 'static, E: Send + 'static>(
     }
     while let Some(Completed { number, result }) = running.next() {
         failures[positions[number]] = match result {
-            Ok(Ok(Some(value))) => return Ok(value),
+            Ok(Ok(Some(value))) => {
+                // A loser's destructor that panicked during the return would leak the winner.
+                failures.into_iter().for_each(discard);
+                return Ok(value);
+            }
             Ok(Ok(None)) => None,
             Ok(Err(error)) => Some(Failure::Returned(error)),
             Err(error) => Some(Failure::Task(error)),
