@@ -55,7 +55,7 @@ impl<S: Source> Pool<S> {
     pub fn shutdown_now(&self) -> Vec<Job> {
         self.stopped.store(true, Relaxed);
         self.close(Closing::ShutdownNow);
-        let jobs = self.take_queued(|| true);
+        let jobs = self.take_queued(|| Some(self.source.drain()));
         // Only now, or the workers that this frees would start queued jobs.
         self.tokens.cancel_all();
         let (scoped, free): (Vec<_>, _) = jobs.into_iter().partition(Job::is_scoped);

@@ -104,11 +104,11 @@ impl<S: Source> Pool<S> {
         live
     }
 
-    /// Takes every queued job, and waits for those on their way in, for as long as `go_on`.
-    pub(super) fn take_queued(&self, go_on: impl Fn() -> bool) -> Vec<Job> {
+    /// Takes every queued job, and waits for those on their way in, until `drain` gives `None`.
+    pub(super) fn take_queued(&self, drain: impl Fn() -> Option<Vec<Job>>) -> Vec<Job> {
         let mut jobs = Vec::new();
-        while go_on() {
-            jobs.extend(self.write_off_all(self.source.drain(), Loss::Discarded));
+        while let Some(batch) = drain() {
+            jobs.extend(self.write_off_all(batch, Loss::Discarded));
             if self.counts().in_source() == 0 {
                 break;
             }
@@ -120,7 +120,12 @@ impl<S: Source> Pool<S> {
     /// Fails the queued tasks if the pool has no worker and none is coming. Only a factory that
     /// reports success and then never runs its work, or a queue that came filled, leads here.
     pub(super) fn abandon_stranded(&self) {
-        for job in self.take_queued(|| self.state.lock().threads() == 0) {
+        let drain_if_unstaffed = || {
+            // Under the lock, or a worker could start meanwhile and let in tasks that it will run.
+            let state = self.state.lock();
+            (state.threads() == 0).then(|| self.source.drain())
+        };
+        for job in self.take_queued(drain_if_unstaffed) {
             job.abandon(TaskError::Rejected(RejectReason::SpawnFailed));
         }
     }

@@ -74,7 +74,7 @@ pub trait Source: Send + Sync + Sized + 'static {
     /// How many jobs are kept, husks included.
     fn stored(&self) -> usize;
 
-    /// Takes every job, in order.
+    /// Takes every job, in order. It may be called under the pool's lock, when there is no worker.
     fn drain(&self) -> Vec<Job>;
 
     /// Drops the husks, and returns how many there were.
