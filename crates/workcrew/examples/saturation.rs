@@ -74,7 +74,11 @@ fn saturate(name: &str, policy: impl RejectionPolicy<Job> + 'static) -> Result<(
     let mut first = 1;
     for alike in stories.chunk_by(PartialEq::eq) {
         let last = first + alike.len() - 1;
-        println!("  {first:>3}-{last:<3}  {}", alike[0]);
+        let through = match alike {
+            [_] => String::new(),
+            _ => format!("-{last}"),
+        };
+        println!("  {first:>3}{through:<4}  {}", alike[0]);
         first = last + 1;
     }
     println!("  {}\n", pool.stats());

@@ -8,13 +8,15 @@
 //! at a time, so memory stays constant however many or large the files are.
 
 use std::error::Error;
+use std::fmt::Display;
 use std::fs::{self, File};
-use std::io::{self, BufRead, BufReader, ErrorKind, Write};
+use std::io::{self, BufRead, BufReader, ErrorKind, IsTerminal, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
+use std::time::Duration;
 use std::{env, thread};
 
-use indicatif::{ProgressBar, ProgressFinish};
+use indicatif::ProgressBar;
 use sha2::{Digest, Sha256};
 use walkdir::WalkDir;
 use workcrew::{CancelToken, Executors, prelude::*};
@@ -46,31 +48,45 @@ fn main() -> ExitCode {
         return ExitCode::from(2);
     }
     // The spinner draws itself only if standard error is a terminal.
-    let progress = ProgressBar::new_spinner().with_finish(ProgressFinish::AndClear);
-    run(&dir, io::stdout(), io::stderr(), progress)
+    let progress = ProgressBar::new_spinner();
+    progress.enable_steady_tick(Duration::from_millis(100));
+    run(&dir, io::stdout(), io::stderr(), &progress)
 }
 
-fn run(dir: &Path, out: impl Write, mut log: impl Write, progress: ProgressBar) -> ExitCode {
-    match print_checksums(dir, out, &mut log, progress) {
-        Ok(status) => status,
+fn run(dir: &Path, out: impl Write, mut log: impl Write, progress: &ProgressBar) -> ExitCode {
+    // A log that cannot be written is no reason to stop hashing.
+    let mut say = |message: &dyn Display| drop(progress.suspend(|| writeln!(log, "{message}")));
+    let mut status = ExitCode::SUCCESS;
+    let mut report = |error: &dyn Error| {
+        status = ExitCode::FAILURE;
+        say(&format_args!("checksum: {error}"));
+    };
+    let summary = match print_checksums(dir, out, progress, &mut report) {
+        Ok(summary) => Some(summary),
         // The reader, such as `head`, has all it wants.
-        Err(error) if is_closed_pipe(&*error) => ExitCode::SUCCESS,
+        Err(error) if is_closed_pipe(&*error) => None,
         Err(error) => {
-            // If the log fails too, only the status is left to say so.
-            let _ = writeln!(log, "checksum: {error}");
-            ExitCode::FAILURE
+            report(&*error);
+            None
         }
+    };
+    progress.finish_and_clear();
+    if let Some(summary) = summary {
+        say(&summary);
     }
+    status
 }
 
+/// Passes each unreadable file to `report`, and returns the final statistics.
 fn print_checksums(
     dir: &Path,
     mut out: impl Write,
-    mut log: impl Write,
-    progress: ProgressBar,
-) -> Result<ExitCode, Box<dyn Error>> {
+    progress: &ProgressBar,
+    mut report: impl FnMut(&dyn Error),
+) -> Result<String, Box<dyn Error>> {
     fs::read_dir(dir).map_err(|cause| format!("{}: {cause}", dir.display()))?;
     let pool = Executors::bounded(thread::available_parallelism()?.get(), WINDOW)?;
+    let lines_go_to_the_screen = io::stdout().is_terminal();
 
     let (mut hashed, mut unreadable) = (0_u64, 0_u64);
     // Leaving this loop early drops the iterator, which cancels the files still in hand.
@@ -78,28 +94,35 @@ fn print_checksums(
         match result? {
             Ok(checksum) => {
                 hashed += 1;
-                progress.suspend(|| out.write_all(&checksum.line()))?;
+                // Stepping aside redraws the spinner, which costs as much as a small file.
+                if lines_go_to_the_screen {
+                    progress.suspend(|| out.write_all(&checksum.line()))?;
+                } else {
+                    out.write_all(&checksum.line())?;
+                }
             }
             Err(error) => {
                 unreadable += 1;
-                progress.suspend(|| writeln!(log, "checksum: {error}"))?;
+                report(&error);
             }
         }
         progress.set_message(format!("{hashed} hashed"));
     }
     out.flush()?;
-
-    progress.finish_and_clear();
-    writeln!(log, "{hashed} hashed, {unreadable} unreadable")?;
-    writeln!(log, "{}", pool.stats())?;
-    Ok(ExitCode::from(u8::from(unreadable > 0)))
+    let stats = pool.stats();
+    Ok(format!("{hashed} hashed, {unreadable} unreadable\n{stats}"))
 }
 
 /// Walks in the file system's own order: sorting would hold a whole directory in memory.
 fn regular_files(dir: &Path) -> impl Iterator<Item = Result<PathBuf, Unreadable>> {
+    // The walk tidies away an ending such as `/.`, and the output is to keep it.
+    let as_given = move |path: &Path| dir.join(path.strip_prefix(dir).unwrap_or(path));
     let entries = WalkDir::new(dir).into_iter();
     entries.filter_map(move |entry| match entry {
-        Ok(entry) => entry.file_type().is_file().then(|| Ok(entry.into_path())),
+        Ok(entry) => entry
+            .file_type()
+            .is_file()
+            .then(|| Ok(as_given(entry.path()))),
         Err(error) => Some(Err(Unreadable {
             path: error.path().unwrap_or(dir).to_owned(),
             cause: error.into_io_error().unwrap_or(ErrorKind::Other.into()),

@@ -16,7 +16,7 @@ struct Run {
 impl Run {
     fn on(dir: &Path) -> Self {
         let (mut out, mut log) = (Vec::new(), Vec::new());
-        let status = run(dir, &mut out, &mut log, ProgressBar::hidden());
+        let status = run(dir, &mut out, &mut log, &ProgressBar::hidden());
         let log = String::from_utf8(log).unwrap();
         Self { status, out, log }
     }
@@ -35,6 +35,11 @@ fn dir_of(names: impl IntoIterator<Item: AsRef<Path>>) -> TempDir {
         fs::write(path, "abc").unwrap();
     }
     dir
+}
+
+fn closed_pipe() -> io::PipeWriter {
+    let (_reader, writer) = io::pipe().unwrap();
+    writer
 }
 
 #[test]
@@ -88,10 +93,8 @@ fn cancelling_stops_the_hashing_of_an_endless_file() {
 #[test]
 fn a_closed_pipe_ends_the_run_quietly() {
     let dir = dir_of(["a", "b", "c"]);
-    let (reader, out) = io::pipe().unwrap();
-    drop(reader);
     let mut log = Vec::new();
-    let status = run(dir.path(), out, &mut log, ProgressBar::hidden());
+    let status = run(dir.path(), closed_pipe(), &mut log, &ProgressBar::hidden());
     assert_eq!(log, b"");
     assert_eq!(status, ExitCode::SUCCESS);
 }
@@ -100,7 +103,7 @@ fn a_closed_pipe_ends_the_run_quietly() {
 fn output_that_runs_out_of_room_is_an_error() {
     let dir = dir_of(["a"]);
     let (mut out, mut log) = ([0; 10], Vec::new());
-    let status = run(dir.path(), &mut out[..], &mut log, ProgressBar::hidden());
+    let status = run(dir.path(), &mut out[..], &mut log, &ProgressBar::hidden());
     assert!(log.starts_with(b"checksum: "));
     assert_eq!(status, ExitCode::FAILURE);
 }
@@ -128,12 +131,15 @@ mod unix {
 
     #[test]
     fn paths_start_with_the_directory_as_given() {
-        let dir = dir_of(["real/sub/file"]);
+        let dir = dir_of(["real/a", "real/b", "real/sub/c"]);
         symlink("real", dir.path().join("link")).unwrap();
-        for spelling in ["real", "./real/../real", "link"] {
+        for spelling in ["real", "./real/../real", "real//", "real/.", "link"] {
             let given = dir.path().join(spelling);
-            let expected = format!("{OF_ABC}  {}/sub/file", given.display());
-            assert_eq!(Run::on(&given).lines(), [expected]);
+            let line = |name| format!("{OF_ABC}  {}", given.join(name).display());
+            let run = Run::on(&given);
+            let mut lines = run.lines();
+            lines.sort_unstable();
+            assert_eq!(lines, ["a", "b", "sub/c"].map(line));
         }
     }
 
@@ -174,22 +180,36 @@ mod unix {
         assert_eq!(run.status, ExitCode::SUCCESS);
     }
 
-    #[test]
-    fn an_unreadable_file_is_reported_and_the_rest_go_on() {
-        let dir = dir_of(["a", "deep/buried", "z"]);
-        // Permissions do not stop root, but a path too long to open stops everyone.
+    /// Makes `dir/deep` unreadable. Permissions do not stop root, but too long a path stops everyone.
+    fn bury(dir: &TempDir) -> PathBuf {
         let (deep, outer) = (dir.path().join("deep"), dir.path().join("outer"));
         for _ in 0..20 {
             fs::create_dir(&outer).unwrap();
             fs::rename(&deep, outer.join("d".repeat(250))).unwrap();
             fs::rename(&outer, &deep).unwrap();
         }
+        deep
+    }
 
+    #[test]
+    fn an_unreadable_file_is_reported_and_the_rest_go_on() {
+        let dir = dir_of(["a", "deep/buried", "z"]);
+        let deep = bury(&dir);
         let run = Run::on(dir.path());
         assert_eq!(run.lines().len(), 2);
         let report = format!("checksum: {}/", deep.display());
         assert!(run.log.starts_with(&report), "{}", run.log);
         assert!(run.log.contains("\n2 hashed, 1 unreadable\n"));
         assert_eq!(run.status, ExitCode::FAILURE);
+    }
+
+    #[test]
+    fn a_closed_log_costs_neither_a_line_nor_the_status() {
+        let dir = dir_of(["a", "deep/buried", "z"]);
+        bury(&dir);
+        let mut out = Vec::new();
+        let status = run(dir.path(), &mut out, closed_pipe(), &ProgressBar::hidden());
+        assert_eq!(out.lines().count(), 2);
+        assert_eq!(status, ExitCode::FAILURE);
     }
 }
