@@ -2,6 +2,8 @@
 
 use std::task::Poll;
 
+use workcrew::policy::{Block, CallerRuns};
+
 use crate::support::*;
 
 fn let_the_deadline_pass() {
@@ -152,5 +154,44 @@ fn an_await_is_woken_when_its_overdue_task_is_dequeued() {
             polled = poller.poll(&mut handle);
         }
         assert_matches!(polled, Poll::Ready(Err(TaskError::Expired)));
+    });
+}
+
+#[test]
+fn a_task_with_no_time_at_all_expires_on_an_idle_pool() {
+    on_each_executor(1, |pool| {
+        let probe = Probe::new();
+        let handle = pool
+            .task()
+            .start_within(Duration::ZERO)
+            .submit(probe.task());
+        assert_matches!(handle.unwrap().join(), Err(TaskError::Expired));
+        probe.assert_dropped_unrun(1);
+    });
+}
+
+#[test]
+fn the_caller_does_not_run_an_overdue_task_either() {
+    watchdog(|| {
+        let pool = tiny_pool_with(CallerRuns);
+        let (_busy, probe) = (saturate(&pool), Probe::new());
+        let handle = pool
+            .task()
+            .start_within(Duration::ZERO)
+            .submit(probe.task());
+        assert_matches!(handle.unwrap().join(), Err(TaskError::Expired));
+        probe.assert_dropped_unrun(1);
+    });
+}
+
+#[test]
+fn a_blocked_submitter_stops_waiting_at_the_deadline() {
+    watchdog(|| {
+        let pool = tiny_pool_with(Block::forever());
+        let (_busy, probe, start) = (saturate(&pool), Probe::new(), Instant::now());
+        let handle = pool.task().start_within(BRIEFLY).submit(probe.task());
+        assert_matches!(handle.unwrap().join(), Err(TaskError::Expired));
+        assert!(start.elapsed() >= BRIEFLY);
+        probe.assert_dropped_unrun(1);
     });
 }

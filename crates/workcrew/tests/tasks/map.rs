@@ -252,3 +252,37 @@ fn after_shutdown_come_the_accepted_results_then_one_error_then_the_end() {
         });
     }
 }
+
+#[test]
+fn shutdown_now_discards_the_window_and_then_ends_the_map() {
+    for form in FORMS {
+        on_each_executor(1, move |pool| {
+            let _busy = occupy(&pool);
+            let inputs = (0..).inspect(|&n| {
+                if n == 2 {
+                    pool.shutdown_now();
+                }
+            });
+            assert_matches!(
+                Vec::from_iter(form.map(&pool, inputs, 4, |n| n).take(5))[..],
+                [
+                    Err(TaskError::Discarded),
+                    Err(TaskError::Discarded),
+                    Err(TaskError::Rejected(RejectReason::Shutdown))
+                ]
+            );
+        });
+    }
+}
+
+#[test]
+fn no_input_is_pulled_before_the_first_result_is_asked_for() {
+    watchdog(|| {
+        for form in FORMS {
+            let (keeper, pulled) = (Keeper::new(), Cell::new(false));
+            let inputs = (0..).inspect(|_| pulled.set(true));
+            drop(form.map(&keeper, inputs, 4, |n| n));
+            assert!(!pulled.get());
+        }
+    });
+}

@@ -269,3 +269,83 @@ fn a_nested_batch_larger_than_a_blocking_pool_finishes() {
         );
     });
 }
+
+/// Two tasks for a worker to wait for, with one other worker. That one takes the first, which
+/// cannot end until the waiting worker has run the second.
+fn first_needs_second<'a>(
+    started: &'a Latch,
+    second_ran: &'a Latch,
+) -> impl Iterator<Item = impl FnOnce() + Send + 'a> {
+    [true, false].into_iter().map(move |is_first| {
+        if !is_first {
+            started.wait();
+        }
+        move || {
+            if is_first {
+                started.open();
+                second_ran.wait();
+            } else {
+                second_ran.open();
+            }
+        }
+    })
+}
+
+#[test]
+fn a_batch_and_a_scope_run_their_unstarted_tasks_before_waiting_for_a_running_one() {
+    on_each_executor(2, |pool| {
+        on_worker(&pool, |pool| {
+            let results = pool.invoke_all(first_needs_second(&Latch::new(), &Latch::new()));
+            assert_matches!(results[..], [Ok(()), Ok(())]);
+
+            let (started, second_ran) = (Latch::new(), Latch::new());
+            pool.scope(|s| {
+                first_needs_second(&started, &second_ran).try_for_each(|t| s.execute(t))
+            })
+            .unwrap();
+        });
+    });
+}
+
+#[test]
+fn invoke_any_signals_a_loser_that_its_own_caller_is_running() {
+    on_each_executor(2, |pool| {
+        let winner = on_worker(&pool, |pool| {
+            let (winner_started, loser_started) = (Latch::new(), Latch::new());
+            let tasks = (0..2).map(|n| {
+                if n == 1 {
+                    winner_started.wait();
+                }
+                with!(winner_started, loser_started => move || {
+                    if n == 0 {
+                        winner_started.open();
+                        loser_started.wait();
+                    } else {
+                        loser_started.open();
+                        wait_for_cancel();
+                    }
+                    Ok::<_, ()>(n)
+                })
+            });
+            pool.invoke_any(tasks)
+        });
+        assert_matches!(winner, Ok(0));
+    });
+}
+
+#[test]
+fn endless_joins_in_place_use_bounded_memory() {
+    const ROUNDS: u64 = 4_000;
+    on_each_executor(1, |pool| {
+        let memory = on_worker(&pool, |pool| {
+            pool.execute(|| ()).unwrap();
+            allocation_counter::measure(|| {
+                (0..ROUNDS).for_each(|_| pool.submit(|| ()).unwrap().join().unwrap());
+            })
+        });
+        assert!(
+            memory.bytes_max < ROUNDS * size_of::<Job>() as u64,
+            "{memory:?}"
+        );
+    });
+}

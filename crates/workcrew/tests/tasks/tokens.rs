@@ -293,3 +293,20 @@ fn cancelling_a_token_ends_the_sleep_of_all_its_clones() {
         assert_matches!(token.sleep(Duration::ZERO), Err(TaskError::Cancelled));
     });
 }
+
+#[test]
+fn a_callback_may_wait_for_the_task_that_it_interrupts() {
+    on_each_executor(1, |pool| {
+        let (share, shared) = std::sync::mpsc::channel::<Arc<TaskHandle<()>>>();
+        let saw_the_end = Latch::new();
+        let callback = with!(saw_the_end => move || {
+            assert!(shared.recv().unwrap().wait_timeout(FOREVER));
+            saw_the_end.open();
+        });
+        let register = move || CancelToken::current().on_cancel(callback);
+        let handle = Arc::new(start(&pool, register, wait_for_cancel));
+        share.send(handle.clone()).unwrap();
+        handle.cancel();
+        assert!(saw_the_end.is_open());
+    });
+}
