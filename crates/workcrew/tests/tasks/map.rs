@@ -94,15 +94,14 @@ fn endless_input_is_never_pulled_more_than_a_window_ahead() {
     on_each_executor(2, |pool| {
         for form in FORMS {
             for window in [0, 1, 5] {
-                let pulled = Cell::new(0);
-                let inputs = (0..).inspect(|_| pulled.set(pulled.get() + 1));
+                let taken = Cell::new(0);
+                let inputs = (0..).inspect(|&n| {
+                    assert!(n < taken.get() + window.max(1), "{n} after {taken:?}");
+                });
                 let mut results = form.map(&pool, inputs, window, |n| n);
-                for taken in 0..20 {
-                    assert!(
-                        pulled.get() <= taken + window.max(1),
-                        "{pulled:?} for {taken}"
-                    );
+                for _ in 0..20 {
                     results.next().unwrap().unwrap();
+                    taken.set(taken.get() + 1);
                 }
             }
         }
