@@ -8,10 +8,12 @@
 //! - Room is taken away by raising `entered`, which fails any entry that was decided before.
 //! - Each counter's low bit is a flag that the other side's write cannot miss.
 //!
-//! The gate orders no other memory, so every access is `Relaxed`: each decision rests on the
-//! modification order of one word.
+//! Growing releases and reading the limit acquires, so that whoever sees new room also sees what
+//! was done to `entered` before it was granted. Every other decision rests on the modification
+//! order of one word, and is `Relaxed`.
 
-use crate::atomic::{AtomicU64, Ordering::Relaxed};
+use crate::atomic::AtomicU64;
+use crate::atomic::Ordering::{Acquire, Relaxed, Release};
 use crate::{CachePadded, Mutex};
 
 /// In `entered`: [`Gate::try_enter`] lets nobody in.
@@ -97,12 +99,12 @@ impl Gate {
             if seen & barring != 0 {
                 return Err(Barred::Shut);
             }
-            if room(seen, known_limit.load(Relaxed)) <= 0 {
-                let limit = self.limit.load(Relaxed);
+            if room(seen, known_limit.load(Acquire)) <= 0 {
+                let limit = self.limit.load(Acquire);
                 if room(seen, limit) + extra <= 0 {
                     return Err(Barred::Full);
                 }
-                known_limit.store(limit, Relaxed);
+                known_limit.store(limit, Release);
             }
             match entered.compare_exchange(seen, seen.wrapping_add(PLACE), Relaxed, Relaxed) {
                 Ok(_) => return Ok(()),
@@ -142,7 +144,7 @@ impl Gate {
     pub fn resize(&self, size: u64) {
         let mut books = self.books.lock();
         if size >= books.size {
-            self.limit.fetch_add((size - books.size) * PLACE, Relaxed);
+            self.limit.fetch_add((size - books.size) * PLACE, Release);
         } else {
             let fewer = books.size - size;
             self.entry.entered.fetch_add(fewer * PLACE, Relaxed);

@@ -18,7 +18,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use workcrew_sync::atomic::Ordering::{Relaxed, SeqCst};
+use workcrew_sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use workcrew_sync::atomic::{AtomicBool, AtomicU64, fence};
 use workcrew_sync::{Deadline, Pace, Parker, Spinner, now};
 use workcrew_task::Job;
@@ -115,7 +115,8 @@ impl<S: Source> Pool<S> {
             && let Some(sleeper) = state.sleepers.pop_back()
         {
             self.idle.shift(SLEEPER, SEARCHER);
-            sleeper.called.store(true, Relaxed);
+            // Releases the shift: a sleeper that is awake for another reason may shift again at once.
+            sleeper.called.store(true, Release);
             drop(state);
             sleeper.parker.unpark();
         }
@@ -362,7 +363,7 @@ impl<'a, S: Source> Search<'a, S> {
             drop(control);
             self.spinner.sleep(|| sleeper.parker.park(until.min(alarm)));
             // The usual wake-up needs no lock.
-            if sleeper.called.load(Relaxed) {
+            if sleeper.called.load(Acquire) {
                 return Mode::Searching;
             }
             control = pool.control();
