@@ -1,6 +1,7 @@
 //! Development commands for the workcrew workspace.
 
 mod loom;
+mod packages;
 
 use std::path::Path;
 
@@ -16,6 +17,8 @@ enum Command {
     Compare(Forwarded),
     /// Check the loom models of the concurrency protocols
     Loom(Forwarded),
+    /// Package the library crates, and use them from new projects
+    Packages,
     /// Run the same random scripts on workcrew and on the JDK
     Parity(Forwarded),
     /// Run every executor under a random, hostile load
@@ -37,6 +40,7 @@ fn main() -> Result<()> {
     match command {
         Command::Compare(rest) => run_release(&sh, "workcrew-benches", "compare", &rest.args),
         Command::Loom(rest) => loom::run(&sh, &rest.args),
+        Command::Packages => packages::run(&sh),
         Command::Parity(rest) => run_release(&sh, "workcrew-parity", "parity", &rest.args),
         Command::Stress(rest) => run_release(&sh, "workcrew-stress", "stress", &rest.args),
     }

@@ -1,9 +1,4 @@
-//! Internal synchronisation primitives of the workcrew thread pools.
-//!
-//! **This crate has no stable API.** Depend on `workcrew`, or on one of its other crates.
-//!
-//! Every atomic, lock, thread and clock reading in workcrew comes from here, so that building with
-//! `--cfg workcrew_loom` puts the shipped code under the loom model checker.
+#![doc = include_str!("../README.md")]
 #![forbid(unsafe_code)]
 
 mod contain;
