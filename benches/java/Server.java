@@ -15,7 +15,7 @@ import java.util.concurrent.TimeUnit;
 
 /**
  * The JDK's side of the comparison. It prints its version, then answers each line of the form
- * {@code pool workers capacity load amount tasks} with that run's figures in nanoseconds.
+ * {@code pool workers capacity load amount tasks} with that run's figures.
  */
 public final class Server {
     public static void main(String[] arguments) throws Exception {
@@ -74,6 +74,10 @@ public final class Server {
                 workers, workers, 0, TimeUnit.SECONDS, queue, Tally.Worker::new, waitForRoom);
     }
 
+    private static ScheduledExecutorService timers(ExecutorService pool) {
+        return (ScheduledExecutorService) pool;
+    }
+
     private static String run(ExecutorService pool, String load, int amount, int tasks)
             throws Exception {
         return switch (load) {
@@ -84,9 +88,11 @@ public final class Server {
             case "tree" -> Workloads.tree((ForkJoinPool) pool, tasks);
             case "trickle" -> Workloads.trickle(pool, tasks);
             case "start-delay" -> Workloads.startDelay(pool, tasks);
-            case "schedule-cancel" ->
-                    Workloads.scheduleCancel((ScheduledExecutorService) pool, amount, tasks);
-            case "lateness" -> Workloads.lateness((ScheduledExecutorService) pool, tasks);
+            case "schedule-cancel" -> Timers.scheduleCancel(timers(pool), amount, tasks);
+            case "lateness" -> Timers.lateness(timers(pool), tasks);
+            case "timer-cpu" -> Timers.cpu(timers(pool), tasks);
+            case "cancelled-memory" -> Timers.cancelledMemory(timers(pool), amount, tasks);
+            case "wake-ups" -> Timers.wakeUps(timers(pool), amount, tasks);
             default -> throw new IllegalArgumentException("no such workload: " + load);
         };
     }

@@ -1,5 +1,3 @@
-import static java.util.concurrent.TimeUnit.MICROSECONDS;
-
 import java.lang.management.ManagementFactory;
 import java.util.ArrayList;
 import java.util.Arrays;
@@ -8,12 +6,11 @@ import java.util.concurrent.ForkJoinPool;
 import java.util.concurrent.Future;
 import java.util.concurrent.Phaser;
 import java.util.concurrent.RecursiveAction;
-import java.util.concurrent.ScheduledExecutorService;
 import java.util.concurrent.Semaphore;
 import java.util.concurrent.locks.LockSupport;
 import java.util.function.IntConsumer;
 
-/** The workloads of {@code src/workloads.rs} and {@code src/timers.rs}, step for step. */
+/** The workloads of {@code src/workloads.rs}, step for step. */
 final class Workloads {
     private static final long GAP_NANOS = 1_000_000;
 
@@ -130,7 +127,7 @@ final class Workloads {
     }
 
     /** Summed over threads, because the JVM reports the process's CPU time only in coarse ticks. */
-    private static long cpuNanos() {
+    static long cpuNanos() {
         var threads = ManagementFactory.getThreadMXBean();
         long total = 0;
         for (long id : threads.getAllThreadIds()) {
@@ -145,45 +142,14 @@ final class Workloads {
         return percentiles(delays);
     }
 
-    static String scheduleCancel(ScheduledExecutorService timers, int pending, int tasks) {
-        for (int number = 0; number < pending; number++) {
-            scheduleFarOff(timers, number);
-        }
-        pause(5_000_000);
-        long start = System.nanoTime();
-        for (int number = pending; number < pending + tasks; number++) {
-            check(scheduleFarOff(timers, number).cancel(false), "a timer was not cancelled");
-        }
-        long elapsed = System.nanoTime() - start;
-        Tally.expect(0);
-        return perTask(elapsed, tasks);
-    }
-
-    private static Future<?> scheduleFarOff(ScheduledExecutorService timers, int number) {
-        long micros = 3_600_000_000L + number * 2_654_435_761L % 3_600_000_000L;
-        return timers.schedule(() -> Tally.record(number), micros, MICROSECONDS);
-    }
-
-    static String lateness(ScheduledExecutorService timers, int tasks) {
-        var delays = new long[tasks];
-        long micros = 10_000;
-        for (int number = 0; number < tasks; number++, micros += 1_037) {
-            Runnable task = noteDelay(delays, number, System.nanoTime() + micros * 1_000);
-            timers.schedule(task, micros, MICROSECONDS);
-        }
-        pause(micros * 1_000);
-        Tally.expect(tasks);
-        return percentiles(delays);
-    }
-
-    private static Runnable noteDelay(long[] delays, int number, long due) {
+    static Runnable noteDelay(long[] delays, int number, long due) {
         return () -> {
             delays[number] = System.nanoTime() - due;
             Tally.record(number);
         };
     }
 
-    private static String percentiles(long[] delays) {
+    static String percentiles(long[] delays) {
         Arrays.sort(delays);
         check(delays[0] >= 0, "a task ran early");
         return quantile(delays, 0.5) + " " + quantile(delays, 0.99);
@@ -200,19 +166,19 @@ final class Workloads {
         return perTask(System.nanoTime() - start, tasks);
     }
 
-    private static String perTask(long nanos, int tasks) {
+    static String perTask(long nanos, int tasks) {
         return Double.toString((double) nanos / tasks);
     }
 
     /** Sleeps for the whole time: a park alone may end early. */
-    private static void pause(long nanos) {
+    static void pause(long nanos) {
         long end = System.nanoTime() + nanos;
         for (long left = nanos; left > 0; left = end - System.nanoTime()) {
             LockSupport.parkNanos(left);
         }
     }
 
-    private static void check(boolean holds, String otherwise) {
+    static void check(boolean holds, String otherwise) {
         if (!holds) {
             throw new IllegalStateException(otherwise);
         }

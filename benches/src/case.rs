@@ -76,6 +76,12 @@ pub enum Load {
     ScheduleCancel(u64),
     /// Timers about a millisecond apart, measured from their due time to their start.
     Lateness,
+    /// The same timers, measured in CPU time, which shows any spinning.
+    TimerCpu,
+    /// Schedule this many timers at a time and cancel them, measured in the heap each leaves.
+    CancelledMemory(u64),
+    /// Timers an hour or more off, measured in the wake-ups of this long a wait.
+    FarOff(Duration),
 }
 
 /// What a figure counts.
@@ -85,13 +91,16 @@ pub enum Unit {
     Nanos,
     /// Heap memory.
     Bytes,
+    /// Context switches.
+    WakeUps,
 }
 
 impl Load {
     /// The unit of its figures.
     pub fn unit(self) -> Unit {
         match self {
-            Self::MapMemory(_) => Unit::Bytes,
+            Self::MapMemory(_) | Self::CancelledMemory(_) => Unit::Bytes,
+            Self::FarOff(_) => Unit::WakeUps,
             _ => Unit::Nanos,
         }
     }

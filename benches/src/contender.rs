@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::case::{Case, Figure, Shape};
 use crate::pools::{ours, peers};
+use crate::timers;
 
 /// A pool under measurement.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum, Serialize, Deserialize)]
@@ -75,7 +76,9 @@ impl Contender {
     /// If a task is lost, repeated or early, or if this contender needs a [`Jvm`](crate::Jvm).
     pub fn measure(self, case: Case) -> Figure {
         match self {
-            Self::ScheduledThreadPool => unreachable!("it runs only timers"),
+            Self::Workcrew if case.shape == Shape::Scheduled => timers::workcrew(case),
+            Self::Tokio if case.shape == Shape::Scheduled => timers::tokio(case),
+            Self::ScheduledThreadPool => timers::scheduled_thread_pool(case),
             Self::Workcrew => ours::workcrew(case),
             Self::Threadpool => peers::threadpool(case),
             Self::Rayon => peers::rayon(case),

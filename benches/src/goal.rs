@@ -8,6 +8,8 @@ use crate::contender::Contender;
 pub enum Goal {
     /// The other pools, on the same case.
     Peers(Vec<Target>),
+    /// This limit. The other pools are shown beside it.
+    Ceiling(f64),
     /// Its own figure on another case.
     Baseline {
         /// The other case.

@@ -117,6 +117,9 @@ fn request(contender: Contender, case: Case) -> Result<String> {
         Load::StartDelay => ("start-delay", 0),
         Load::ScheduleCancel(pending) => ("schedule-cancel", pending),
         Load::Lateness => ("lateness", 0),
+        Load::TimerCpu => ("timer-cpu", 0),
+        Load::CancelledMemory(batch) => ("cancelled-memory", batch),
+        Load::FarOff(wait) => ("wake-ups", wait.as_nanos().try_into()?),
         other => bail!("the JDK's side has no {other:?} workload"),
     };
     Ok(format!(

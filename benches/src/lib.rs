@@ -27,7 +27,10 @@
 //!   every pool sees a one-CPU machine from the beginning. They need Linux.
 //! - **Counts** are taken in a fresh process for each run, the `count` program. It alone has a
 //!   counting allocator, which would slow the timed rows. They vary little, so they get at most
-//!   three rounds.
+//!   three rounds. Memory is the bytes asked of the allocator; for the JDK, the heap in use after a
+//!   full collection. Wake-ups are the context switches of the pool's threads, and need Linux.
+//! - **Timers** run their tasks on workers, so tokio's is a spawned task that sleeps, cancelled by
+//!   `abort`. The JDK's scheduler removes on cancel. A timer that starts early fails the run.
 //! - **What a plain task pays for features it does not use** cannot be measured directly, since no
 //!   build lacks them. Two rows come near. `extras-rare` shows whether plain tasks slow down once a
 //!   few others use them. `extras-bare` is an upper bound: it sets the whole executor, statistics
@@ -44,6 +47,7 @@ mod rounds;
 mod rows;
 mod stats;
 mod tally;
+mod timers;
 mod workloads;
 
 pub use case::{Case, Extra, Figure, Load, Shape, Storage, Unit};

@@ -55,7 +55,7 @@ impl Runner {
     pub fn run(&mut self, row: &Row) -> Result<Vec<Series>> {
         let mut entries = self.entries(row);
         for (case, series) in &entries {
-            if series.contender.is_java() {
+            if series.contender.is_java() && case.load.unit() == Unit::Nanos {
                 for _ in 0..JVM_WARM_UPS {
                     self.measure(series.contender, *case)?;
                 }
@@ -87,7 +87,7 @@ impl Runner {
             )
         };
         let mut entries: Vec<_> = match row.goal {
-            Goal::Peers(_) => Contender::able_to_be(row.case.shape)
+            Goal::Peers(_) | Goal::Ceiling(_) => Contender::able_to_be(row.case.shape)
                 .iter()
                 .map(|&contender| entry(row.case, contender, false))
                 .collect(),

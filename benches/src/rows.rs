@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::case::{Case, Extra, Load, Shape, Storage};
+use crate::case::{Case, Extra, Load, Shape, Storage, Unit};
 use crate::contender::Contender;
 use crate::goal::{Goal, Rival, Target};
 
@@ -37,6 +37,11 @@ impl Row {
             pinned: true,
             ..self
         }
+    }
+
+    /// Whether it can be measured only on Linux.
+    pub fn needs_linux(&self) -> bool {
+        self.pinned || self.case.load.unit() == Unit::WakeUps
     }
 
     /// Those that take part, workcrew first.
@@ -96,7 +101,7 @@ fn fixed(workers: usize, load: Load, tasks: u64) -> Case {
 
 /// Every row, in the order of the report.
 pub fn rows() -> Vec<Row> {
-    [pools(), scaling(), extras()].concat()
+    [pools(), scaling(), extras(), timers()].concat()
 }
 
 fn pools() -> Vec<Row> {
@@ -290,6 +295,58 @@ fn extras() -> Vec<Row> {
             "Hooks against plain",
             shaped(Shape::Hooked),
             beside(plain),
+        ),
+    ]
+}
+
+fn timers() -> Vec<Row> {
+    let timers = |load, tasks| case(Shape::Scheduled, 2, load, tasks);
+    let churn = |pending| timers(Load::ScheduleCancel(pending), 200_000);
+    let kept = |batch| timers(Load::CancelledMemory(batch), 200_000);
+    // In bytes per timer: room for a few fixed buffers, and none for anything kept of each.
+    let nothing = || Goal::Ceiling(0.1);
+    vec![
+        Row::new(
+            "timer-cancel",
+            "Schedule a timer and cancel it",
+            churn(1000),
+            ahead(&[lead(1.3, Rival::Any)]),
+        ),
+        Row::new(
+            "timer-million",
+            "Schedule and cancel: a million pending against a thousand",
+            churn(1_000_000),
+            at_most(2.0, churn(1000)),
+        ),
+        Row::new(
+            "timer-late",
+            "Lateness of a timer",
+            timers(Load::Lateness, 500),
+            within(1.1),
+        ),
+        Row::new(
+            "timer-cpu",
+            "CPU per timer, one a millisecond",
+            timers(Load::TimerCpu, 150),
+            ahead(&[]),
+        ),
+        Row::new(
+            "timer-kept-each",
+            "Bytes kept per timer, each cancelled at once",
+            kept(1),
+            nothing(),
+        ),
+        Row::new(
+            "timer-kept-all",
+            "Bytes kept per timer, 200,000 cancelled together",
+            kept(200_000),
+            nothing(),
+        ),
+        Row::new(
+            "timer-wakes",
+            "Wake-ups in a second, with timers an hour off",
+            timers(Load::FarOff(Duration::from_secs(1)), 1000),
+            Goal::Ceiling(0.0),
         ),
     ]
 }

@@ -11,7 +11,7 @@ pub fn bench(criterion: &mut Criterion) {
         let is_elapsed_time = row.case.load.unit() == Unit::Nanos
             && !matches!(
                 row.case.load,
-                Load::Trickle | Load::StartDelay | Load::Lateness
+                Load::Trickle | Load::StartDelay | Load::Lateness | Load::TimerCpu
             );
         if row.pinned || !is_elapsed_time {
             continue;
@@ -21,7 +21,7 @@ pub fn bench(criterion: &mut Criterion) {
         add(&mut group, "workcrew", Contender::Workcrew, row.case);
         match row.goal {
             Goal::Baseline { case, .. } => add(&mut group, "baseline", Contender::Workcrew, case),
-            Goal::Peers(_) => {
+            Goal::Peers(_) | Goal::Ceiling(_) => {
                 for &peer in nearest_peers(row.case.shape) {
                     add(&mut group, &peer.name(), peer, row.case);
                 }

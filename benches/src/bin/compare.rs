@@ -54,8 +54,8 @@ fn main() -> Result<()> {
     let mut runner = runner(&options, &rows)?;
     let mut results = Vec::new();
     for row in rows {
-        if row.pinned && !cfg!(target_os = "linux") {
-            eprintln!("{}: skipped, since pinning needs Linux", row.name);
+        if row.needs_linux() && !cfg!(target_os = "linux") {
+            eprintln!("{}: skipped, since it needs Linux", row.key);
             continue;
         }
         eprint!("{} ... ", row.key);

@@ -1,6 +1,6 @@
 //! The ratios as an SVG bar chart, on a logarithmic axis so that a loss looks as large as a win.
 
-use super::{Duel, SHOWN, lines};
+use super::{Duel, Line, SHOWN, lines};
 use crate::rounds::Results;
 
 /// The legend and colour of each of [`SHOWN`]. The colours stay apart for colour-blind readers.
@@ -41,6 +41,7 @@ impl Axis {
 pub fn chart(results: &[Results]) -> String {
     let groups: Vec<_> = lines(results)
         .into_iter()
+        .filter(Line::is_race)
         .map(|line| (SHOWN.map(|rival| line.duel(rival)), line.name))
         .filter(|(duels, _)| duels.iter().any(Option::is_some))
         .collect();

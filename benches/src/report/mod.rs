@@ -8,7 +8,7 @@ pub use tables::tables;
 
 use crate::case::Figure;
 use crate::contender::Contender;
-use crate::goal::{Rival, Target};
+use crate::goal::{Goal, Rival, Target};
 use crate::rounds::Results;
 use crate::stats::{Ratio, quantile};
 
@@ -42,6 +42,16 @@ enum Verdict {
     Missed,
 }
 
+impl Verdict {
+    fn at_most(limit: f64, value: f64) -> Self {
+        if value <= limit {
+            Self::Met
+        } else {
+            Self::Missed
+        }
+    }
+}
+
 fn lines(all: &[Results]) -> Vec<Line<'_>> {
     let mut lines = Vec::new();
     for results in all {
@@ -70,6 +80,11 @@ fn lines(all: &[Results]) -> Vec<Line<'_>> {
 }
 
 impl Line<'_> {
+    /// Whether it sets workcrew's time against its peers'.
+    fn is_race(&self) -> bool {
+        matches!(self.results.row.goal, Goal::Peers(_))
+    }
+
     fn rounds(&self, contender: Contender) -> Option<Vec<f64>> {
         let mut all = self.results.series.iter();
         let series = all.find(|series| series.contender == contender && !series.is_baseline)?;

@@ -1,5 +1,8 @@
 //! The report in Markdown.
 
+use std::borrow::Borrow;
+use std::iter;
+
 use clap::ValueEnum;
 
 use super::{Line, SHOWN, Verdict, lines};
@@ -10,12 +13,13 @@ use crate::stats::{Ratio, quantile};
 
 const ABSENT: &str = "–";
 
-/// Tables of workcrew against its peers, against itself, and of everyone's medians.
+/// Tables of workcrew against its peers, against itself and against limits, and of everyone's medians.
 pub fn tables(results: &[Results]) -> String {
     let lines = lines(results);
     [
         against_peers(&lines),
         against_itself(&lines),
+        against_limits(&lines),
         medians(&lines),
     ]
     .concat()
@@ -28,10 +32,12 @@ fn against_peers(lines: &[Line]) -> String {
         };
         let mut cells = vec![line.name.clone(), whole(line.median(Contender::Workcrew)?)];
         cells.extend(SHOWN.map(|rival| duel(line, rival)));
-        cells.push(targets.iter().map(target).collect::<Vec<_>>().join(", "));
-        cells.push(verdict(
-            targets.iter().map(|&target| line.verdict(target)).max()?,
-        ));
+        let worst = targets.iter().map(|&target| line.verdict(target)).max();
+        let wanted = targets
+            .iter()
+            .map(target)
+            .reduce(|all, next| all + ", " + &next);
+        cells.extend([wanted, worst.map(verdict)].map(|cell| cell.unwrap_or(ABSENT.into())));
         Some(cells)
     };
     table(
@@ -57,13 +63,7 @@ fn against_itself(lines: &[Line]) -> String {
         };
         let (first, second) = (line.rounds(Contender::Workcrew)?, line.baseline_rounds()?);
         let cost = Ratio::per_round(&first, &second);
-        let judge = |limit| {
-            if cost.median <= limit {
-                Verdict::Met
-            } else {
-                Verdict::Missed
-            }
-        };
+        let judge = |limit| Verdict::at_most(limit, cost.median);
         Some(vec![
             line.name.clone(),
             whole(quantile(&first, 0.5)),
@@ -87,34 +87,61 @@ fn against_itself(lines: &[Line]) -> String {
     )
 }
 
-fn medians(lines: &[Line]) -> String {
-    let shared = || {
-        lines
-            .iter()
-            .filter(|line| matches!(line.results.row.goal, Goal::Peers(_)))
+fn against_limits(lines: &[Line]) -> String {
+    let ceiling = |line: &Line| match line.results.row.goal {
+        Goal::Ceiling(limit) => Some(limit),
+        _ => None,
     };
-    let mut ran = Contender::value_variants().to_vec();
-    ran.retain(|&contender| shared().any(|line| line.rounds(contender).is_some()));
-    let names: Vec<_> = ran.iter().map(|contender| contender.name()).collect();
-    let head: Vec<_> = ["Workload"]
-        .into_iter()
-        .chain(names.iter().map(String::as_str))
-        .collect();
+    let ran = who_ran(lines.iter().filter(|line| ceiling(line).is_some()));
     let row = |line: &Line| {
-        let cells = ran
-            .iter()
-            .map(|&one| line.median(one).map_or(ABSENT.into(), whole));
-        [line.name.clone()].into_iter().chain(cells).collect()
+        let limit = ceiling(line)?;
+        let mut cells = everyone(line, &ran, |count| format!("{count:.2}"));
+        cells.push(format!("at most {limit}"));
+        let ours = line.median(Contender::Workcrew);
+        cells.push(verdict(
+            ours.map_or(Verdict::Open, |ours| Verdict::at_most(limit, ours)),
+        ));
+        Some(cells)
     };
+    let mut head = head_of(&ran);
+    head.extend(["Target".into(), "Met".into()]);
+    table("Median counts.", &head, lines.iter().filter_map(row))
+}
+
+fn medians(lines: &[Line]) -> String {
+    let races = || lines.iter().filter(|line| line.is_race());
+    let ran = who_ran(races());
     table(
         "Every contender, in median ns per task.",
-        &head,
-        shared().map(row),
+        &head_of(&ran),
+        races().map(|line| everyone(line, &ran, whole)),
     )
 }
 
+fn who_ran<'a>(lines: impl Iterator<Item = &'a Line<'a>> + Clone) -> Vec<Contender> {
+    let mut ran = Contender::value_variants().to_vec();
+    ran.retain(|&one| lines.clone().any(|line| line.rounds(one).is_some()));
+    ran
+}
+
+fn head_of(contenders: &[Contender]) -> Vec<String> {
+    let names = contenders.iter().map(|one| one.name());
+    iter::once("Workload".into()).chain(names).collect()
+}
+
+fn everyone(line: &Line, contenders: &[Contender], show: fn(f64) -> String) -> Vec<String> {
+    let cells = contenders
+        .iter()
+        .map(|&one| line.median(one).map_or(ABSENT.into(), show));
+    iter::once(line.name.clone()).chain(cells).collect()
+}
+
 /// Nothing, if there are no rows.
-fn table(caption: &str, head: &[&str], rows: impl Iterator<Item = Vec<String>>) -> String {
+fn table(
+    caption: &str,
+    head: &[impl Borrow<str>],
+    rows: impl Iterator<Item = Vec<String>>,
+) -> String {
     let body: String = rows
         .map(|cells| format!("| {} |\n", cells.join(" | ")))
         .collect();
