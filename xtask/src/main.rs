@@ -2,6 +2,7 @@
 
 mod loom;
 mod packages;
+mod sanitize;
 
 use std::path::Path;
 
@@ -21,6 +22,8 @@ enum Command {
     Packages,
     /// Run the same random scripts on workcrew and on the JDK
     Parity(Forwarded),
+    /// Run the task tests and a stress run under AddressSanitizer and ThreadSanitizer
+    Sanitize(sanitize::Options),
     /// Run every executor under a random, hostile load
     Stress(Forwarded),
 }
@@ -42,6 +45,7 @@ fn main() -> Result<()> {
         Command::Loom(rest) => loom::run(&sh, &rest.args),
         Command::Packages => packages::run(&sh),
         Command::Parity(rest) => run_release(&sh, "workcrew-parity", "parity", &rest.args),
+        Command::Sanitize(options) => sanitize::run(&sh, &options),
         Command::Stress(rest) => run_release(&sh, "workcrew-stress", "stress", &rest.args),
     }
 }
