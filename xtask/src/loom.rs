@@ -8,12 +8,11 @@ pub fn run(sh: &Shell, args: &[String]) -> Result<()> {
     Ok(command(sh).args(args).run()?)
 }
 
-/// The `cargo test` of the models. It has a target directory of its own, since the cfg would
-/// otherwise rebuild everything twice over.
+/// The `cargo test` of the models. Its profile keeps what is built with the cfg apart from the rest.
 pub fn command(sh: &Shell) -> Cmd<'_> {
     cmd!(
         sh,
-        "cargo test --release -p workcrew-models --target-dir target/loom"
+        "cargo test --profile loom -p workcrew-models --test models"
     )
     .env("RUSTFLAGS", "--cfg workcrew_loom")
 }

@@ -27,7 +27,7 @@ macro_rules! thread_local {
 #[derive(Default)]
 struct Clock {
     elapsed: Duration,
-    sleepers: Vec<Arc<Signal>>,
+    sleepers: Vec<Arc<Sleeper>>,
 }
 
 std::thread_local!(static CLOCK: std::cell::RefCell<Clock> = Default::default());
@@ -57,7 +57,7 @@ pub fn advance(time: Duration) {
         clock.elapsed += time;
         std::mem::take(&mut clock.sleepers)
     });
-    sleepers.iter().for_each(|signal| signal.fire());
+    sleepers.iter().for_each(|sleeper| sleeper.wake());
 }
 
 /// Never: spinning adds states to a model, and no behaviour.
@@ -103,22 +103,19 @@ impl<T> DerefMut for MutexGuard<'_, T> {
     }
 }
 
-#[derive(Debug, Default)]
-struct Signal {
-    fired: loom::sync::Mutex<bool>,
-    changed: loom::sync::Condvar,
-}
+/// A parked thread. Only the first wake-up reaches it: loom's `unpark` would also end its later
+/// wait for a lock.
+#[derive(Debug)]
+struct Sleeper(std::sync::Mutex<Option<thread::Thread>>);
 
-impl Signal {
-    fn fire(&self) {
-        *self.fired.lock().unwrap() = true;
-        self.changed.notify_all();
+impl Sleeper {
+    fn disarm(&self) -> Option<thread::Thread> {
+        self.0.lock().unwrap().take()
     }
 
-    fn wait(&self) {
-        let mut fired = self.fired.lock().unwrap();
-        while !*fired {
-            fired = self.changed.wait(fired).unwrap();
+    fn wake(&self) {
+        if let Some(thread) = self.disarm() {
+            thread.unpark();
         }
     }
 }
@@ -126,29 +123,35 @@ impl Signal {
 /// A condition variable that waits until a [`Deadline`] on the model's clock.
 #[derive(Debug, Default)]
 pub struct Condvar {
-    waiters: std::sync::Mutex<Vec<Arc<Signal>>>,
+    /// Touched on each use, so that loom tries a notification just before a wait, where it is lost.
+    uses: atomic::AtomicUsize,
+    sleepers: std::sync::Mutex<Vec<Arc<Sleeper>>>,
 }
 
 impl Condvar {
     /// Releases the lock until notified, or until the clock moves.
     pub fn wait<'a, T>(&self, guard: MutexGuard<'a, T>, deadline: Deadline) -> MutexGuard<'a, T> {
-        let signal = Arc::new(Signal::default());
+        self.uses.fetch_add(1, atomic::Ordering::Relaxed);
         if deadline.has_passed() {
             return guard;
         }
+        // Loom switches threads nowhere between here and the park.
+        let sleeper = Arc::new(Sleeper(Some(thread::current()).into()));
         if deadline != Deadline::NEVER {
-            CLOCK.with_borrow_mut(|clock| clock.sleepers.push(signal.clone()));
+            CLOCK.with_borrow_mut(|clock| clock.sleepers.push(sleeper.clone()));
         }
-        self.waiters.lock().unwrap().push(signal.clone());
+        self.sleepers.lock().unwrap().push(sleeper.clone());
         let mutex = guard.mutex;
         drop(guard);
-        signal.wait();
+        thread::park();
+        sleeper.disarm();
         mutex.lock()
     }
 
     /// Wakes every waiter.
     pub fn notify_all(&self) {
-        let waiters = std::mem::take(&mut *self.waiters.lock().unwrap());
-        waiters.iter().for_each(|signal| signal.fire());
+        self.uses.fetch_add(1, atomic::Ordering::Relaxed);
+        let sleepers = std::mem::take(&mut *self.sleepers.lock().unwrap());
+        sleepers.iter().for_each(|sleeper| sleeper.wake());
     }
 }

@@ -1,0 +1,149 @@
+//! The scheduler's timers, against the clock and against whoever takes them away.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use workcrew::prelude::*;
+use workcrew::{CancelOutcome, ManualClock, ScheduledExecutor, TaskError};
+use workcrew_sync::advance;
+
+use crate::harness::{Latch, Preemptions, Probe, TIMEOUT, arrange, assert_all_ended, check, race};
+
+/// A scheduler whose threads have started and are asleep.
+fn warm(threads: usize) -> Arc<ScheduledExecutor> {
+    arrange(|| {
+        let scheduler = ScheduledExecutor::builder().threads(threads).build();
+        let scheduler = Arc::new(scheduler.unwrap());
+        (0..threads).for_each(|_| scheduler.execute(|| ()).unwrap());
+        scheduler
+    })
+}
+
+fn finish(scheduler: &ScheduledExecutor) {
+    loom::skip_branch();
+    scheduler.close();
+    assert_all_ended(scheduler.stats());
+}
+
+#[test]
+fn cancel_against_firing() {
+    check(Preemptions(3), || {
+        let (scheduler, ran) = (warm(1), Probe::default());
+        let timer = arrange(|| scheduler.schedule(TIMEOUT, ran.task()).unwrap());
+        advance(TIMEOUT);
+        let prevented = timer.cancel() == CancelOutcome::Prevented;
+        assert_eq!(timer.join().is_err(), prevented);
+        finish(&scheduler);
+        assert_eq!(ran.hits(), usize::from(!prevented));
+        assert_eq!(scheduler.stats().cancelled, u64::from(prevented));
+    });
+}
+
+/// A cancel that comes between two runs must stop the next from being set.
+#[test]
+fn series_cancel_against_the_next_run() {
+    check(Preemptions(2), || {
+        let scheduler = warm(1);
+        let series = arrange(|| scheduler.schedule_with_fixed_delay(TIMEOUT, TIMEOUT, || ()));
+        let series = series.unwrap();
+        advance(TIMEOUT);
+        assert_ne!(series.cancel(), CancelOutcome::TooLate);
+        assert!(matches!(series.join(), Err(TaskError::Cancelled)));
+        finish(&scheduler);
+    });
+}
+
+#[test]
+fn shutdown_against_the_next_run() {
+    check(Preemptions(2), || {
+        let scheduler = warm(1);
+        let series = arrange(|| scheduler.schedule_with_fixed_delay(TIMEOUT, TIMEOUT, || ()));
+        advance(TIMEOUT);
+        scheduler.close();
+        assert!(matches!(series.unwrap().join(), Err(TaskError::Cancelled)));
+        finish(&scheduler);
+    });
+}
+
+/// The worker may be setting its alarm for the later timer just as the earlier one arrives.
+#[test]
+fn earlier_timer_against_setting_the_alarm() {
+    check(Preemptions(3), || {
+        let scheduler = warm(1);
+        let later = scheduler.schedule(2 * TIMEOUT, || ()).unwrap();
+        let earlier = scheduler.schedule(TIMEOUT, || ()).unwrap();
+        advance(TIMEOUT);
+        earlier.join().unwrap();
+        loom::skip_branch();
+        assert_eq!(later.cancel(), CancelOutcome::Prevented);
+        finish(&scheduler);
+    });
+}
+
+/// The worker that watches the clock may be given a long task, and the other must take over.
+#[test]
+fn long_task_against_the_alarm() {
+    check(Preemptions(2), || {
+        let (scheduler, fired) = (warm(2), Latch::new(1));
+        arrange(|| scheduler.schedule(TIMEOUT, fired.arriver()).unwrap());
+        scheduler.execute(fired.waiter()).unwrap();
+        advance(TIMEOUT);
+        fired.wait();
+        finish(&scheduler);
+    });
+}
+
+/// The worker that watches the clock may be the one that leaves, and the other must take over.
+#[test]
+fn shutdown_against_the_alarm() {
+    check(Preemptions(2), || {
+        let scheduler = warm(2);
+        let timer = scheduler.schedule(TIMEOUT, || ()).unwrap();
+        scheduler.shutdown();
+        advance(TIMEOUT);
+        timer.join().unwrap();
+        finish(&scheduler);
+    });
+}
+
+#[test]
+fn schedule_against_shutdown_now() {
+    check(Preemptions(2), || {
+        let scheduler = warm(1);
+        let submitter = race(&scheduler, |it| it.schedule(TIMEOUT, || ()).is_ok());
+        let returned = scheduler.shutdown_now().len();
+        assert_eq!(returned, usize::from(submitter.join().unwrap()));
+        assert!(scheduler.await_termination(Duration::MAX));
+        finish(&scheduler);
+    });
+}
+
+/// A worker that joins a timer must not run it early when someone else takes it off the timetable.
+#[test]
+fn join_on_a_worker_against_shutdown_now() {
+    check(Preemptions(2), || {
+        let (scheduler, ran) = (warm(1), Probe::default());
+        let joiner = arrange(|| {
+            let timer = scheduler.schedule(TIMEOUT, ran.task()).unwrap();
+            scheduler.submit(|| timer.join()).unwrap()
+        });
+        drop(scheduler.shutdown_now());
+        let joined = joiner.join().unwrap();
+        assert_eq!(ran.hits(), 0, "the timer ran before it was due");
+        assert!(matches!(joined, Err(TaskError::Discarded)));
+        finish(&scheduler);
+    });
+}
+
+#[test]
+fn manual_advance_against_the_run() {
+    check(Preemptions(3), || {
+        let (clock, ran) = arrange(|| (ManualClock::new(), Probe::default()));
+        let settings = ScheduledExecutor::builder().threads(1).clock(clock.clone());
+        let scheduler = arrange(|| settings.build().unwrap());
+        scheduler.schedule(TIMEOUT, ran.task()).unwrap();
+        clock.advance(TIMEOUT);
+        assert_eq!(ran.hits(), 1);
+        finish(&scheduler);
+    });
+}

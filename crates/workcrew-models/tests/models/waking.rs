@@ -1,0 +1,137 @@
+//! Workers that search, sleep and retire, against the tasks that need them.
+
+use workcrew::Job;
+use workcrew::prelude::*;
+use workcrew::queue::SynchronousQueue;
+use workcrew_sync::advance;
+
+use crate::harness::{
+    Latch, Preemptions, TIMEOUT, arrange, check, cold, finish, fixed, race, warm,
+};
+
+#[test]
+fn submit_against_falling_asleep() {
+    check(Preemptions(3), || {
+        let pool = cold(fixed(1));
+        let (busy, done) = (Latch::new(1), Latch::new(1));
+        arrange(|| pool.execute(busy.waiter()).unwrap());
+        busy.arrive();
+        pool.execute(done.arriver()).unwrap();
+        done.wait();
+        finish(&pool);
+    });
+}
+
+/// The second submitter may find a searcher and wake nobody, so that searcher must.
+#[test]
+fn wake_chain() {
+    check(Preemptions(2), || {
+        let pool = warm(fixed(2));
+        let both = Latch::new(2);
+        pool.execute(both.party()).unwrap();
+        pool.execute(both.party()).unwrap();
+        both.wait();
+        finish(&pool);
+    });
+}
+
+#[test]
+fn last_worker_retiring_against_submit() {
+    check(Preemptions(2), || {
+        let pool = warm(fixed(1).keep_alive(TIMEOUT).allow_core_timeout(true));
+        let done = Latch::new(1);
+        advance(TIMEOUT);
+        pool.execute(done.arriver()).unwrap();
+        done.wait();
+        finish(&pool);
+    });
+}
+
+/// With no queue, the task goes to the idle worker or to a new one, and is never refused.
+#[test]
+fn keep_alive_against_hand_off() {
+    check(Preemptions(2), || {
+        let settings = fixed(0).max_threads(1).keep_alive(TIMEOUT);
+        let pool = cold(settings.queue(SynchronousQueue::new()));
+        arrange(|| pool.execute(|| ()).unwrap());
+        advance(TIMEOUT);
+        assert_eq!(pool.submit(|| 7).unwrap().join().unwrap(), 7);
+        finish(&pool);
+    });
+}
+
+#[test]
+fn workers_timing_out_together_stop_at_core() {
+    check(Preemptions(2), || {
+        let settings = fixed(2).keep_alive(TIMEOUT).queue(SynchronousQueue::new());
+        let left = Latch::new(1);
+        let leaving = left.clone();
+        let pool = warm(settings.on_thread_stop(move || leaving.arrive()));
+        arrange(|| pool.resize(1, 2).unwrap());
+        advance(TIMEOUT);
+        left.wait();
+        arrange(|| ());
+        assert_eq!(pool.stats().threads, 1);
+        finish(&pool);
+    });
+}
+
+/// The excess worker must leave even if it was about to park, and take no wake-up with it.
+#[test]
+fn shrinking_against_parking_and_submit() {
+    check(Preemptions(2), || {
+        let left = Latch::new(1);
+        let leaving = left.clone();
+        let pool = warm(fixed(2).on_thread_stop(move || leaving.arrive()));
+        let done = Latch::new(1);
+        pool.execute(done.arriver()).unwrap();
+        pool.resize(1, 1).unwrap();
+        done.wait();
+        left.wait();
+        finish(&pool);
+    });
+}
+
+#[test]
+fn shorter_keep_alive_against_parking() {
+    check(Preemptions(2), || {
+        let left = Latch::new(1);
+        let leaving = left.clone();
+        let pool = cold(fixed(1).on_thread_stop(move || leaving.arrive()));
+        let busy = Latch::new(1);
+        arrange(|| pool.execute(busy.waiter()).unwrap());
+        busy.arrive();
+        pool.set_keep_alive(std::time::Duration::ZERO).unwrap();
+        pool.resize(0, 1).unwrap();
+        left.wait();
+        finish(&pool);
+    });
+}
+
+/// The new core thread is started by the resize or by the submitter, whichever comes second.
+#[test]
+fn growing_against_submit() {
+    check(Preemptions(2), || {
+        let pool = cold(fixed(1));
+        let both = Latch::new(2);
+        arrange(|| pool.execute(both.party()).unwrap());
+        let resizer = race(&pool, |pool| pool.resize(2, 2).unwrap());
+        pool.execute(both.party()).unwrap();
+        both.wait();
+        resizer.join().unwrap();
+        finish(&pool);
+    });
+}
+
+/// The only worker may block on a task before it is submitted, and must then run it in place.
+#[test]
+fn join_on_a_worker_against_submit() {
+    check(Preemptions(3), || {
+        let pool = warm(fixed(1));
+        let (job, inner) = Job::with_handle(|| 7);
+        let outer = pool.submit(|| inner.join().unwrap()).unwrap();
+        pool.execute_job(job).unwrap();
+        assert_eq!(outer.join().unwrap(), 7);
+        finish(&pool);
+    });
+}
