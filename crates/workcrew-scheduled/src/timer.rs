@@ -95,7 +95,9 @@ impl<T> Timer<'_, T> {
     /// no other has started it.
     pub(crate) fn wait_as_worker(&self) {
         let Some(job) = self.take_when_due() else {
-            return self.handle.wait();
+            // Not `wait`, which would run a timer that was taken out early, to be cancelled.
+            self.handle.wait_timeout(Duration::MAX);
+            return;
         };
         let agenda = self.pool.source();
         let since = || agenda.clock.fell_due_at(self.turn.due);
