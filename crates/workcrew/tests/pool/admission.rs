@@ -231,7 +231,7 @@ fn a_task_that_arrives_as_the_last_worker_retires_is_run() {
 
 #[test]
 fn tasks_that_need_each_other_finish_on_as_many_threads() {
-    on_both_executors!(|| {
+    on_every_executor!(|| {
         let pool = builder!(6).build().unwrap();
         (0..20).for_each(|_| run_together(&pool, 6));
         assert_eq!(pool.stats().completed, 120);

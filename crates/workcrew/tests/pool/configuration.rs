@@ -81,7 +81,7 @@ fn core_time_out_with_no_keep_alive_is_refused_in_either_order() {
 
 #[test]
 fn a_name_with_a_nul_is_refused() {
-    on_both_executors!(|| {
+    on_every_executor!(|| {
         assert_refused(builder!(1).name("sea\0rch").build(), &["sea", "NUL"]);
     });
 }

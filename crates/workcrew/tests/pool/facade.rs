@@ -91,7 +91,7 @@ fn executors_work_behind_dyn_references_boxes_and_arcs() {
 
 #[test]
 fn a_spawner_submits_but_does_not_keep_the_pool_open() {
-    on_both_executors!(|| {
+    on_every_executor!(|| {
         let ended = Counter::new();
         let pool = builder!(1).on_terminated(counting(&ended)).build().unwrap();
         let spawner = pool.spawner();

@@ -24,7 +24,7 @@ fn by_the_time_a_handle_settles_captures_hook_and_statistics_are_done() {
         |handle| assert!(handle.wait_timeout(FOR_EVER)),
         |handle| wait_until("it finishes", || handle.is_finished()),
     ];
-    on_both_executors!(move || {
+    on_every_executor!(move || {
         let (drops, hooks) = (Counter::new(), Counter::new());
         let hook_counter = hooks.clone();
         let builder = builder!(1).after_execute(move |_, _| drop(slow_to_drop(&hook_counter)));
@@ -44,7 +44,7 @@ fn by_the_time_a_handle_settles_captures_hook_and_statistics_are_done() {
 
 #[test]
 fn the_statistics_never_lag_behind_a_join() {
-    on_both_executors!(|| {
+    on_every_executor!(|| {
         let pool = builder!(2).build().unwrap();
         for round in 1..=150 {
             pool.submit(|| ()).unwrap().join().unwrap();
@@ -57,7 +57,7 @@ fn the_statistics_never_lag_behind_a_join() {
 
 #[test]
 fn a_cancelled_tasks_handle_settles_after_its_captures_are_dropped_and_it_is_counted() {
-    on_both_executors!(|| {
+    on_every_executor!(|| {
         let pool = builder!(1).build().unwrap();
         let (gate, drops) = (Gate::holding(&pool, 1), Counter::new());
         let handle = pool.submit(owning(slow_to_drop(&drops))).unwrap();
@@ -72,7 +72,7 @@ fn a_cancelled_tasks_handle_settles_after_its_captures_are_dropped_and_it_is_cou
 
 #[test]
 fn a_handle_stays_open_while_the_body_runs_whatever_else_happens() {
-    on_both_executors!(|| {
+    on_every_executor!(|| {
         let (pool, gate) = (builder!(1).build().unwrap(), Gate::default());
         let handle = pool.submit(gate.task()).unwrap();
         gate.started.wait_for(1);
@@ -88,7 +88,7 @@ fn a_handle_stays_open_while_the_body_runs_whatever_else_happens() {
 
 #[test]
 fn a_cancel_racing_the_start_has_one_winner() {
-    on_both_executors!(|| {
+    on_every_executor!(|| {
         let (pool, runs) = (builder!(2).build().unwrap(), Counter::new());
         let mut prevented = 0;
         for round in 0..300 {
@@ -106,7 +106,7 @@ fn a_cancel_racing_the_start_has_one_winner() {
 
 #[test]
 fn every_thread_that_waits_on_a_shared_handle_is_woken() {
-    on_both_executors!(|| {
+    on_every_executor!(|| {
         let pool = builder!(1).build().unwrap();
         let handle = pool.submit(linger).unwrap();
         assert_eq!(race(4, |_| handle.wait_timeout(FOR_EVER)), [true; 4]);
@@ -115,7 +115,7 @@ fn every_thread_that_waits_on_a_shared_handle_is_woken() {
 
 #[test]
 fn a_dropped_handle_detaches_and_a_kept_one_outlives_its_pool() {
-    on_both_executors!(|| {
+    on_every_executor!(|| {
         let pool = builder!(1).build().unwrap();
         let (gate, runs) = (Gate::holding(&pool, 1), Counter::new());
         drop(pool.submit(counting(&runs)).unwrap());
@@ -132,7 +132,7 @@ fn closures_of_any_size_and_alignment_arrive_intact() {
     #[repr(align(128))]
     struct Aligned(u8);
 
-    on_both_executors!(|| {
+    on_every_executor!(|| {
         let (pool, log) = (builder!(1).build().unwrap(), Log::new());
         let (small, large, aligned) = ([1_usize; 2], [1_usize; 100], Aligned(7));
         let [first, second, third] = [(); 3].map(|()| log.clone());

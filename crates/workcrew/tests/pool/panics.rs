@@ -25,7 +25,7 @@ fn panic_with_a_payload_that_panics_when_dropped() {
 
 #[test]
 fn a_tasks_panic_reaches_its_handle_with_its_payload() {
-    on_both_executors!(|| {
+    on_every_executor!(|| {
         let pool = builder!(1).build().unwrap();
         let panic_of = |task: fn()| match pool.submit(task).unwrap().join() {
             Err(TaskError::Panicked(panic)) => panic,
@@ -57,7 +57,7 @@ fn panicking_tasks_keep_the_thread_and_the_order() {
 
 #[test]
 fn on_panic_hears_of_a_panic_that_no_handle_will() {
-    on_both_executors!(|| {
+    on_every_executor!(|| {
         let messages = Log::new();
         let log = messages.clone();
         let builder = builder!(1).on_panic(move |panic| log.push(panic.message() == Some("boom")));
@@ -72,7 +72,7 @@ fn on_panic_hears_of_a_panic_that_no_handle_will() {
 #[test]
 fn panicking_hooks_cost_no_thread_no_result_and_no_termination() {
     for raise in [boom, panic_with_a_payload_that_panics_when_dropped] {
-        on_both_executors!(move || {
+        on_every_executor!(move || {
             let builder = builder!(1)
                 .on_thread_start(raise)
                 .before_execute(move |_| raise())
@@ -127,7 +127,7 @@ fn a_panicking_priority_key_costs_no_place() {
 
 #[test]
 fn a_panicking_waker_costs_no_thread_and_no_result() {
-    on_both_executors!(|| {
+    on_every_executor!(|| {
         let pool = builder!(1).build().unwrap();
         let (worker, gate) = (worker_of(&pool), Gate::holding(&pool, 1));
         let mut handle = pool.submit(|| 1).unwrap();
@@ -154,7 +154,7 @@ fn a_submitters_panicking_waker_costs_no_other_submitter_its_turn() {
 
 #[test]
 fn a_panicking_waker_hides_termination_from_nobody() {
-    on_both_executors!(|| {
+    on_every_executor!(|| {
         let pool = builder!(1).build().unwrap();
         let gate = Gate::holding(&pool, 1);
         let mut hostile = pin!(pool.terminated());
@@ -169,7 +169,7 @@ fn a_panicking_waker_hides_termination_from_nobody() {
 
 #[test]
 fn panicking_destructors_of_closures_results_and_payloads_cost_no_thread() {
-    on_both_executors!(|| {
+    on_every_executor!(|| {
         let pool = builder!(1).build().unwrap();
         let (worker, gate) = (worker_of(&pool), Gate::holding(&pool, 1));
         pool.execute(owning(Defer::new(boom))).unwrap();
@@ -208,7 +208,7 @@ fn a_closure_that_panics_when_dropped_unrun_still_settles_its_handle() {
 
 #[test]
 fn an_expired_closure_that_panics_when_dropped_costs_no_thread() {
-    on_both_executors!(|| {
+    on_every_executor!(|| {
         let pool = builder!(1).build().unwrap();
         let (worker, gate) = (worker_of(&pool), Gate::holding(&pool, 1));
         let (task, drops) = (pool.task().start_within(MOMENT / 2), Counter::new());

@@ -10,7 +10,7 @@ use crate::support::*;
 
 #[test]
 fn on_a_worker_the_waits_are_false_at_once_and_close_only_shuts_down() {
-    on_both_executors!(|| {
+    on_every_executor!(|| {
         let pool = Arc::new(builder!(1).build().unwrap());
         let own = pool.clone();
         let answers = pool.submit(move || {
@@ -27,7 +27,7 @@ fn on_a_worker_the_waits_are_false_at_once_and_close_only_shuts_down() {
 fn the_last_hooks_do_not_wait_either() {
     // With no thread, `on_terminated` runs on the thread that shuts the pool down.
     for tasks in [0, 1] {
-        on_both_executors!(move || {
+        on_every_executor!(move || {
             let answers = Log::new();
             let pool = Arc::new_cyclic(|pool: &Weak<Pool>| {
                 let (pool, answers) = (pool.clone(), answers.clone());
@@ -49,7 +49,7 @@ fn the_last_hooks_do_not_wait_either() {
 
 #[test]
 fn a_worker_does_wait_for_another_pool() {
-    on_both_executors!(|| {
+    on_every_executor!(|| {
         let (outer, inner) = (builder!(1).build().unwrap(), builder!(1).build().unwrap());
         inner.execute(linger).unwrap();
         let answers = outer.submit(move || {
@@ -63,7 +63,7 @@ fn a_worker_does_wait_for_another_pool() {
 
 #[test]
 fn the_last_owner_may_be_a_task_and_the_backlog_still_runs() {
-    on_both_executors!(|| {
+    on_every_executor!(|| {
         let (ended, runs) = (Counter::new(), Counter::new());
         let pool = Arc::new(builder!(1).on_terminated(counting(&ended)).build().unwrap());
         let gate = Gate::holding(&pool, 1);
@@ -78,7 +78,7 @@ fn the_last_owner_may_be_a_task_and_the_backlog_still_runs() {
 
 #[test]
 fn the_last_owner_may_be_an_unclaimed_result() {
-    on_both_executors!(|| {
+    on_every_executor!(|| {
         let ended = Counter::new();
         let pool = Arc::new(builder!(1).on_terminated(counting(&ended)).build().unwrap());
         let (gate, result) = (Gate::holding(&pool, 1), pool.clone());
@@ -91,7 +91,7 @@ fn the_last_owner_may_be_an_unclaimed_result() {
 
 #[test]
 fn the_last_owner_may_be_a_task_that_is_cancelled() {
-    on_both_executors!(|| {
+    on_every_executor!(|| {
         let ended = Counter::new();
         let pool = Arc::new(builder!(1).on_terminated(counting(&ended)).build().unwrap());
         let gate = Gate::holding(&pool, 1);
@@ -127,7 +127,7 @@ fn the_last_owner_may_be_a_thread_local_of_a_retiring_worker() {
 
 #[test]
 fn a_thread_local_destructor_may_close_the_pool_that_is_being_closed() {
-    on_both_executors!(|| {
+    on_every_executor!(|| {
         let (pool, closes) = (Arc::new(builder!(1).build().unwrap()), Counter::new());
         let (own, note) = (pool.clone(), counting(&closes));
         let last_act = move || {

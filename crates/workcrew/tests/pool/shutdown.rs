@@ -11,7 +11,7 @@ use crate::support::*;
 
 #[test]
 fn shutdown_returns_at_once_refuses_new_work_and_runs_the_accepted() {
-    on_both_executors!(|| {
+    on_every_executor!(|| {
         let pool = builder!(2).build().unwrap();
         let gate = Gate::holding(&pool, 2);
         let signalled = || CancelToken::current().is_cancelled();
@@ -28,7 +28,7 @@ fn shutdown_returns_at_once_refuses_new_work_and_runs_the_accepted() {
 
 #[test]
 fn states_only_move_forward() {
-    on_both_executors!(|| {
+    on_every_executor!(|| {
         let ended = Counter::new();
         let pool = builder!(1).on_terminated(counting(&ended)).build().unwrap();
         let gate = Gate::holding(&pool, 1);
@@ -50,7 +50,7 @@ fn states_only_move_forward() {
 
 #[test]
 fn accepted_tasks_that_need_each_other_still_finish_after_shutdown() {
-    on_both_executors!(|| {
+    on_every_executor!(|| {
         for _ in 0..5 {
             let (pool, gate) = (builder!(4).build().unwrap(), Gate::default());
             run_together(&pool, 4);
@@ -89,7 +89,7 @@ fn shut_down_gently(pool: &impl workcrew::ExecutorService) -> Vec<Job> {
 
 #[test]
 fn a_submission_racing_shutdown_is_refused_run_or_returned_exactly_once() {
-    on_both_executors!(|| {
+    on_every_executor!(|| {
         for _ in 0..8 {
             for stop in [shut_down_gently, Pool::shutdown_now] {
                 let pool = builder!(2).build().unwrap();
@@ -145,7 +145,7 @@ fn queue_order_on_a_priority_queue_is_by_urgency() {
 
 #[test]
 fn shutdown_now_signals_every_running_task_with_or_without_a_handle() {
-    on_both_executors!(|| {
+    on_every_executor!(|| {
         let pool = builder!(3).build().unwrap();
         let (started, woken, gate) = (Counter::new(), Counter::new(), Gate::default());
         let (announce, note) = (counting(&started), counting(&woken));
@@ -174,7 +174,7 @@ fn shutdown_now_signals_every_running_task_with_or_without_a_handle() {
 
 #[test]
 fn a_task_on_its_way_to_a_new_thread_is_returned_or_signalled() {
-    on_both_executors!(|| {
+    on_every_executor!(|| {
         let gate = Gate::default();
         let starting = gate.clone();
         let builder = builder!(1).on_thread_start(move || starting.pass());
@@ -189,7 +189,7 @@ fn a_task_on_its_way_to_a_new_thread_is_returned_or_signalled() {
 
 #[test]
 fn a_returned_job_can_be_run_resubmitted_cancelled_or_dropped() {
-    on_both_executors!(|| {
+    on_every_executor!(|| {
         let (pool, other) = (builder!(1).build().unwrap(), builder!(1).build().unwrap());
         let gate = Gate::holding(&pool, 1);
         let signalled = || CancelToken::current().is_cancelled();
@@ -220,7 +220,7 @@ fn a_returned_job_can_be_run_resubmitted_cancelled_or_dropped() {
 
 #[test]
 fn jobs_that_borrow_from_a_scope_are_dropped_and_not_returned() {
-    on_both_executors!(|| {
+    on_every_executor!(|| {
         let pool = builder!(1).build().unwrap();
         let (gate, drops) = (Gate::holding(&pool, 1), Counter::new());
         pool.execute(|| ()).unwrap();

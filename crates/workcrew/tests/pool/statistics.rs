@@ -24,7 +24,7 @@ fn counters(stats: &Stats) -> [u64; 8] {
 
 #[test]
 fn every_fate_has_its_own_counter() {
-    on_both_executors!(|| {
+    on_every_executor!(|| {
         let pool = builder!(1).build().unwrap();
         assert_eq!(counters(&pool.stats())[..7], [0; 7]);
         (0..2).for_each(|_| pool.submit(|| ()).unwrap().join().unwrap());
@@ -74,7 +74,7 @@ fn rejected_counts_what_the_pool_did_not_take_and_discarded_what_it_gave_up() {
 
 #[test]
 fn a_signalled_task_counts_by_how_it_ended() {
-    on_both_executors!(|| {
+    on_every_executor!(|| {
         let pool = builder!(1).build().unwrap();
         for ending in [thread::yield_now, boom] {
             let started = Counter::new();
@@ -131,7 +131,7 @@ fn assert_counters_only_rise(pool: &impl workcrew::Executor, stats: impl Fn() ->
 
 #[test]
 fn counters_never_fall_and_add_up_at_rest() {
-    on_both_executors!(|| {
+    on_every_executor!(|| {
         let pool = builder!(2).build().unwrap();
         assert_counters_only_rise(&pool, || pool.stats());
         assert!(pool.wait_idle(FOR_EVER));

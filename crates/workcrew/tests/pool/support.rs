@@ -30,14 +30,16 @@ pub fn boom() {
     resume_unwind(Box::new("boom"));
 }
 
-/// Runs a test on a fixed thread pool, and again on the work-stealing executor.
+/// Runs a test on a fixed thread pool, on the scheduler and on the work-stealing executor.
 ///
 /// The test sees the executor's type as `Pool`, and gets a builder from `builder!(threads)`.
-macro_rules! on_both_executors {
+macro_rules! on_every_executor {
     ($test:expr) => {{
-        on_both_executors!($test, ThreadPoolExecutor, core_threads);
+        on_every_executor!($test, ThreadPoolExecutor, core_threads);
+        #[cfg(feature = "scheduled")]
+        on_every_executor!($test, ScheduledExecutor, threads);
         #[cfg(feature = "steal")]
-        on_both_executors!($test, WorkStealingExecutor, threads);
+        on_every_executor!($test, WorkStealingExecutor, threads);
     }};
     ($test:expr, $executor:ident, $set_threads:ident) => {{
         type Pool = workcrew::$executor;

@@ -20,7 +20,7 @@ fn slowly_counting(counter: &Counter) -> impl Fn() + Clone + Send + Sync + use<>
 
 #[test]
 fn every_waiter_finds_the_hook_run_once_and_every_thread_gone() {
-    on_both_executors!(|| {
+    on_every_executor!(|| {
         let (ended, exits) = (Counter::new(), Counter::new());
         let exit = slowly_counting(&exits);
         let builder = builder!(3).on_thread_start(move || at_thread_exit(exit.clone()));
@@ -64,7 +64,7 @@ fn close_also_waits_for_threads_that_retired_earlier() {
 
 #[test]
 fn a_pool_that_never_ran_anything_terminates() {
-    on_both_executors!(|| {
+    on_every_executor!(|| {
         let ended = Counter::new();
         let pool = builder!(2).on_terminated(counting(&ended)).build().unwrap();
         assert!(pool.wait_idle(Duration::ZERO));
@@ -78,7 +78,7 @@ fn a_pool_that_never_ran_anything_terminates() {
 
 #[test]
 fn timed_waits_give_up_on_a_busy_pool_no_earlier_than_asked() {
-    on_both_executors!(|| {
+    on_every_executor!(|| {
         let pool = builder!(1).build().unwrap();
         let gate = Gate::holding(&pool, 1);
         pool.shutdown();
@@ -102,7 +102,7 @@ fn wait_idle_waits_for_tasks_that_tasks_submit() {
             spawner.execute(move || relay(next, runs)).unwrap();
         }
     }
-    on_both_executors!(|| {
+    on_every_executor!(|| {
         let (pool, runs) = (builder!(2).build().unwrap(), Counter::new());
         relay(pool.spawner(), runs.clone());
         race(2, |_| {
@@ -115,7 +115,7 @@ fn wait_idle_waits_for_tasks_that_tasks_submit() {
 
 #[test]
 fn wait_idle_ends_when_shutdown_now_takes_the_backlog() {
-    on_both_executors!(|| {
+    on_every_executor!(|| {
         let pool = builder!(1).build().unwrap();
         let gate = Gate::holding(&pool, 1);
         pool.execute(boom).unwrap();
@@ -130,7 +130,7 @@ fn wait_idle_ends_when_shutdown_now_takes_the_backlog() {
 
 #[test]
 fn the_terminated_future_ends_after_the_hook() {
-    on_both_executors!(|| {
+    on_every_executor!(|| {
         let ended = Counter::new();
         let builder = builder!(1).on_terminated(slowly_counting(&ended));
         let pool = builder.build().unwrap();
@@ -147,7 +147,7 @@ fn the_terminated_future_ends_after_the_hook() {
 
 #[test]
 fn dropping_an_executor_runs_its_backlog_and_waits() {
-    on_both_executors!(|| {
+    on_every_executor!(|| {
         let (runs, exits) = (Counter::new(), Counter::new());
         let pool = builder!(1).build().unwrap();
         let exit = slowly_counting(&exits);
@@ -161,7 +161,7 @@ fn dropping_an_executor_runs_its_backlog_and_waits() {
 
 #[test]
 fn a_detaching_drop_shuts_down_without_waiting() {
-    on_both_executors!(|| {
+    on_every_executor!(|| {
         let ended = Counter::new();
         let builder = builder!(1).on_drop(OnDrop::Detach);
         let pool = builder.on_terminated(counting(&ended)).build().unwrap();
@@ -178,7 +178,7 @@ fn a_detaching_drop_shuts_down_without_waiting() {
 
 #[test]
 fn a_drop_while_unwinding_does_not_wait() {
-    on_both_executors!(|| {
+    on_every_executor!(|| {
         let pool = builder!(1).build().unwrap();
         let gate = Gate::holding(&pool, 1);
         let queued = pool.submit(|| 1).unwrap();
@@ -195,7 +195,7 @@ fn a_drop_while_unwinding_does_not_wait() {
 
 #[test]
 fn a_drop_after_shutdown_now_does_not_wait_for_a_stuck_task() {
-    on_both_executors!(|| {
+    on_every_executor!(|| {
         let (pool, gate) = (builder!(1).build().unwrap(), Gate::default());
         let stuck = pool.submit(gate.task()).unwrap();
         gate.started.wait_for(1);
@@ -209,7 +209,7 @@ fn a_drop_after_shutdown_now_does_not_wait_for_a_stuck_task() {
 
 #[test]
 fn a_dropped_executor_frees_its_hooks() {
-    on_both_executors!(|| {
+    on_every_executor!(|| {
         let drops = Counter::new();
         let guard = std::sync::Mutex::new(Defer::new(counting(&drops)));
         let builder = builder!(2).on_thread_start(move || drop(guard.lock()));

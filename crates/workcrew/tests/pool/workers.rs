@@ -91,7 +91,7 @@ fn a_trickle_of_tasks_lets_the_spare_workers_expire() {
 
 #[test]
 fn a_task_that_parks_and_unparks_its_thread_loses_no_wake_up() {
-    on_both_executors!(|| {
+    on_every_executor!(|| {
         let pool = builder!(1).build().unwrap();
         for round in 0..100 {
             let worker = pool.submit(move || {
@@ -124,7 +124,7 @@ fn prestart_starts_only_the_missing_core_threads() {
 
 #[test]
 fn threads_are_numbered_after_the_pools_name() {
-    on_both_executors!(|| {
+    on_every_executor!(|| {
         let names = Log::new();
         let log = names.clone();
         let builder = builder!(2).name("search");
@@ -158,7 +158,7 @@ fn the_stack_size_reaches_the_thread() {
         let below = if frames > 1 { descend(frames - 1) } else { 0 };
         below + usize::from(std::hint::black_box(&frame)[0])
     }
-    on_both_executors!(|| {
+    on_every_executor!(|| {
         // At least 3 MiB, where a default stack has 2.
         let pool = builder!(1).stack_size(32 << 20).build().unwrap();
         assert_eq!(pool.submit(|| descend(48)).unwrap().join().unwrap(), 48);
@@ -167,7 +167,7 @@ fn the_stack_size_reaches_the_thread() {
 
 #[test]
 fn the_factory_can_rename_the_thread_and_wrap_its_work() {
-    on_both_executors!(|| {
+    on_every_executor!(|| {
         let log = Log::new();
         let shared = log.clone();
         let builder = builder!(1).thread_factory(move |thread, work| {
@@ -188,7 +188,7 @@ fn the_factory_can_rename_the_thread_and_wrap_its_work() {
 
 #[test]
 fn hooks_run_in_order_on_the_worker() {
-    on_both_executors!(|| {
+    on_every_executor!(|| {
         let log = Log::new();
         let note = |event: &'static str| {
             let log = log.clone();
@@ -213,7 +213,7 @@ fn hooks_run_in_order_on_the_worker() {
 
 #[test]
 fn hooks_learn_the_tasks_settings_outcome_and_timing() {
-    on_both_executors!(|| {
+    on_every_executor!(|| {
         let (outcomes, timings) = (Log::new(), Log::new());
         let (outcome_log, timing_log) = (outcomes.clone(), timings.clone());
         let builder = builder!(1).after_execute(move |task, outcome| {

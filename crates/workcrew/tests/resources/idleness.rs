@@ -21,6 +21,17 @@ fn idle_threads() -> Vec<String> {
         .collect()
 }
 
+#[cfg(feature = "scheduled")]
+fn scheduler_with_far_timers() -> workcrew::ScheduledExecutor {
+    let settings = workcrew::ScheduledExecutor::builder().name("idle");
+    let scheduler = settings.threads(THREADS).build().unwrap();
+    let hour = Duration::from_secs(3600);
+    scheduler.schedule(hour, || ()).unwrap();
+    scheduler.schedule(Duration::MAX, || ()).unwrap();
+    scheduler.schedule_at_fixed_rate(hour, hour, || ()).unwrap();
+    scheduler
+}
+
 #[test]
 fn an_idle_executor_makes_no_wake_ups() {
     crate::alone(|| {
@@ -51,6 +62,8 @@ fn an_idle_executor_makes_no_wake_ups() {
             Box::new(timing_out.queue(SynchronousQueue::new()).build().unwrap()),
             #[cfg(feature = "steal")]
             Box::new(stealing().build().unwrap()),
+            #[cfg(feature = "scheduled")]
+            Box::new(scheduler_with_far_timers()),
         ];
         for executor in &executors {
             let arrived = Counter::new();

@@ -293,3 +293,26 @@ fn retired_threads_leave_nothing_that_grows() {
         wait_until("the memory comes back", || growth.bytes() <= STRAY_BYTES);
     });
 }
+
+#[cfg(feature = "scheduled")]
+#[test]
+fn cancelled_timers_and_past_runs_leave_nothing_behind() {
+    alone(|| {
+        let (clock, second) = (workcrew::ManualClock::new(), Duration::from_secs(1));
+        let settings = workcrew::ScheduledExecutor::builder().threads(1);
+        let settings = settings.missed_ticks(workcrew::MissedTicks::CatchUp);
+        let scheduler = settings.clock(clock.clone()).build().unwrap();
+        scheduler
+            .schedule_at_fixed_rate(second, second, || ())
+            .unwrap();
+        let growth = Growth::from_now();
+
+        let schedule = |_| scheduler.schedule(second, || ()).unwrap().cancel_on_drop();
+        drop((0..TASKS).map(schedule).collect::<Vec<_>>());
+        growth.assert_at_most(STRAY_BYTES);
+
+        clock.advance(second * TASKS as u32);
+        assert_eq!(scheduler.stats().completed, TASKS as u64);
+        growth.assert_at_most(STRAY_BYTES);
+    });
+}

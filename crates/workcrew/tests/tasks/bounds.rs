@@ -37,6 +37,16 @@ assert_impl_all!(dyn Executor: Send, Sync);
 assert_impl_all!(dyn ExecutorService: Executor);
 assert_impl_all!(dyn BlockingQueue<Job>: Send, Sync);
 
+#[cfg(feature = "scheduled")]
+const _: () = {
+    assert_impl_all!(ScheduledExecutor: ExecutorService, Debug);
+    assert_not_impl_any!(ScheduledExecutor: Clone);
+    assert_impl_all!(ScheduledSpawner: Executor, Clone, Debug);
+    assert_impl_all!(ScheduledHandle<Awkward>: Send, Sync, Unpin, Debug, Future<Output = Result<Awkward, TaskError>>);
+    assert_impl_all!(ManualClock: Clone, Send, Sync, Debug, Default);
+    assert_impl_all!(ScheduleError: Boxable, From<Rejected<Job>>);
+};
+
 #[cfg(feature = "steal")]
 const _: () = {
     assert_impl_all!(WorkStealingExecutor: ExecutorService, Debug);

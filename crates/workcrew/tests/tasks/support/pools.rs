@@ -33,6 +33,8 @@ macro_rules! impl_pool {
 
 impl_pool!(ThreadPoolExecutor);
 impl_pool!(workcrew::SingleThreadExecutor);
+#[cfg(feature = "scheduled")]
+impl_pool!(workcrew::ScheduledExecutor);
 #[cfg(feature = "steal")]
 impl_pool!(workcrew::WorkStealingExecutor);
 
@@ -48,6 +50,11 @@ pub fn on_each_executor(threads: usize, test: impl Fn(Arc<dyn Pool>) + Send + 's
         if threads == 1 {
             run("single", Arc::new(Executors::single()));
         }
+        #[cfg(feature = "scheduled")]
+        run(
+            "scheduled",
+            Arc::new(Executors::scheduled(threads).unwrap()),
+        );
         #[cfg(feature = "steal")]
         run(
             "stealing",
