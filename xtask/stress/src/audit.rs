@@ -108,10 +108,12 @@ fn check_stats(round: &Round, stats: &Stats, ledger: &Tally) {
 
     let unrun = stats.cancelled + stats.discarded + stats.expired;
     assert_eq!(stats.accepted, stats.completed + stats.panicked + unrun);
-    assert_eq!(stats.completed, ledger.returned);
-    assert_eq!(stats.panicked, ledger.panicked);
+    assert_eq!(stats.completed, ledger.returned + seen.series_runs.get());
+    assert_eq!(stats.panicked, ledger.panicked + seen.series_panics.get());
 
-    assert_eq!(stats.accepted + stats.rejected, seen.submitted.get());
+    // Each run of a series that returns may be followed by another.
+    let sequels = (stats.accepted + stats.rejected).checked_sub(seen.submitted.get());
+    assert!(sequels.is_some_and(|sequels| sequels <= seen.series_runs.get()));
     let keeps_the_job = [
         Policy::CallerRuns,
         Policy::Discard,

@@ -20,6 +20,7 @@ mod round;
 mod subject;
 mod submitter;
 mod task;
+mod timers;
 mod totals;
 mod watchdog;
 

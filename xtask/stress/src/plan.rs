@@ -32,6 +32,7 @@ pub enum Kind {
     Single,
     Cached,
     Stealing { threads: usize },
+    Scheduled { threads: usize },
 }
 
 /// How a thread pool starts out.
@@ -91,10 +92,13 @@ impl Plan {
     pub fn from_seed(seed: u64) -> Self {
         use Ending::{Drop, DropInTask, Idle, Shutdown, ShutdownNow};
         let rng = &mut Rng::with_seed(seed);
-        let kind = match rng.u8(..12) {
+        let kind = match rng.u8(..14) {
             0 => Kind::Single,
             1 => Kind::Cached,
             2 | 3 => Kind::Stealing {
+                threads: spread(rng, MOST_THREADS),
+            },
+            4 | 5 => Kind::Scheduled {
                 threads: spread(rng, MOST_THREADS),
             },
             _ => Kind::Pool(PoolPlan::random(rng)),
@@ -130,7 +134,7 @@ impl Plan {
             Kind::Pool(pool) => pool.max,
             Kind::Single => 1,
             Kind::Cached => workcrew::MAX_THREADS,
-            Kind::Stealing { threads } => *threads,
+            Kind::Stealing { threads } | Kind::Scheduled { threads } => *threads,
         }
     }
 }
@@ -143,6 +147,7 @@ impl Kind {
             Self::Single => "single",
             Self::Cached => "cached",
             Self::Stealing { .. } => "stealing",
+            Self::Scheduled { .. } => "scheduled",
         }
     }
 }

@@ -43,6 +43,9 @@ pub struct Seen {
     /// Jobs returned by `shutdown_now`.
     pub returned: Count,
     pub retunings: Count,
+    /// Runs of periodic tasks that returned. They are not in the ledger.
+    pub series_runs: Count,
+    pub series_panics: Count,
 }
 
 /// Runs a round, and fails the process if anything is amiss.

@@ -13,7 +13,7 @@ use workcrew::queue::{
 };
 use workcrew::{
     ConfigError, Executor, ExecutorService, Executors, Job, RejectReason, Rejected,
-    SingleThreadExecutor, Stats, ThreadPoolExecutor, WorkStealingExecutor,
+    ScheduledExecutor, SingleThreadExecutor, Stats, ThreadPoolExecutor, WorkStealingExecutor,
 };
 
 use crate::ledger::Count;
@@ -26,6 +26,7 @@ pub enum Subject {
     Pool(ThreadPoolExecutor),
     Single(SingleThreadExecutor),
     Stealing(WorkStealingExecutor),
+    Scheduled(ScheduledExecutor),
 }
 
 /// How often the thread factory and each hook were called.
@@ -48,6 +49,7 @@ macro_rules! with_executor {
             Subject::Pool($executor) => $body,
             Subject::Single($executor) => $body,
             Subject::Stealing($executor) => $body,
+            Subject::Scheduled($executor) => $body,
         }
     };
 }
@@ -98,6 +100,10 @@ impl Subject {
             Kind::Stealing { threads } => {
                 let builder = WorkStealingExecutor::builder().threads(*threads);
                 Self::Stealing(instrument!(builder, plan, calls).build()?)
+            }
+            Kind::Scheduled { threads } => {
+                let builder = ScheduledExecutor::builder().threads(*threads);
+                Self::Scheduled(instrument!(builder, plan, calls).build()?)
             }
             Kind::Pool(pool) => {
                 let builder = ThreadPoolExecutor::builder()

@@ -14,10 +14,11 @@ use workcrew::{CancelOutcome, CompletionService, Job, Rejected, TaskError, TaskH
 
 use crate::audit::{Allowed, check_batch_result, check_result};
 use crate::ledger::{Event, TaskId};
-use crate::plan::spread;
+use crate::plan::{Kind, spread};
 use crate::round::Round;
 use crate::subject::Subject;
 use crate::task::{Body, Receipt, Ticket, absorb_panic, with_off_pool};
+use crate::timers::Timers;
 
 /// One source of load.
 #[derive(Debug)]
@@ -52,6 +53,9 @@ impl<'a> Submitter<'a> {
     }
 
     fn act(&mut self) {
+        if matches!(self.round.plan.kind, Kind::Scheduled { .. }) && self.rng.bool() {
+            return self.use_timers();
+        }
         // Only a plain join runs a task in place, so a task that waited otherwise could deadlock.
         let choices = if self.depth == 0 { 16 } else { 11 };
         match self.rng.u8(..choices) {
@@ -67,6 +71,24 @@ impl<'a> Submitter<'a> {
             13 => self.submit_past_the_policy(),
             14 => self.completion_service(),
             _ => thread::sleep(self.moment()),
+        }
+    }
+
+    fn use_timers(&mut self) {
+        let subject = self.round.subject.upgrade();
+        let Some(Subject::Scheduled(scheduler)) = subject.as_deref() else {
+            return;
+        };
+        let repeats = self.rng.u8(..4) == 0;
+        let mut tickets = self.tickets(if repeats { 1 } else { 256 });
+        let mut timers = Timers {
+            round: self.round,
+            scheduler,
+            rng: &mut self.rng,
+        };
+        match tickets.pop_if(|_| repeats) {
+            Some(ticket) => timers.series(ticket),
+            None => timers.one_shots(tickets),
         }
     }
 

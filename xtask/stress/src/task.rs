@@ -213,6 +213,11 @@ pub fn with_off_pool<T>(off_pool: bool, action: impl FnOnce() -> T) -> T {
     action()
 }
 
+/// Whether a task that starts on this thread is being run by hand.
+pub fn is_off_pool() -> bool {
+    OFF_POOL.get()
+}
+
 /// Panics without calling the panic hook.
 pub fn panic_deliberately() -> ! {
     resume_unwind(Box::new(Deliberate))
