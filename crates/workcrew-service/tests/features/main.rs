@@ -1,0 +1,4 @@
+//! The `tracing` and `metrics` features, with a real subscriber and the real Prometheus exporter.
+
+mod meters;
+mod spans;

@@ -1,0 +1,195 @@
+use std::sync::{Once, mpsc};
+use std::time::Duration;
+
+use tracing::{Span, info_span};
+use tracing_subscriber::Registry;
+use tracing_subscriber::layer::{Identity, SubscriberExt};
+use tracing_subscriber::registry::LookupSpan;
+use workcrew::policy::CallerRuns;
+use workcrew::queue::SynchronousQueue;
+use workcrew::{
+    Executor, Executors, Job, ManualClock, ScheduledExecutor, ThreadPoolExecutor, prelude::*,
+};
+use workcrew_testkit::{Latch, watchdog};
+
+const NO_SPAN: [&str; 0] = [];
+
+/// Runs `test` with a subscriber that every thread shares.
+fn traced(test: impl FnOnce() + Send + 'static) {
+    static INSTALL: Once = Once::new();
+    // A registry frees a closed span only if it is under a layer.
+    let subscriber = Registry::default().with(Identity::new());
+    INSTALL.call_once(|| tracing::subscriber::set_global_default(subscriber).unwrap());
+    watchdog(test);
+}
+
+/// The spans that an event here would be in, outermost first.
+fn spans() -> Vec<&'static str> {
+    let probe = info_span!("probe");
+    let names = probe.with_subscriber(|(id, subscriber)| {
+        let registry = subscriber.downcast_ref::<Registry>().unwrap();
+        let outer = registry.span(id).unwrap().scope().skip(1);
+        Vec::from_iter(outer.map(|span| span.name()))
+    });
+    names.unwrap().into_iter().rev().collect()
+}
+
+fn is_open(id: &tracing::Id) -> bool {
+    tracing::dispatcher::get_default(|subscriber| {
+        let registry = subscriber.downcast_ref::<Registry>().unwrap();
+        registry.span(id).is_some()
+    })
+}
+
+fn on_each_executor(test: fn(&dyn Executor)) {
+    traced(move || {
+        test(&Executors::single());
+        test(&Executors::cached());
+        test(&Executors::scheduled(1).unwrap());
+        test(&Executors::work_stealing(1).unwrap());
+        let timed = ThreadPoolExecutor::builder().after_execute(|_, _| ());
+        test(&timed.core_threads(1).build().unwrap());
+    });
+}
+
+#[test]
+fn the_span_follows_every_kind_of_submission() {
+    on_each_executor(|pool| {
+        let _outer = info_span!("request").entered();
+        let _inner = info_span!("query").entered();
+        let (report, reports) = mpsc::channel();
+        let also = report.clone();
+        pool.execute(move || report.send(spans()).unwrap()).unwrap();
+        let task = pool.task().priority(1);
+        task.execute(move || also.send(spans()).unwrap()).unwrap();
+
+        let mut seen: Vec<_> = reports.iter().collect();
+        seen.push(pool.submit(spans).unwrap().join().unwrap());
+        seen.push(pool.scope(|scope| scope.submit(spans)?.join()).unwrap());
+        seen.push(pool.invoke_any([|| Ok::<_, ()>(spans())]).unwrap());
+        seen.extend(pool.invoke_all([spans]).into_iter().flatten());
+        seen.extend(pool.map([()], 1, |()| spans()).flatten());
+        assert_eq!(seen, [["request", "query"]; 7]);
+    });
+}
+
+#[test]
+fn a_span_leaks_into_no_later_task_even_after_a_panic() {
+    on_each_executor(|pool| {
+        info_span!("doomed").in_scope(|| {
+            pool.execute(|| panic!("on purpose")).unwrap();
+            let doomed = pool.submit(|| panic!("on purpose")).unwrap();
+            doomed.join().unwrap_err();
+        });
+        assert_eq!(pool.submit(spans).unwrap().join().unwrap(), NO_SPAN);
+    });
+}
+
+#[test]
+fn a_task_run_in_place_has_its_own_span_and_the_joiner_gets_its_back() {
+    traced(|| {
+        let pool = Executors::single();
+        let (hand_over, handed) = mpsc::channel::<Vec<workcrew::TaskHandle<_>>>();
+        let joiner = info_span!("joiner").in_scope(|| {
+            pool.submit(move || {
+                let _step = info_span!("step").entered();
+                let inner = handed.recv().unwrap().into_iter();
+                let mut seen = Vec::from_iter(inner.map(|task| task.join().unwrap()));
+                seen.push(spans());
+                seen
+            })
+        });
+        let bare = pool.submit(spans).unwrap();
+        let other = info_span!("other").in_scope(|| pool.submit(spans).unwrap());
+        hand_over.send(vec![bare, other]).unwrap();
+        assert_eq!(
+            joiner.unwrap().join().unwrap(),
+            [vec![], vec!["other"], vec!["joiner", "step"]]
+        );
+    });
+}
+
+#[test]
+fn a_job_keeps_the_span_it_was_made_in_wherever_it_runs() {
+    traced(|| {
+        let (job, handle) = info_span!("made").in_scope(|| Job::with_handle(spans));
+        let (bare_job, bare) = Job::with_handle(spans);
+        let _running = info_span!("running").entered();
+        job.run();
+        bare_job.run();
+        assert_eq!(handle.join().unwrap(), ["made"]);
+        assert_eq!(bare.join().unwrap(), NO_SPAN);
+        assert_eq!(spans(), ["running"]);
+    });
+}
+
+#[test]
+fn a_caller_that_runs_a_panicking_task_keeps_its_span() {
+    traced(|| {
+        let builder = ThreadPoolExecutor::builder().core_threads(1);
+        let builder = builder.queue(SynchronousQueue::new()).policy(CallerRuns);
+        let (pool, release) = (builder.build().unwrap(), Latch::new());
+        let held = release.clone();
+        pool.execute(move || held.wait()).unwrap();
+
+        let _request = info_span!("request").entered();
+        assert_eq!(pool.submit(spans).unwrap().join().unwrap(), ["request"]);
+        std::panic::catch_unwind(|| _ = pool.execute(|| panic!("on purpose"))).unwrap_err();
+        assert_eq!(spans(), ["request"]);
+        release.open();
+    });
+}
+
+#[test]
+fn every_run_of_a_series_is_in_the_span_that_scheduled_it() {
+    traced(|| {
+        let (clock, second) = (ManualClock::new(), Duration::from_secs(1));
+        let builder = ScheduledExecutor::builder().threads(1).clock(clock.clone());
+        let scheduler = builder.build().unwrap();
+        let (report, reports) = mpsc::channel();
+        let run = move || report.send(spans()).unwrap();
+        let series = info_span!("series")
+            .in_scope(|| scheduler.schedule_at_fixed_rate(second, second, run))
+            .unwrap();
+        let once = info_span!("once").in_scope(|| scheduler.schedule(second, spans).unwrap());
+        let bare = scheduler.schedule(2 * second, spans).unwrap();
+
+        info_span!("clock").in_scope(|| (0..3).for_each(|_| clock.advance(second)));
+        series.cancel();
+        assert_eq!(Vec::from_iter(reports), [["series"]; 3]);
+        assert_eq!(once.join().unwrap(), ["once"]);
+        assert_eq!(bare.join().unwrap(), NO_SPAN);
+    });
+}
+
+#[test]
+fn a_span_closes_when_its_task_has_run_or_never_will() {
+    traced(|| {
+        let (pool, release) = (Executors::single(), Latch::new());
+        let held = release.clone();
+        pool.execute(move || held.wait()).unwrap();
+        let submit = |span: Span| (span.id().unwrap(), span.in_scope(|| pool.submit(|| ())));
+        let (run_span, run) = submit(info_span!("run"));
+        let (cancelled_span, cancelled) = submit(info_span!("cancelled"));
+        let (run, cancelled) = (run.unwrap(), cancelled.unwrap());
+        assert!(is_open(&run_span) && is_open(&cancelled_span));
+
+        cancelled.cancel();
+        assert!(!is_open(&cancelled_span));
+        release.open();
+        assert!(run.wait_timeout(Duration::MAX));
+        assert!(!is_open(&run_span));
+    });
+}
+
+#[test]
+fn a_subscriber_of_the_submitting_thread_alone_follows_too() {
+    traced(|| {
+        let pool = Executors::single();
+        let seen = tracing::subscriber::with_default(Registry::default(), || {
+            info_span!("local").in_scope(|| pool.submit(spans).unwrap().join().unwrap())
+        });
+        assert_eq!(seen, ["local"]);
+        assert_eq!(pool.submit(spans).unwrap().join().unwrap(), NO_SPAN);
+    });
+}
