@@ -46,7 +46,7 @@ pub(crate) struct Local {
 }
 
 /// Runs `action` with this thread's part of `pool`, if it is one of its workers.
-#[inline]
+#[inline(always)]
 pub(crate) fn with_local<R>(
     pool: &Arc<Pool<Deques>>,
     action: impl FnOnce(Option<&Local>) -> R,
@@ -65,8 +65,13 @@ pub(crate) fn with_local<R>(
 pub(crate) fn submit(pool: &Arc<Pool<Deques>>, job: Job) -> Result<(), Rejected<Job>> {
     with_local(pool, |local| match local {
         Some(local) => pool.submit_locally(job, &local.tally, |job| local.deque.push(job)),
-        None => pool.submit(job),
+        None => submit_from_outside(pool, job),
     })
+}
+
+#[inline(never)]
+fn submit_from_outside(pool: &Pool<Deques>, job: Job) -> Result<(), Rejected<Job>> {
+    pool.submit(job)
 }
 
 /// "Retry" means that another thread got in the way, not that there is nothing.

@@ -32,6 +32,29 @@ impl Pace {
     }
 }
 
+#[inline]
+fn spin_for_a_while(pace: Pace, mut ready: impl FnMut() -> bool) -> bool {
+    let start = now();
+    let mut spent = Duration::ZERO;
+    while spent < BUDGET {
+        if spent >= POLITE_AFTER {
+            thread::yield_now();
+        }
+        let next_look = spent + pace.pause();
+        loop {
+            std::hint::spin_loop();
+            spent = start.elapsed();
+            if spent >= next_look {
+                break;
+            }
+        }
+        if ready() {
+            return true;
+        }
+    }
+    false
+}
+
 /// One thread's record of whether spinning has been paying off. It starts out not spinning.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Spinner {
@@ -64,24 +87,16 @@ impl Spinner {
         if !self.armed {
             return false;
         }
-        let start = now();
-        let mut spent = Duration::ZERO;
-        while spent < BUDGET {
-            if spent >= POLITE_AFTER {
-                thread::yield_now();
-            }
-            let next_look = spent + pace.pause();
-            loop {
-                std::hint::spin_loop();
-                spent = start.elapsed();
-                if spent >= next_look {
-                    break;
-                }
-            }
-            if ready() {
-                self.failures = 0;
-                return true;
-            }
+        let paid_off = if can_spin() {
+            spin_for_a_while(pace, ready)
+        } else {
+            // The awaited thread needs this CPU, and a turn on it is all that can help.
+            thread::yield_now();
+            ready()
+        };
+        if paid_off {
+            self.failures = 0;
+            return true;
         }
         self.armed = false;
         self.short_sleeps_to_skip = (1 << self.failures) - 1;
@@ -91,7 +106,8 @@ impl Spinner {
 
     /// Runs `sleep`, and learns from how long it took.
     pub fn sleep<R>(&mut self, sleep: impl FnOnce() -> R) -> R {
-        let start = can_spin().then(Instant::now);
+        // A model never spins: that adds states, and no behaviour.
+        let start = (!cfg!(workcrew_loom)).then(Instant::now);
         let result = sleep();
         if start.is_some_and(|start| start.elapsed() < SHORT_SLEEP) {
             match self.short_sleeps_to_skip.checked_sub(1) {

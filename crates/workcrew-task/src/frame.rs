@@ -51,7 +51,7 @@ pub(crate) struct Exit<R> {
 }
 
 /// Runs `body` as the current task.
-#[inline]
+#[inline(always)]
 pub(crate) fn enter<R>(task: Option<&Task>, body: impl FnOnce() -> R) -> Exit<R> {
     let frame = Frame {
         task: task.map_or(ptr::null(), ptr::from_ref),

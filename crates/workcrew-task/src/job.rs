@@ -9,7 +9,7 @@ use workcrew_sync::atomic::Ordering::Relaxed;
 use crate::cell::{Options, Task, Typed};
 use crate::inline::InlineFn;
 use crate::owner::OwnerId;
-use crate::run::Started;
+use crate::run::{Bare, Started};
 use crate::state::{Audience, Purpose};
 use crate::{TaskError, TaskHandle, trace};
 
@@ -138,6 +138,8 @@ pub trait PoolJob: Sized {
     fn bind(&self, owner: OwnerId) -> bool;
     /// Takes the job back from its pool, unless it is a husk.
     fn unbind(self) -> Option<Self>;
+    /// The closure, if the job is nothing more.
+    fn into_bare(self) -> Result<Bare, Self>;
     /// Claims the job, unless it is a husk.
     fn start(self) -> Option<Started>;
     /// Settles the job as never run.
@@ -172,7 +174,15 @@ impl PoolJob for Job {
             .then_some(self)
     }
 
-    #[inline]
+    #[inline(always)]
+    fn into_bare(self) -> Result<Bare, Self> {
+        match self.0 {
+            Repr::Closure(closure) => Ok(Bare(closure)),
+            task => Err(Self(task)),
+        }
+    }
+
+    #[inline(always)]
     fn start(self) -> Option<Started> {
         match self.0 {
             Repr::Closure(closure) => Some(Started::closure(closure)),

@@ -42,7 +42,7 @@ pub mod __private {
     pub use crate::handle::PoolHandle;
     pub use crate::job::PoolJob;
     pub use crate::owner::{Host, Owner, OwnerId, Withdrawal, set_host};
-    pub use crate::run::{Aftermath, Ended, Finished, Started};
+    pub use crate::run::{Aftermath, Bare, Ended, Finished, Started};
     pub use crate::token::TokenSet;
     pub use crate::trace::repeat_in_span;
 }

@@ -16,6 +16,22 @@ use crate::owner::OwnerId;
 use crate::state::Purpose;
 use crate::{CancelToken, Panic, TaskError, frame};
 
+/// A job that is only a closure: it has no handle, no options and no stamp.
+pub struct Bare(pub(crate) InlineFn);
+
+impl Bare {
+    /// Runs the body, and catches its panic. Nearly always, that leaves no further step to take.
+    #[inline(always)]
+    pub fn run(self) -> Option<Finished> {
+        let exit = frame::enter(None, || catch_unwind(AssertUnwindSafe(|| self.0.call())));
+        (exit.result.is_err() || exit.firing.is_some()).then(|| Finished {
+            claim: None,
+            panic: exit.result.err().map(Panic::new),
+            firing: exit.firing,
+        })
+    }
+}
+
 /// A claimed job. It must be run, or its handle waits for ever.
 #[must_use]
 pub struct Started(Body);
@@ -54,12 +70,6 @@ impl Started {
         )
     }
 
-    /// Whether the job was more than a bare closure, so that someone may be waiting for it.
-    #[inline]
-    pub fn may_be_awaited(&self) -> bool {
-        self.task().is_some()
-    }
-
     /// The job's priority.
     pub fn priority(&self) -> i32 {
         self.options().priority
@@ -91,14 +101,7 @@ impl Started {
     #[inline(always)]
     pub fn run(self) -> Finished {
         match self.0 {
-            Body::Closure(closure) => {
-                let exit = frame::enter(None, || catch_unwind(AssertUnwindSafe(|| closure.call())));
-                Finished {
-                    claim: None,
-                    panic: exit.result.err().map(Panic::new),
-                    firing: exit.firing,
-                }
-            }
+            Body::Closure(closure) => Bare(closure).run().unwrap_or_default(),
             Body::Task {
                 mut claim,
                 purpose: Purpose::Run,
@@ -141,6 +144,7 @@ impl Started {
 }
 
 /// A job whose body has ended, and whose captures are dropped.
+#[derive(Default)]
 #[must_use]
 pub struct Finished {
     claim: Option<Claim>,
@@ -221,4 +225,4 @@ macro_rules! opaque_debug {
     )*};
 }
 
-opaque_debug!(Started, Finished, Ended, Aftermath);
+opaque_debug!(Bare, Started, Finished, Ended, Aftermath);

@@ -77,7 +77,7 @@ impl<S: Source> Pool<S> {
     ///
     /// # Errors
     /// As [`submit`](Self::submit).
-    #[inline]
+    #[inline(always)]
     pub fn submit_locally(
         &self,
         job: Job,
@@ -85,7 +85,7 @@ impl<S: Source> Pool<S> {
         push: impl FnOnce(Job),
     ) -> Result<(), Rejected<Job>> {
         if self.gate.is_shut() {
-            return self.submit(job);
+            return self.submit_while_shut(job);
         }
         // A shutdown may begin here, but this worker cannot leave before the job has been taken.
         let job = self.stamp(job);
@@ -94,6 +94,11 @@ impl<S: Source> Pool<S> {
         push(job);
         self.notify();
         Ok(())
+    }
+
+    #[cold]
+    fn submit_while_shut(&self, job: Job) -> Result<(), Rejected<Job>> {
+        self.submit(job)
     }
 
     /// Notes on the job that its wait for a worker begins now, if tasks are timed.
@@ -179,7 +184,8 @@ impl<S: Source> Pool<S> {
         let unpushed = Unpushed(self);
         self.source.push(job);
         std::mem::forget(unpushed);
-        self.notify();
+        self.source.fence_after_push();
+        self.notify_fenced();
     }
 
     #[inline(always)]

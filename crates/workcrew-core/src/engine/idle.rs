@@ -96,6 +96,12 @@ impl<S: Source> Pool<S> {
     pub fn notify(&self) {
         // Pairs with the fence in `sees_work`.
         fence(SeqCst);
+        self.notify_fenced();
+    }
+
+    /// The rest of [`notify`](Self::notify), for a caller that has fenced.
+    #[inline]
+    pub(super) fn notify_fenced(&self) {
         if self.idle.census().all_asleep() {
             self.wake_one();
         }
@@ -238,17 +244,14 @@ impl<'a, S: Source> Search<'a, S> {
         }
     }
 
-    /// The next job, or `None` once the worker has left the pool.
+    /// The next job, if it can be had without a search.
     #[inline(always)]
-    pub(super) fn next_job(&mut self) -> Option<Job> {
-        if self.mode == Mode::Busy
-            && !self.pool_has_excess()
-            && let Some(job) = self.pool.source.pop(self.local)
-        {
-            self.sparse = false;
-            return Some(job);
+    pub(super) fn job_at_hand(&mut self) -> Option<Job> {
+        if self.mode != Mode::Busy || self.pool_has_excess() {
+            return None;
         }
-        self.search()
+        self.sparse = false;
+        self.pool.source.pop(self.local)
     }
 
     #[inline]
@@ -309,8 +312,9 @@ impl<'a, S: Source> Search<'a, S> {
         }
     }
 
+    /// The next job, or `None` once the worker has left the pool.
     #[inline(never)]
-    fn search(&mut self) -> Option<Job> {
+    pub(super) fn seek(&mut self) -> Option<Job> {
         let source = &self.pool.source;
         let mut idle_since = None;
         self.begin();

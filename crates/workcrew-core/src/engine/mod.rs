@@ -31,7 +31,7 @@ use std::fmt;
 use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::sync::{Arc, Weak};
 
-use workcrew_sync::atomic::{AtomicBool, AtomicIsize};
+use workcrew_sync::atomic::{AtomicBool, AtomicIsize, Ordering::SeqCst, fence};
 use workcrew_sync::{CachePadded, Condvar, Deadline, Gate, Mutex};
 use workcrew_task::__private::{OwnerId, TokenSet};
 use workcrew_task::Job;
@@ -63,6 +63,12 @@ pub trait Source: Send + Sync + Sized + 'static {
 
     /// Keeps a job. If this panics, the job must have been dropped.
     fn push(&self, job: Job);
+
+    /// A `SeqCst` fence after [`push`](Self::push), or something cheaper that does as well.
+    #[inline]
+    fn fence_after_push(&self) {
+        fence(SeqCst);
+    }
 
     /// The next job for this worker.
     fn pop(&self, local: &Self::Local) -> Option<Job>;

@@ -4,7 +4,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use workcrew_sync::atomic::Ordering::Relaxed;
-use workcrew_task::__private::{Ended, Host, PoolJob, Started, TokenSet, set_host};
+use workcrew_task::__private::{Bare, Ended, Finished, Host, PoolJob, Started, TokenSet, set_host};
 use workcrew_task::Job;
 
 use super::idle::Search;
@@ -32,11 +32,14 @@ pub(super) fn live<S: Source>(pool: &Arc<Pool<S>>, first_job: Option<Job>) {
     if first_job.is_some() {
         pool.ledger.handed_over.fetch_sub(1, Relaxed);
     }
-    let mut next = first_job.or_else(|| search.next_job());
+    let mut next = first_job.or_else(|| search.seek());
     while let Some(job) = next {
         worker.run(job, &mut search);
-        pool.source.job_done(&worker.local);
-        next = search.next_job();
+        // A loop of its own, so that a job goes from the source to its call without being copied.
+        while let Some(job) = search.job_at_hand() {
+            worker.run(job, &mut search);
+        }
+        next = search.seek();
     }
 
     // From here on this thread has no seat, so it must run no task in place.
@@ -50,19 +53,53 @@ pub(super) fn live<S: Source>(pool: &Arc<Pool<S>>, first_job: Option<Job>) {
 impl<S: Source> Worker<S> {
     #[inline(always)]
     fn run(&self, job: Job, search: &mut Search<'_, S>) {
+        match job.into_bare() {
+            Ok(bare) => self.run_bare(bare, search),
+            Err(job) => self.run_task(job, search),
+        }
+        self.pool.source.job_done(&self.local);
+    }
+
+    /// The steps of `run_task`, less those that concern a handle.
+    #[inline(always)]
+    fn run_bare(&self, bare: Bare, search: &mut Search<'_, S>) {
+        self.tally.count_started();
+        if let Some(finished) = bare.run() {
+            return self.finish_bare(finished, search);
+        }
+        self.tally.count_ended(Ending::Completed);
+        self.free_seat(false, search);
+        search.task_settled();
+        self.tally.count_settled();
+    }
+
+    #[cold]
+    fn finish_bare(&self, finished: Finished, search: &mut Search<'_, S>) {
+        self.pool.observers.report_panic(&finished);
+        self.settle(self.count(finished, Ending::Completed), false, search);
+    }
+
+    #[inline(never)]
+    fn run_task(&self, job: Job, search: &mut Search<'_, S>) {
         let Some(task) = job.start() else {
             self.pool.husks.fetch_sub(1, Relaxed);
             return;
         };
         self.tally.count_started();
-        let awaited = task.may_be_awaited();
-        let ended = self.run_body(task);
+        self.settle(self.run_body(task), true, search);
+    }
 
-        // The worker becomes free before the handle settles, so whoever joins and submits again
-        // finds it free.
+    #[inline(always)]
+    fn free_seat(&self, awaited: bool, search: &mut Search<'_, S>) {
         search.leave_if_excess();
         self.pool.release_place();
         search.task_ended(awaited);
+    }
+
+    #[inline(always)]
+    fn settle(&self, ended: Ended, awaited: bool, search: &mut Search<'_, S>) {
+        // Before the handle settles, so that whoever joins and submits again finds a free worker.
+        self.free_seat(awaited, search);
         let aftermath = ended.settle();
         search.task_settled();
         if let Some(aftermath) = aftermath {
@@ -74,12 +111,18 @@ impl<S: Source> Worker<S> {
 
     #[inline(always)]
     fn run_body(&self, task: Started) -> Ended {
-        let expired = task.is_expired();
-        let finished = self.pool.observers.run(task);
+        let ending = match task.is_expired() {
+            true => Ending::Expired,
+            false => Ending::Completed,
+        };
+        self.count(self.pool.observers.run(task), ending)
+    }
+
+    #[inline(always)]
+    fn count(&self, finished: Finished, unless_panicked: Ending) -> Ended {
         let ending = match finished.panic() {
             Some(_) => Ending::Panicked,
-            None if expired => Ending::Expired,
-            None => Ending::Completed,
+            None => unless_panicked,
         };
         let ended = finished.tidy();
         self.tally.count_ended(ending);

@@ -111,7 +111,7 @@ impl Observers {
         }
     }
 
-    /// Runs a task between its hooks.
+    /// Runs a task between its hooks. A timed pool has no bare jobs: it stamps them all.
     #[inline(always)]
     pub(crate) fn run(&self, task: Started) -> Finished {
         if let Some(epoch) = self.epoch {
@@ -161,7 +161,7 @@ impl Observers {
     }
 
     #[inline]
-    fn report_panic(&self, finished: &Finished) {
+    pub(crate) fn report_panic(&self, finished: &Finished) {
         if let Some(panic) = finished.panic()
             && let Some(hook) = &self.on_panic
         {

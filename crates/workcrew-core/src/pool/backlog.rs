@@ -16,7 +16,7 @@ use std::sync::Arc;
 use workcrew_queue::__private::Store;
 use workcrew_sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use workcrew_sync::atomic::{AtomicBool, AtomicUsize, fence};
-use workcrew_sync::{CachePadded, Mutex, MutexGuard, thread};
+use workcrew_sync::{CachePadded, Mutex, MutexGuard, fence_after_exchange, thread};
 use workcrew_task::__private::PoolJob;
 use workcrew_task::Job;
 
@@ -165,6 +165,15 @@ impl Source for Backlog {
     fn push(&self, job: Job) {
         if let Err(job) = self.store.push(job) {
             self.push_to_full_ring(job);
+        }
+    }
+
+    #[inline(always)]
+    fn fence_after_push(&self) {
+        match self.store {
+            // Producers share the tail, so they move it by an exchange, and `has_work` reads it.
+            Store::Array(_) | Store::Linked(_) => fence_after_exchange(),
+            Store::Locked(_) => fence(SeqCst),
         }
     }
 

@@ -65,6 +65,11 @@ pub fn can_spin() -> bool {
     false
 }
 
+/// The fence that other CPUs than x86 need.
+pub fn fence_after_exchange() {
+    atomic::fence(atomic::Ordering::SeqCst);
+}
+
 /// Loom's lock, with the interface of the native one.
 #[derive(Debug, Default)]
 pub struct Mutex<T>(loom::sync::Mutex<T>);

@@ -29,6 +29,17 @@ pub fn can_spin() -> bool {
     *MANY_CPUS
 }
 
+/// A `SeqCst` fence, for use after a read-modify-write that made the change to be fenced. On x86
+/// every such instruction is a full barrier already.
+#[inline]
+pub fn fence_after_exchange() {
+    if cfg!(any(target_arch = "x86", target_arch = "x86_64")) {
+        atomic::compiler_fence(atomic::Ordering::SeqCst);
+    } else {
+        atomic::fence(atomic::Ordering::SeqCst);
+    }
+}
+
 /// A lock that ignores poisoning: what it guards is kept whole across a panic.
 #[derive(Debug, Default)]
 pub struct Mutex<T>(std::sync::Mutex<T>);
