@@ -30,6 +30,12 @@ const KEPT_CAPACITY: usize = 8;
 pub(crate) struct Heap(Vec<Entry>);
 
 impl Heap {
+    #[inline]
+    pub(crate) fn len(&self) -> usize {
+        self.0.len()
+    }
+
+    #[inline]
     pub(crate) fn first(&self) -> Option<Turn> {
         self.turn_at(0)
     }

@@ -80,15 +80,16 @@ impl<T> Timer<'_, T> {
     pub(crate) fn cancel(&self) -> CancelOutcome {
         let agenda = self.pool.source();
         let mut timetable = agenda.timetable.lock();
-        let job = self
-            .position(&timetable)
-            .map(|position| agenda.take(&mut timetable, position));
+        let Some(position) = self.position(&timetable) else {
+            drop(timetable);
+            return self.handle.cancel();
+        };
+        agenda.announce(&timetable);
+        let job = timetable.heap.remove(position).job;
+        let cancellation = self.pool.cancel_deferred(job, timetable.heap.len());
         drop(timetable);
-        let outcome = self.handle.cancel();
-        if let Some(husk) = job {
-            self.pool.drop_husk(husk);
-        }
-        outcome
+        cancellation.complete();
+        CancelOutcome::Prevented
     }
 
     /// Waits for the timer on one of the scheduler's own workers, which runs it once it is due if

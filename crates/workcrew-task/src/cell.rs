@@ -5,12 +5,12 @@
 use std::marker::PhantomData;
 use std::ops::Deref;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::Arc;
 use std::task::Waker;
 
 use workcrew_sync::atomic::AtomicU64;
 use workcrew_sync::{Condvar, Deadline, Mutex, UnsafeCell, discard};
 
+use crate::counted::{Counted, WithCount};
 use crate::frame::{self, Exit};
 use crate::inline::InlineFn;
 use crate::owner::OwnerId;
@@ -160,7 +160,7 @@ impl<F: FnOnce() -> T + Send, T: Send> Slot for TypedSlot<F, T> {
 /// A shared reference to a task. The last one finds the slot empty, or holding a plain error, so
 /// dropping it runs no user code.
 #[derive(Clone)]
-pub(crate) struct Task(Arc<Cell<dyn Slot>>);
+pub(crate) struct Task(Counted<Cell<dyn Slot>>);
 
 impl Deref for Task {
     type Target = Header;
@@ -207,8 +207,9 @@ impl<T: Send> Typed<T> {
         };
         // SAFETY: only the lifetime changes. By the time it ends the slot is `Empty`, so what is
         // left of the task holds no borrow and uses none.
-        let cell =
-            unsafe { std::mem::transmute::<Arc<Cell<dyn Slot + '_>>, Arc<Cell<dyn Slot>>>(cell) };
+        let cell = unsafe {
+            std::mem::transmute::<Counted<Cell<dyn Slot + '_>>, Counted<Cell<dyn Slot>>>(cell)
+        };
         Self {
             task: Task(cell),
             result: PhantomData,
@@ -217,15 +218,14 @@ impl<T: Send> Typed<T> {
 }
 
 #[inline]
-fn allocate<'a, F, T>(header: Header, closure: F) -> Arc<Cell<dyn Slot + 'a>>
+fn allocate<'a, F, T>(header: Header, closure: F) -> Counted<Cell<dyn Slot + 'a>>
 where
     F: FnOnce() -> T + Send + 'a,
     T: Send + 'a,
 {
-    Arc::new(Cell {
-        header,
-        slot: TypedSlot(UnsafeCell::new(Content::Closure(closure))),
-    })
+    let slot = TypedSlot(UnsafeCell::new(Content::Closure(closure)));
+    let cell: Box<WithCount<Cell<dyn Slot>>> = Box::new(WithCount::new(Cell { header, slot }));
+    cell.into()
 }
 
 impl<T> Typed<T> {
@@ -234,14 +234,38 @@ impl<T> Typed<T> {
         &self.task
     }
 
+    /// Another reference to the task.
+    #[inline]
+    pub(crate) fn share(&mut self) -> Task {
+        Task(self.task.0.share())
+    }
+
+    pub(crate) fn into_task(self) -> Task {
+        self.task
+    }
+
     /// The result, if the task is done and nobody has had it.
     #[inline]
     pub(crate) fn take(&self) -> Option<Result<T, TaskError>> {
+        // SAFETY: `take` won the slot.
+        self.task.state.take().then(|| unsafe { self.read() })?
+    }
+
+    /// As `take`, but only if there is no other reference to the task, and so no race to win.
+    #[inline]
+    pub(crate) fn take_if_alone(&mut self) -> Option<Result<T, TaskError>> {
+        let won = self.task.0.is_alone() && self.task.state.take_unopposed();
+        // SAFETY: nobody else can reach the slot.
+        won.then(|| unsafe { self.read() })?
+    }
+
+    /// # Safety
+    /// The caller has the right to the slot.
+    #[inline]
+    unsafe fn read(&self) -> Option<Result<T, TaskError>> {
         let mut result = None::<Result<T, TaskError>>;
-        if self.task.state.take() {
-            // SAFETY: `take` won the slot, and the constructor tied `T` to the slot's own type.
-            unsafe { self.task.0.slot.take((&raw mut result).cast()) };
-        }
+        // SAFETY: the caller has the right, and the constructor tied `T` to the slot's own type.
+        unsafe { self.task.0.slot.take((&raw mut result).cast()) };
         result
     }
 }
@@ -263,6 +287,13 @@ impl Task {
             owner,
             remains: Remains::Result,
         })
+    }
+
+    /// Drops a job's reference. Every way a task goes unrun and uncancelled ends here.
+    pub(crate) fn discard_unrun(self) {
+        if let Some(claim) = self.claim(Purpose::Drop, None) {
+            claim.abandon(TaskError::Discarded);
+        }
     }
 
     /// Drops the result, if the task is done and nobody has had it. A panic is returned instead.

@@ -44,6 +44,7 @@ impl Drop for Restore {
 }
 
 /// How a body ended.
+#[derive(Default)]
 pub(crate) struct Exit<R> {
     pub(crate) result: R,
     /// The body's token, if one of its callbacks is still running on another thread.

@@ -68,9 +68,10 @@ impl<T> TaskHandle<T> {
     /// [`TaskError::Discarded`].
     #[doc(alias = "get")]
     #[inline]
-    pub fn join(self) -> Result<T, TaskError> {
+    pub fn join(mut self) -> Result<T, TaskError> {
         self.task().join();
-        self.take_result()
+        let result = self.typed.take_if_alone();
+        result.unwrap_or_else(|| self.take_result())
     }
 
     /// Waits at most `timeout`, and never runs the task. If true, `join` will not block.
@@ -144,10 +145,13 @@ impl<T> Future for TaskHandle<T> {
 impl<T> Drop for TaskHandle<T> {
     #[inline]
     fn drop(&mut self) {
-        let task = self.task();
-        if task.state.load().is_taken() {
+        if self.task().state.load().is_taken() {
             return;
         }
+        if let Some(result) = self.typed.take_if_alone() {
+            return discard(result);
+        }
+        let task = self.task();
         if self.cancel_on_drop {
             task.cancel();
         }

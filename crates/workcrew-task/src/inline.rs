@@ -1,26 +1,47 @@
-//! A `Box<dyn FnOnce() + Send>` that needs no allocation for a closure of up to three words.
+//! A job's four words: a closure, inline if it has up to three words, or else a task.
+//!
+//! An enum of the two would be as small, but an `Option` of that enum would not, and each move
+//! through a queue would shift the job by a word. That costs more than the rest of the move.
 
 use std::marker::PhantomData;
 use std::mem::{ManuallyDrop, MaybeUninit};
+use std::ptr;
+
+use crate::cell::Task;
 
 type Words = MaybeUninit<[*mut (); 3]>;
 
-/// Invariant: `words` holds a live closure of the type that `vtable` was made for.
-pub(crate) struct InlineFn {
-    vtable: &'static VTable,
+/// Invariant: `words` holds a live value of the type that `vtable` was made for.
+#[repr(C)]
+pub(crate) struct Packed {
     words: Words,
+    vtable: &'static VTable,
 }
 
-// SAFETY: `new` takes only closures that are `Send`.
-unsafe impl Send for InlineFn {}
-// SAFETY: no method takes `&self`, so a shared reference gives no access to the closure.
-unsafe impl Sync for InlineFn {}
+// SAFETY: it holds a closure that is `Send`, or a `Task`, which is too.
+unsafe impl Send for Packed {}
+// SAFETY: a shared reference gives access only to a `Task`, which is `Sync`, and never to a closure.
+unsafe impl Sync for Packed {}
 
-/// Each function consumes the closure, and needs a pointer to a live one of the right type.
+/// A `Box<dyn FnOnce() + Send>` that seldom allocates. Invariant: the `Packed` holds a closure.
+pub(crate) struct InlineFn(Packed);
+
+pub(crate) enum Unpacked {
+    Closure(InlineFn),
+    Task(Task),
+}
+
+/// Each function consumes the value, and needs a pointer to a live one of the right type.
 struct VTable {
     call: unsafe fn(*mut Words),
     drop: unsafe fn(*mut Words),
 }
+
+static TASK: VTable = VTable {
+    call: |_| unreachable!("a task is not called, but claimed"),
+    // SAFETY: the caller passes a live, aligned `Task`, and does not use it again.
+    drop: |words| unsafe { words.cast::<Task>().read() }.discard_unrun(),
+};
 
 struct VTableOf<F>(PhantomData<F>);
 
@@ -33,44 +54,76 @@ impl<F: FnOnce()> VTableOf<F> {
     };
 }
 
-const fn fits<F>() -> bool {
-    size_of::<F>() <= size_of::<Words>() && align_of::<F>() <= align_of::<Words>()
+const fn fits<T>() -> bool {
+    size_of::<T>() <= size_of::<Words>() && align_of::<T>() <= align_of::<Words>()
+}
+
+#[inline]
+fn words_of<T: Send + 'static>(value: T) -> Words {
+    assert!(fits::<T>());
+    let mut words = Words::uninit();
+    // SAFETY: `words` is large enough and aligned enough for `T`, as just checked.
+    unsafe { words.as_mut_ptr().cast::<T>().write(value) };
+    words
+}
+
+impl Packed {
+    #[inline]
+    pub(crate) fn closure<F: FnOnce() + Send + 'static>(closure: F) -> Self {
+        if fits::<F>() {
+            Self::small_closure(closure)
+        } else {
+            Self::small_closure(Box::new(closure))
+        }
+    }
+
+    #[inline]
+    fn small_closure<F: FnOnce() + Send + 'static>(closure: F) -> Self {
+        Self {
+            words: words_of(closure),
+            vtable: &VTableOf::<F>::VTABLE,
+        }
+    }
+
+    #[inline]
+    pub(crate) fn task(task: Task) -> Self {
+        Self {
+            words: words_of(task),
+            vtable: &TASK,
+        }
+    }
+
+    #[inline]
+    pub(crate) fn as_task(&self) -> Option<&Task> {
+        // SAFETY: only a task has that vtable, and a static has one address.
+        ptr::eq(self.vtable, &TASK).then(|| unsafe { &*self.words.as_ptr().cast::<Task>() })
+    }
+
+    #[inline(always)]
+    pub(crate) fn unpack(self) -> Unpacked {
+        if self.as_task().is_none() {
+            return Unpacked::Closure(InlineFn(self));
+        }
+        let this = ManuallyDrop::new(self);
+        // SAFETY: it holds a task, which `ManuallyDrop` keeps from a second use.
+        Unpacked::Task(unsafe { this.words.as_ptr().cast::<Task>().read() })
+    }
 }
 
 impl InlineFn {
-    #[inline]
-    pub(crate) fn new<F: FnOnce() + Send + 'static>(closure: F) -> Self {
-        if fits::<F>() {
-            Self::store(closure)
-        } else {
-            Self::store(Box::new(closure))
-        }
-    }
-
-    #[inline]
-    fn store<F: FnOnce() + Send + 'static>(closure: F) -> Self {
-        assert!(fits::<F>());
-        let mut words = Words::uninit();
-        // SAFETY: `words` is large enough and aligned enough for `F`, as just checked.
-        unsafe { words.as_mut_ptr().cast::<F>().write(closure) };
-        Self {
-            vtable: &VTableOf::<F>::VTABLE,
-            words,
-        }
-    }
-
-    #[inline]
+    #[inline(always)]
     pub(crate) fn call(self) {
-        let mut this = ManuallyDrop::new(self);
+        let mut this = ManuallyDrop::new(self.0);
         // SAFETY: the invariant holds, and `ManuallyDrop` keeps the closure from a second use,
         // even if the call unwinds.
         unsafe { (this.vtable.call)(&raw mut this.words) }
     }
 }
 
-impl Drop for InlineFn {
+impl Drop for Packed {
+    #[inline]
     fn drop(&mut self) {
-        // SAFETY: the invariant holds, as `call` never lets this run, and nothing follows a drop.
+        // SAFETY: the invariant holds, as nothing that moves the value out lets this run.
         unsafe { (self.vtable.drop)(&raw mut self.words) }
     }
 }

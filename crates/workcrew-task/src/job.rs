@@ -3,13 +3,13 @@
 use std::fmt;
 use std::panic::{RefUnwindSafe, UnwindSafe};
 
-use workcrew_sync::Deadline;
 use workcrew_sync::atomic::Ordering::Relaxed;
+use workcrew_sync::{Deadline, discard};
 
 use crate::cell::{Options, Task, Typed};
-use crate::inline::InlineFn;
+use crate::inline::{Packed, Unpacked};
 use crate::owner::OwnerId;
-use crate::run::{Bare, Started};
+use crate::run::{Bare, Opened, Unclaimed, Withdrawn};
 use crate::state::{Audience, Purpose};
 use crate::{TaskError, TaskHandle, trace};
 
@@ -27,37 +27,16 @@ use crate::{TaskError, TaskHandle, trace};
 /// # Ok::<(), workcrew_task::TaskError>(())
 /// ```
 #[doc(alias = "Runnable", alias = "FutureTask")]
-pub struct Job(Repr);
-
-enum Repr {
-    Closure(InlineFn),
-    Task(Unrun),
-}
-
-/// The job's reference to its task. Every way a task goes unrun and uncancelled ends in this drop.
-struct Unrun(Option<Task>);
-
-impl Drop for Unrun {
-    #[inline]
-    fn drop(&mut self) {
-        if let Some(claim) = self
-            .0
-            .take()
-            .and_then(|task| task.claim(Purpose::Drop, None))
-        {
-            claim.abandon(TaskError::Discarded);
-        }
-    }
-}
+pub struct Job(Packed);
 
 impl Job {
     /// A job with no handle.
     #[inline]
     pub fn new(closure: impl FnOnce() + Send + 'static) -> Self {
-        Self(Repr::Closure(match trace::Context::capture() {
-            None => InlineFn::new(closure),
-            Some(context) => InlineFn::new(move || context.run(closure)),
-        }))
+        Self(match trace::Context::capture() {
+            None => Packed::closure(closure),
+            Some(context) => Packed::closure(move || context.run(closure)),
+        })
     }
 
     /// A job, and a handle that settles wherever the job ends up. Unlike with `submit`, a refusal
@@ -72,27 +51,20 @@ impl Job {
     }
 
     #[inline]
-    pub(crate) fn handled<T>(typed: Typed<T>) -> (Self, TaskHandle<T>) {
-        (
-            Self::from_task(typed.task().clone()),
-            TaskHandle::new(typed),
-        )
+    pub(crate) fn handled<T>(mut typed: Typed<T>) -> (Self, TaskHandle<T>) {
+        (Self::from_task(typed.share()), TaskHandle::new(typed))
     }
 
     pub(crate) fn unhandled(
         closure: impl FnOnce() + Send + 'static,
         options: Option<Options>,
     ) -> Self {
-        Self::from_task(
-            Typed::new(closure, Audience::Nobody, options)
-                .task()
-                .clone(),
-        )
+        Self::from_task(Typed::new(closure, Audience::Nobody, options).into_task())
     }
 
     #[inline]
     fn from_task(task: Task) -> Self {
-        Self(Repr::Task(Unrun(Some(task))))
+        Self(Packed::task(task))
     }
 
     /// Runs the job on this thread, unless it has been cancelled or its deadline has passed.
@@ -100,9 +72,7 @@ impl Job {
     /// # Panics
     /// If the closure does, and the job was made without a handle.
     pub fn run(self) {
-        if let Some(started) = self.start() {
-            trace::apart(|| started.run_unsupervised());
-        }
+        trace::apart(|| self.open().run_unsupervised());
     }
 
     /// The priority given with [`TaskBuilder::priority`](crate::TaskBuilder::priority), or 0.
@@ -121,10 +91,7 @@ impl Job {
 
     #[inline]
     fn task(&self) -> Option<&Task> {
-        match &self.0 {
-            Repr::Closure(_) => None,
-            Repr::Task(unrun) => unrun.0.as_ref(),
-        }
+        self.0.as_task()
     }
 }
 
@@ -138,13 +105,13 @@ pub trait PoolJob: Sized {
     fn bind(&self, owner: OwnerId) -> bool;
     /// Takes the job back from its pool, unless it is a husk.
     fn unbind(self) -> Option<Self>;
-    /// The closure, if the job is nothing more.
-    fn into_bare(self) -> Result<Bare, Self>;
-    /// Claims the job, unless it is a husk.
-    fn start(self) -> Option<Started>;
+    /// What there is to run.
+    fn open(self) -> Opened;
+    /// Claims the job so as not to run it, unless it is a husk. A bare closure is dropped.
+    fn withdraw(self) -> Option<Withdrawn>;
     /// Settles the job as never run.
     fn abandon(self, error: TaskError);
-    /// Attaches a time for [`Started::stamp`]. Allocates if the job is a bare closure.
+    /// Attaches a time for [`Started::stamp`](crate::run::Started::stamp). Allocates if the job is a bare closure.
     fn stamped(self, stamp: u64) -> Self;
     /// Tells the job's handle where the job is kept, until it is [stamped](Self::stamped).
     fn set_position(&self, position: usize);
@@ -175,41 +142,38 @@ impl PoolJob for Job {
     }
 
     #[inline(always)]
-    fn into_bare(self) -> Result<Bare, Self> {
-        match self.0 {
-            Repr::Closure(closure) => Ok(Bare(closure)),
-            task => Err(Self(task)),
+    fn open(self) -> Opened {
+        match self.0.unpack() {
+            Unpacked::Closure(closure) => Opened::Bare(Bare(closure)),
+            Unpacked::Task(task) => Opened::Task(Unclaimed(task)),
         }
     }
 
-    #[inline(always)]
-    fn start(self) -> Option<Started> {
-        match self.0 {
-            Repr::Closure(closure) => Some(Started::closure(closure)),
-            Repr::Task(mut unrun) => Started::claim(unrun.0.take()?, None),
+    #[inline]
+    fn withdraw(self) -> Option<Withdrawn> {
+        match self.0.unpack() {
+            Unpacked::Closure(closure) => {
+                discard(closure);
+                None
+            }
+            Unpacked::Task(task) => task.claim(Purpose::Drop, None).map(Withdrawn),
         }
     }
 
     fn abandon(self, error: TaskError) {
-        match self
-            .task()
-            .and_then(|task| task.clone().claim(Purpose::Drop, None))
-        {
-            Some(claim) => claim.abandon(error),
-            None => workcrew_sync::discard(self),
+        if let Some(withdrawn) = self.withdraw() {
+            withdrawn.settle(error);
         }
     }
 
     fn stamped(self, stamp: u64) -> Self {
-        let job = match self.0 {
-            Repr::Closure(closure) => Self::from_task(Task::around(closure)),
-            task => Self(task),
+        let task = match self.0.unpack() {
+            Unpacked::Closure(closure) => Task::around(closure),
+            Unpacked::Task(task) => task,
         };
-        if let Some(task) = job.task() {
-            // Published by the queue's push.
-            task.stamp.store(stamp, Relaxed);
-        }
-        job
+        // Published by the queue's push.
+        task.stamp.store(stamp, Relaxed);
+        Self::from_task(task)
     }
 
     #[inline]

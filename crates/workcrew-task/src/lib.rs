@@ -5,6 +5,8 @@ mod builder;
 #[allow(unsafe_code)]
 mod cell;
 mod completion;
+#[allow(unsafe_code)]
+mod counted;
 mod error;
 mod executor;
 mod ext;
@@ -42,7 +44,7 @@ pub mod __private {
     pub use crate::handle::PoolHandle;
     pub use crate::job::PoolJob;
     pub use crate::owner::{Host, Owner, OwnerId, Withdrawal, set_host};
-    pub use crate::run::{Aftermath, Bare, Ended, Finished, Started};
+    pub use crate::run::{Aftermath, Bare, Ended, Finished, Opened, Started, Unclaimed, Withdrawn};
     pub use crate::token::TokenSet;
     pub use crate::trace::repeat_in_span;
 }

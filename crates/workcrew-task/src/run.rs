@@ -10,13 +10,44 @@ use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use workcrew_sync::atomic::Ordering::Relaxed;
 use workcrew_sync::discard;
 
-use crate::cell::{Claim, Options, Task};
+use crate::cell::{Claim, Task};
+use crate::frame::Exit;
 use crate::inline::InlineFn;
 use crate::owner::OwnerId;
 use crate::state::Purpose;
 use crate::{CancelToken, Panic, TaskError, frame};
 
-/// A job that is only a closure: it has no handle, no options and no stamp.
+/// A job that is about to run.
+#[must_use]
+pub enum Opened {
+    /// It is only a closure: it has no handle, no options and no stamp.
+    Bare(Bare),
+    /// It is a task, or the husk of one.
+    Task(Unclaimed),
+}
+
+impl Opened {
+    /// All the steps, with no pool. A panic that has no handle to go to is resumed.
+    pub(crate) fn run_unsupervised(self) {
+        let (finished, unhandled) = match self {
+            Self::Bare(bare) => (bare.run(), true),
+            Self::Task(task) => {
+                let unhandled = task.0.state.load().is_unhandled();
+                (task.start().map(Started::run), unhandled)
+            }
+        };
+        let Some(mut finished) = finished else { return };
+        let panic = finished.panic.take_if(|_| unhandled);
+        if let Some(aftermath) = finished.tidy().settle() {
+            aftermath.clear_up();
+        }
+        if let Some(panic) = panic {
+            resume_unwind(panic.into_payload());
+        }
+    }
+}
+
+/// A closure that nobody can cancel or wait for.
 pub struct Bare(pub(crate) InlineFn);
 
 impl Bare {
@@ -32,119 +63,90 @@ impl Bare {
     }
 }
 
-/// A claimed job. It must be run, or its handle waits for ever.
+/// The task of an opened job. It must be started, or its handle waits for ever.
 #[must_use]
-pub struct Started(Body);
+pub struct Unclaimed(pub(crate) Task);
 
-enum Body {
-    Closure(InlineFn),
-    Task { claim: Claim, purpose: Purpose },
+impl Unclaimed {
+    /// Claims the task, unless the job was a husk.
+    #[inline(always)]
+    pub fn start(self) -> Option<Started> {
+        Started::claim(self.0, None)
+    }
+}
+
+/// A task that was claimed so as not to run. It must be settled, or its handle waits for ever.
+#[must_use]
+pub struct Withdrawn(pub(crate) Claim);
+
+impl Withdrawn {
+    /// Drops the closure, and settles the handle with `error`.
+    #[inline]
+    pub fn settle(self, error: TaskError) {
+        self.0.abandon(error);
+    }
+}
+
+/// A claimed task. It must be run, or its handle waits for ever.
+#[must_use]
+pub struct Started {
+    claim: Claim,
+    purpose: Purpose,
 }
 
 impl Started {
-    #[inline]
-    pub(crate) fn closure(closure: InlineFn) -> Self {
-        Self(Body::Closure(closure))
-    }
-
-    #[inline]
+    #[inline(always)]
     pub(crate) fn claim(task: Task, only_from: Option<OwnerId>) -> Option<Self> {
         let purpose = if task.is_overdue() {
             Purpose::Drop
         } else {
             Purpose::Run
         };
-        task.claim(purpose, only_from)
-            .map(|claim| Self(Body::Task { claim, purpose }))
+        let claim = task.claim(purpose, only_from)?;
+        Some(Self { claim, purpose })
     }
 
     /// Whether the deadline had passed, so that [`run`](Self::run) will only drop the closure.
     #[inline]
     pub fn is_expired(&self) -> bool {
-        matches!(
-            self.0,
-            Body::Task {
-                purpose: Purpose::Drop,
-                ..
-            }
-        )
+        self.purpose == Purpose::Drop
     }
 
     /// The job's priority.
     pub fn priority(&self) -> i32 {
-        self.options().priority
+        self.claim.task().options().priority
     }
 
     /// The job's tag.
     pub fn tag(&self) -> u64 {
-        self.options().tag
+        self.claim.task().options().tag
     }
 
     /// The time attached with [`PoolJob::stamped`](crate::job::PoolJob::stamped).
-    pub fn stamp(&self) -> Option<u64> {
-        self.task().map(|task| task.stamp.load(Relaxed))
-    }
-
-    fn options(&self) -> Options {
-        self.task().map(|task| task.options()).unwrap_or_default()
-    }
-
-    #[inline]
-    fn task(&self) -> Option<&Task> {
-        match &self.0 {
-            Body::Closure(_) => None,
-            Body::Task { claim, .. } => Some(claim.task()),
-        }
+    pub fn stamp(&self) -> u64 {
+        self.claim.task().stamp.load(Relaxed)
     }
 
     /// Runs the body, and catches its panic.
     #[inline(always)]
     pub fn run(self) -> Finished {
-        match self.0 {
-            Body::Closure(closure) => Bare(closure).run().unwrap_or_default(),
-            Body::Task {
-                mut claim,
-                purpose: Purpose::Run,
-            } => {
-                let exit = claim.run();
-                Finished {
-                    claim: Some(claim),
-                    panic: exit.result,
-                    firing: exit.firing,
-                }
-            }
-            Body::Task {
-                mut claim,
-                purpose: Purpose::Drop,
-            } => {
+        let Self { mut claim, purpose } = self;
+        let Exit { result, firing } = match purpose {
+            Purpose::Run => claim.run(),
+            Purpose::Drop => {
                 claim.fail(TaskError::Expired);
-                Finished {
-                    claim: Some(claim),
-                    panic: None,
-                    firing: None,
-                }
+                Exit::default()
             }
-        }
-    }
-
-    /// All the steps, with no pool. A panic that has no handle to go to is resumed.
-    pub(crate) fn run_unsupervised(self) {
-        let unhandled = self
-            .task()
-            .is_none_or(|task| task.state.load().is_unhandled());
-        let mut finished = self.run();
-        let panic = finished.panic.take_if(|_| unhandled);
-        if let Some(aftermath) = finished.tidy().settle() {
-            aftermath.clear_up();
-        }
-        if let Some(panic) = panic {
-            resume_unwind(panic.into_payload());
+        };
+        Finished {
+            claim: Some(claim),
+            panic: result,
+            firing,
         }
     }
 }
 
 /// A job whose body has ended, and whose captures are dropped.
-#[derive(Default)]
 #[must_use]
 pub struct Finished {
     claim: Option<Claim>,
@@ -225,4 +227,6 @@ macro_rules! opaque_debug {
     )*};
 }
 
-opaque_debug!(Bare, Started, Finished, Ended, Aftermath);
+opaque_debug!(
+    Opened, Bare, Unclaimed, Withdrawn, Started, Finished, Ended, Aftermath
+);

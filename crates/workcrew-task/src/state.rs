@@ -142,6 +142,18 @@ impl State {
         self.load().is_done() && self.0.fetch_or(TAKEN, Relaxed) & TAKEN == 0
     }
 
+    /// As `take`, when no other thread can reach the word.
+    #[inline]
+    pub(crate) fn take_unopposed(&self) -> bool {
+        let state = self.load();
+        let won = state.is_done() && !state.is_taken();
+        if won {
+            self.0.store(state.0 | TAKEN, Relaxed);
+        }
+        won
+    }
+
+    #[inline]
     pub(crate) fn detach(&self) -> Snapshot {
         self.set(DETACHED)
     }

@@ -1,13 +1,14 @@
 //! Tasks that are accepted now, and reach a worker later: timers.
 //!
 //! Such a task counts as queued, and so keeps a worker. Its source keeps it unbound, which stops a
-//! joiner from running it early, and binds it in the same step as letting it go.
+//! joiner from running it early, and binds it in the same step as letting it go. Only a pool with
+//! no capacity may defer tasks.
 
 use std::io;
 use std::time::Instant;
 
 use workcrew_sync::Deadline;
-use workcrew_task::__private::{OwnerId, PoolJob};
+use workcrew_task::__private::{OwnerId, PoolJob, Withdrawn};
 use workcrew_task::{Job, RejectReason, Rejected, TaskError};
 
 use super::admission::{Standing, Step, refusal};
@@ -93,9 +94,40 @@ impl<S: Source> Pool<S> {
         }
     }
 
-    /// Drops a husk that has been taken out of the source.
+    /// Cancels an unbound job as it leaves the source, under the source's lock. If `others` stay
+    /// there, the pool is neither idle nor near its end, so nobody is told and its lock is spared:
+    /// whoever takes the last of them sees this count through the source's lock.
     #[inline]
-    pub fn drop_husk(&self, husk: Job) {
-        self.reclaim(husk);
+    pub fn cancel_deferred(&self, job: Job, others: usize) -> Cancellation<'_, S> {
+        let task = job.withdraw();
+        self.ledger.count_loss(Loss::Cancelled);
+        Cancellation {
+            pool: self,
+            task,
+            was_last: others == 0,
+        }
+    }
+}
+
+/// What is left of cancelling a deferred task, for when the source's lock has been released.
+#[derive(Debug)]
+#[must_use]
+pub struct Cancellation<'a, S: Source> {
+    pool: &'a Pool<S>,
+    task: Option<Withdrawn>,
+    was_last: bool,
+}
+
+impl<S: Source> Cancellation<'_, S> {
+    /// Tells the pool, and then the handle: the closure's destructor may wait for the pool.
+    #[inline]
+    pub fn complete(self) {
+        if self.was_last {
+            self.pool.control().note_progress();
+        }
+        self.pool.observers.meter.queue_changed(-1);
+        if let Some(task) = self.task {
+            task.settle(TaskError::Cancelled);
+        }
     }
 }

@@ -170,6 +170,7 @@ impl Ledger {
         roster.departed.accepted += tally.0.accepted.load(Relaxed);
     }
 
+    #[inline]
     pub(super) fn count_loss(&self, loss: Loss) {
         let counter = match loss {
             Loss::Cancelled => &self.shared.cancelled,

@@ -4,7 +4,9 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use workcrew_sync::atomic::Ordering::Relaxed;
-use workcrew_task::__private::{Bare, Ended, Finished, Host, PoolJob, Started, TokenSet, set_host};
+use workcrew_task::__private::{
+    Bare, Ended, Finished, Host, Opened, PoolJob, Started, TokenSet, Unclaimed, set_host,
+};
 use workcrew_task::Job;
 
 use super::idle::Search;
@@ -53,9 +55,9 @@ pub(super) fn live<S: Source>(pool: &Arc<Pool<S>>, first_job: Option<Job>) {
 impl<S: Source> Worker<S> {
     #[inline(always)]
     fn run(&self, job: Job, search: &mut Search<'_, S>) {
-        match job.into_bare() {
-            Ok(bare) => self.run_bare(bare, search),
-            Err(job) => self.run_task(job, search),
+        match job.open() {
+            Opened::Bare(bare) => self.run_bare(bare, search),
+            Opened::Task(task) => self.run_task(task, search),
         }
         self.pool.source.job_done(&self.local);
     }
@@ -80,8 +82,8 @@ impl<S: Source> Worker<S> {
     }
 
     #[inline(never)]
-    fn run_task(&self, job: Job, search: &mut Search<'_, S>) {
-        let Some(task) = job.start() else {
+    fn run_task(&self, task: Unclaimed, search: &mut Search<'_, S>) {
+        let Some(task) = task.start() else {
             self.pool.husks.fetch_sub(1, Relaxed);
             return;
         };

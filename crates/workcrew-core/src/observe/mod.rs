@@ -129,9 +129,7 @@ impl Observers {
             return task.run();
         }
         let mut start = now();
-        let accepted = task
-            .stamp()
-            .map_or(start, |stamp| epoch + Duration::from_nanos(stamp));
+        let accepted = epoch + Duration::from_nanos(task.stamp());
         let queue_wait = start.saturating_duration_since(accepted);
         let mut info = TaskInfo {
             priority: task.priority(),
