@@ -1,6 +1,7 @@
 //! Development commands for the workcrew workspace.
 
 mod loom;
+mod mutants;
 mod packages;
 mod sanitize;
 
@@ -18,6 +19,8 @@ enum Command {
     Compare(Forwarded),
     /// Check the loom models of the concurrency protocols
     Loom(Forwarded),
+    /// Break each ordering and recheck in turn, and expect a loom model to fail
+    Mutants(mutants::Options),
     /// Package the library crates, and use them from new projects
     Packages,
     /// Run the same random scripts on workcrew and on the JDK
@@ -43,6 +46,7 @@ fn main() -> Result<()> {
     match command {
         Command::Compare(rest) => run_release(&sh, "workcrew-benches", "compare", &rest.args),
         Command::Loom(rest) => loom::run(&sh, &rest.args),
+        Command::Mutants(options) => mutants::run(&sh, &options),
         Command::Packages => packages::run(&sh),
         Command::Parity(rest) => run_release(&sh, "workcrew-parity", "parity", &rest.args),
         Command::Sanitize(options) => sanitize::run(&sh, &options),

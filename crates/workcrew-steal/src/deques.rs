@@ -7,15 +7,19 @@
 
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
-use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard};
+use std::sync::Arc;
 
-use crossbeam_deque::{Injector, Steal, Stealer, Worker};
+use crossbeam_deque::Steal;
+#[cfg(not(workcrew_loom))]
+use crossbeam_deque::{Injector, Stealer, Worker};
 use workcrew_core::__private::{Pool, Source, Tally};
-use workcrew_sync::{CachePadded, Mutex};
+use workcrew_sync::{CachePadded, Mutex, RwLock};
 use workcrew_task::__private::PoolJob;
 use workcrew_task::{Job, Rejected};
 
 use crate::StealSpawner;
+#[cfg(workcrew_loom)]
+use crate::model::{Injector, Stealer, Worker};
 
 /// How often a worker with jobs of its own takes the oldest from the shared queue instead, so that
 /// tasks which keep spawning cannot starve those from outside.
@@ -24,8 +28,8 @@ const SHARED_QUEUE_TURN: u32 = 61;
 /// each turn opens another branch of a tree.
 const OLDEST_JOB_TURN: u32 = SHARED_QUEUE_TURN << 10;
 
-thread_local! {
-    static LOCAL: RefCell<Option<Rc<Local>>> = const { RefCell::new(None) };
+workcrew_sync::thread_local! {
+    static LOCAL: RefCell<Option<Rc<Local>>> = RefCell::new(None);
 }
 
 #[derive(Default)]
@@ -82,19 +86,6 @@ fn insist(mut steal: impl FnMut() -> Steal<Job>) -> Option<Job> {
 }
 
 impl Deques {
-    fn stealers(&self) -> RwLockReadGuard<'_, Vec<Arc<Stealer<Job>>>> {
-        self.stealers.read().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    fn edit_stealers(&self, edit: impl FnOnce(&mut Vec<Arc<Stealer<Job>>>)) {
-        edit(
-            &mut self
-                .stealers
-                .write()
-                .unwrap_or_else(PoisonError::into_inner),
-        );
-    }
-
     #[inline(never)]
     fn take_turn(&self, local: &Local, turn: u32) -> Option<Job> {
         let own_oldest = turn
@@ -109,7 +100,7 @@ impl Deques {
     #[inline(never)]
     fn steal(&self, turn: u32) -> Option<Job> {
         insist(|| self.shared.steal()).or_else(|| {
-            let stealers = self.stealers();
+            let stealers = self.stealers.read();
             let (before, after) = stealers.split_at(turn as usize % stealers.len().max(1));
             let mut victims = after
                 .iter()
@@ -123,7 +114,7 @@ impl Deques {
         let mut jobs: Vec<_> = (0..self.shared.len())
             .map_while(|_| insist(|| self.shared.steal()))
             .collect();
-        for stealer in self.stealers().iter() {
+        for stealer in self.stealers.read().iter() {
             jobs.extend((0..stealer.len()).map_while(|_| insist(|| stealer.steal())));
         }
         jobs
@@ -136,8 +127,7 @@ impl Source for Deques {
     fn attach(pool: &Arc<Pool<Self>>, tally: &Arc<Tally>) -> Rc<Local> {
         let deque = Worker::new_lifo();
         let stealer = Arc::new(deque.stealer());
-        pool.source()
-            .edit_stealers(|stealers| stealers.push(stealer.clone()));
+        pool.source().stealers.write().push(stealer.clone());
         let spawner = StealSpawner::new(pool.clone());
         let local = Rc::new(Local {
             deque,
@@ -146,14 +136,16 @@ impl Source for Deques {
             turn: Cell::new(0),
             spawner,
         });
-        LOCAL.set(Some(local.clone()));
+        LOCAL.with(|slot| slot.replace(Some(local.clone())));
         local
     }
 
     fn detach(&self, local: &Rc<Local>) {
-        LOCAL.take();
+        LOCAL.with(RefCell::take);
         std::iter::from_fn(|| local.deque.pop()).for_each(|job| self.shared.push(job));
-        self.edit_stealers(|stealers| stealers.retain(|other| !Arc::ptr_eq(other, &local.stealer)));
+        self.stealers
+            .write()
+            .retain(|other| !Arc::ptr_eq(other, &local.stealer));
     }
 
     #[inline]
@@ -174,13 +166,19 @@ impl Source for Deques {
     }
 
     fn has_work(&self) -> bool {
-        !self.shared.is_empty() || self.stealers().iter().any(|stealer| !stealer.is_empty())
+        !self.shared.is_empty()
+            || self
+                .stealers
+                .read()
+                .iter()
+                .any(|stealer| !stealer.is_empty())
     }
 
     fn stored(&self) -> usize {
         self.shared.len()
             + self
-                .stealers()
+                .stealers
+                .read()
                 .iter()
                 .map(|stealer| stealer.len())
                 .sum::<usize>()

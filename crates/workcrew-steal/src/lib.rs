@@ -3,6 +3,8 @@
 
 mod deques;
 mod executor;
+#[cfg(workcrew_loom)]
+mod model;
 mod spawner;
 
 pub use executor::{WorkStealingBuilder, WorkStealingExecutor};

@@ -87,7 +87,8 @@ pub fn finish(pool: &ThreadPoolExecutor) {
 }
 
 pub fn assert_all_ended(stats: Stats) {
-    let ended = stats.completed + stats.cancelled + stats.discarded + stats.expired;
+    let ended =
+        stats.completed + stats.panicked + stats.cancelled + stats.discarded + stats.expired;
     assert_eq!(stats.accepted, ended, "{stats:?}");
     assert_eq!((stats.threads, stats.queued, stats.active), (0, 0, 0));
 }

@@ -3,10 +3,12 @@
 
 mod admission;
 mod backlog;
+mod counting;
 mod harness;
 mod launch;
 mod queues;
 mod shutdown;
+mod stealing;
 mod tasks;
 mod timers;
 mod waking;

@@ -104,6 +104,30 @@ fn two_workers_leaving_against_termination() {
     });
 }
 
+/// One waiter joins the thread, and the other must not return before that.
+#[test]
+fn two_waiters_against_the_last_exit() {
+    check(Preemptions(1), || {
+        let exited = Probe::default();
+        let exit = exited.clone();
+        let pool = warm(fixed(1).thread_factory(move |thread, work| {
+            let exit = exit.task();
+            thread.spawn(move || {
+                work();
+                loom::thread::yield_now();
+                exit();
+            })
+        }));
+        let close = move |pool: &ThreadPoolExecutor| {
+            pool.close();
+            assert_eq!(exited.hits(), 1);
+        };
+        let rival = race(&pool, close.clone());
+        close(&pool);
+        rival.join().unwrap();
+    });
+}
+
 #[test]
 fn seen_shutdown_against_submit() {
     check(Preemptions(2), || {

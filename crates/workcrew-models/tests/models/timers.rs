@@ -106,6 +106,37 @@ fn shutdown_against_the_alarm() {
     });
 }
 
+/// The last worker stays for the timer, and must hear that it has gone.
+#[test]
+fn cancel_against_shutdown() {
+    check(Preemptions(3), || {
+        let scheduler = warm(1);
+        let timer = arrange(|| scheduler.schedule(TIMEOUT, || ()).unwrap());
+        scheduler.shutdown();
+        assert_eq!(timer.cancel(), CancelOutcome::Prevented);
+        assert!(scheduler.await_termination(Duration::MAX));
+        finish(&scheduler);
+    });
+}
+
+/// Only the cancel that empties the timetable tells the pool, so it must see the other one counted.
+#[test]
+fn two_cancels_against_termination() {
+    check(Preemptions(2), || {
+        let scheduler = warm(1);
+        let [first, second] = arrange(|| {
+            let timers = [(); 2].map(|()| scheduler.schedule(TIMEOUT, || ()).unwrap());
+            scheduler.shutdown();
+            timers
+        });
+        let rival = loom::thread::spawn(move || first.cancel());
+        second.cancel();
+        assert!(scheduler.await_termination(Duration::MAX));
+        rival.join().unwrap();
+        finish(&scheduler);
+    });
+}
+
 #[test]
 fn schedule_against_shutdown_now() {
     check(Preemptions(2), || {

@@ -1,22 +1,49 @@
 //! Workers that search, sleep and retire, against the tasks that need them.
 
-use workcrew::Job;
 use workcrew::prelude::*;
-use workcrew::queue::SynchronousQueue;
+use workcrew::queue::{PriorityBlockingQueue, SynchronousQueue};
+use workcrew::{Job, ThreadPoolBuilder};
 use workcrew_sync::advance;
 
 use crate::harness::{
     Latch, Preemptions, TIMEOUT, arrange, check, cold, finish, fixed, race, warm,
 };
 
+fn submit_as_the_worker_runs_dry(settings: ThreadPoolBuilder) {
+    let pool = cold(settings);
+    let (busy, done) = (Latch::new(1), Latch::new(1));
+    arrange(|| pool.execute(busy.waiter()).unwrap());
+    busy.arrive();
+    pool.execute(done.arriver()).unwrap();
+    done.wait();
+    finish(&pool);
+}
+
 #[test]
 fn submit_against_falling_asleep() {
+    check(Preemptions(3), || submit_as_the_worker_runs_dry(fixed(1)));
+}
+
+/// A searcher reads the length of locked storage without the lock.
+#[test]
+fn submit_to_locked_storage_against_falling_asleep() {
     check(Preemptions(3), || {
-        let pool = cold(fixed(1));
-        let (busy, done) = (Latch::new(1), Latch::new(1));
-        arrange(|| pool.execute(busy.waiter()).unwrap());
+        let queue = PriorityBlockingQueue::unbounded(Job::priority);
+        submit_as_the_worker_runs_dry(fixed(1).queue(queue));
+    });
+}
+
+/// Both may see that there is a worker too many, and only one may leave.
+#[test]
+fn two_busy_workers_against_shrinking() {
+    check(Preemptions(2), || {
+        let (pool, busy, done) = (cold(fixed(2)), Latch::new(1), Latch::new(1));
+        arrange(|| (0..2).for_each(|_| pool.execute(busy.waiter()).unwrap()));
+        arrange(|| {
+            pool.execute(done.arriver()).unwrap();
+            pool.resize(1, 1).unwrap();
+        });
         busy.arrive();
-        pool.execute(done.arriver()).unwrap();
         done.wait();
         finish(&pool);
     });

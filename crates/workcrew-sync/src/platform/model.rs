@@ -108,6 +108,22 @@ impl<T> DerefMut for MutexGuard<'_, T> {
     }
 }
 
+/// Loom's lock for many readers, with the interface of the native one.
+#[derive(Debug, Default)]
+pub struct RwLock<T>(loom::sync::RwLock<T>);
+
+impl<T> RwLock<T> {
+    /// Takes a share of the lock.
+    pub fn read(&self) -> loom::sync::RwLockReadGuard<'_, T> {
+        self.0.read().unwrap()
+    }
+
+    /// Takes the whole lock.
+    pub fn write(&self) -> loom::sync::RwLockWriteGuard<'_, T> {
+        self.0.write().unwrap()
+    }
+}
+
 /// A parked thread. Only the first wake-up reaches it: loom's `unpark` would also end its later
 /// wait for a lock.
 #[derive(Debug)]

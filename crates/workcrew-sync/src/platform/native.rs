@@ -1,6 +1,6 @@
 //! The real machine. `model.rs` offers the same names to loom.
 
-use std::sync::{LazyLock, PoisonError};
+use std::sync::{LazyLock, PoisonError, RwLockReadGuard, RwLockWriteGuard};
 use std::time::Instant;
 
 pub use std::sync::{MutexGuard, atomic};
@@ -55,6 +55,23 @@ impl<T> Mutex<T> {
     #[inline]
     pub fn lock(&self) -> MutexGuard<'_, T> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// As [`Mutex`], for many readers.
+#[derive(Debug, Default)]
+pub struct RwLock<T>(std::sync::RwLock<T>);
+
+impl<T> RwLock<T> {
+    /// Takes a share of the lock.
+    #[inline]
+    pub fn read(&self) -> RwLockReadGuard<'_, T> {
+        self.0.read().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Takes the whole lock.
+    pub fn write(&self) -> RwLockWriteGuard<'_, T> {
+        self.0.write().unwrap_or_else(PoisonError::into_inner)
     }
 }
 

@@ -1,0 +1,106 @@
+//! Reading the statistics, while a task passes from one counter to the next.
+
+use std::panic::resume_unwind;
+use std::time::Duration;
+
+use workcrew::ThreadPoolExecutor;
+use workcrew::prelude::*;
+
+use crate::harness::{Latch, Preemptions, arrange, check, cold, finish, fixed, race, warm};
+
+/// A reader that has no other tie to `action` sees no task end before it was accepted and started.
+fn read_during(pool: &std::sync::Arc<ThreadPoolExecutor>, action: impl FnOnce()) {
+    let reader = race(pool, |pool| {
+        let stats = pool.stats();
+        let ran = stats.completed + stats.panicked;
+        let seen = ran + stats.cancelled + stats.discarded + stats.expired + stats.active as u64;
+        assert!(seen <= stats.accepted, "{stats:?}");
+    });
+    action();
+    reader.join().unwrap();
+}
+
+fn read_during_a_run(submit: fn(&ThreadPoolExecutor)) {
+    let pool = warm(fixed(1));
+    read_during(&pool, || submit(&pool));
+    finish(&pool);
+}
+
+fn read_during_a_write_off(submit_and_lose: fn(&ThreadPoolExecutor)) {
+    let (pool, busy) = (cold(fixed(1)), Latch::new(1));
+    arrange(|| pool.execute(busy.waiter()).unwrap());
+    read_during(&pool, || submit_and_lose(&pool));
+    loom::skip_branch();
+    busy.arrive();
+    finish(&pool);
+}
+
+#[test]
+fn reading_against_completion() {
+    check(Preemptions(1), || {
+        read_during_a_run(|pool| pool.submit(|| ()).unwrap().join().unwrap());
+    });
+}
+
+#[test]
+fn reading_against_a_panic() {
+    check(Preemptions(1), || {
+        // Not `panic!`, which the harness takes for a verdict.
+        read_during_a_run(|pool| {
+            let task = pool.submit(|| resume_unwind(Box::new(())));
+            task.unwrap().join().unwrap_err();
+        });
+    });
+}
+
+#[test]
+fn reading_against_expiry_on_a_worker() {
+    check(Preemptions(1), || {
+        read_during_a_run(|pool| {
+            let late = pool.task().start_within(Duration::ZERO);
+            late.execute(|| ()).unwrap();
+            assert!(pool.wait_idle(Duration::MAX));
+        });
+    });
+}
+
+#[test]
+fn reading_against_expiry_in_the_queue() {
+    check(Preemptions(1), || {
+        read_during_a_write_off(|pool| {
+            let late = pool.task().start_within(Duration::ZERO);
+            late.submit(|| ()).unwrap().join().unwrap_err();
+        });
+    });
+}
+
+#[test]
+fn reading_against_cancel() {
+    check(Preemptions(1), || {
+        read_during_a_write_off(|pool| _ = pool.submit(|| ()).unwrap().cancel());
+    });
+}
+
+#[test]
+fn reading_against_shutdown_now() {
+    check(Preemptions(1), || {
+        read_during_a_write_off(|pool| {
+            pool.execute(|| ()).unwrap();
+            assert_eq!(pool.shutdown_now().len(), 1);
+        });
+    });
+}
+
+/// A new worker's first job is counted as handed over or as started, and never as both.
+#[test]
+fn reading_against_a_hand_over() {
+    check(Preemptions(2), || {
+        let (pool, busy) = (cold(fixed(1)), Latch::new(1));
+        pool.execute(busy.waiter()).unwrap();
+        pool.execute(|| ()).unwrap();
+        assert_ne!(pool.stats().queued, 0);
+        loom::skip_branch();
+        busy.arrive();
+        finish(&pool);
+    });
+}
