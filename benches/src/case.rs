@@ -24,6 +24,8 @@ pub enum Shape {
     Fixed,
     /// As `Fixed`, with hooks before and after each task.
     Hooked,
+    /// As `Fixed`, in a process built for this observer.
+    Observed(Observer),
     /// No executor: threads that take function pointers from the queue of `Fixed`.
     Bare,
     /// A fixed number of threads, and a queue of this capacity that blocks the submitter when full.
@@ -34,6 +36,21 @@ pub enum Shape {
     Stealing,
     /// Timers.
     Scheduled,
+}
+
+/// A feature that watches tasks, and whether anything listens to it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Observer {
+    /// Neither feature.
+    Off,
+    /// `tracing`, with no subscriber.
+    NoSubscriber,
+    /// `tracing`, with every task submitted inside one span of tracing-subscriber's registry.
+    Span,
+    /// `metrics`, with no recorder.
+    NoRecorder,
+    /// `metrics`, with the Prometheus exporter.
+    Prometheus,
 }
 
 /// How a bounded queue keeps its tasks.

@@ -62,7 +62,7 @@ impl Contender {
                 Jdk,
                 ForkJoin,
             ],
-            Shape::Hooked | Shape::Bare => &[Workcrew],
+            Shape::Hooked | Shape::Observed(_) | Shape::Bare => &[Workcrew],
             Shape::Bounded(..) => &[Workcrew, Channel, Jdk],
             Shape::Cached => &[Workcrew, Tokio, RustyPool, Jdk],
             Shape::Stealing => &[Workcrew, Rayon, ForkJoin],
@@ -94,7 +94,8 @@ impl Contender {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::case::{Load, Unit};
+    use crate::case::Load;
+    use crate::child::Child;
     use crate::rows::rows;
 
     /// The workloads themselves check that each task ran.
@@ -102,7 +103,7 @@ mod tests {
     fn every_rust_contender_finishes_a_small_run_of_each_of_its_timed_rows() {
         for row in rows()
             .into_iter()
-            .filter(|row| row.case.load.unit() == Unit::Nanos)
+            .filter(|row| Child::needed_for(row.case).is_none())
         {
             let load = match row.case.load {
                 Load::ScheduleCancel(_) => Load::ScheduleCancel(10),

@@ -1,29 +1,8 @@
 //! Measurements that are not times.
 
 use std::fs;
-use std::process::{Command, Stdio};
 
-use anyhow::{Result, ensure};
 use peak_alloc::PeakAlloc;
-
-use crate::case::{Case, Figure};
-use crate::contender::Contender;
-
-/// Runs the case in the `count` program, which cargo builds if need be.
-pub(crate) fn in_fresh_process(contender: Contender, case: Case) -> Result<Figure> {
-    let output = Command::new(env!("CARGO"))
-        .current_dir(env!("CARGO_MANIFEST_DIR"))
-        .args(["run", "--quiet", "--release", "--bin", "count", "--"])
-        .arg(serde_json::to_string(&(contender, case))?)
-        .stderr(Stdio::inherit())
-        .output()?;
-    ensure!(
-        output.status.success(),
-        "the counted run failed: {}",
-        output.status
-    );
-    Ok(serde_json::from_slice(&output.stdout)?)
-}
 
 /// The bytes allocated by the whole process, from some moment on.
 pub(crate) struct Heap {

@@ -31,16 +31,20 @@
 //!   full collection. Wake-ups are the context switches of the pool's threads, and need Linux.
 //! - **Timers** run their tasks on workers, so tokio's is a spawned task that sleeps, cancelled by
 //!   `abort`. The JDK's scheduler removes on cancel. A timer that starts early fails the run.
+//! - **`tracing` and `metrics`** are measured in a fresh process for each run, the `observed`
+//!   program, built with that feature alone or, for the baseline, with neither.
 //! - **What a plain task pays for features it does not use** cannot be measured directly, since no
 //!   build lacks them. Two rows come near. `extras-rare` shows whether plain tasks slow down once a
 //!   few others use them. `extras-bare` is an upper bound: it sets the whole executor, statistics
 //!   and shutdown included, against threads that take function pointers from the same queue.
 
 mod case;
+mod child;
 mod contender;
 mod counts;
 mod goal;
 mod jvm;
+mod observed;
 mod pools;
 mod report;
 mod rounds;
@@ -50,10 +54,11 @@ mod tally;
 mod timers;
 mod workloads;
 
-pub use case::{Case, Extra, Figure, Load, Shape, Storage, Unit};
+pub use case::{Case, Extra, Figure, Load, Observer, Shape, Storage, Unit};
 pub use contender::Contender;
 pub use goal::{Goal, Rival, Target};
 pub use jvm::Jvm;
+pub use observed::measure_observed;
 pub use report::{chart, tables};
 pub use rounds::{Results, Runner, Series};
 pub use rows::{Row, rows};

@@ -7,8 +7,8 @@ use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
 use crate::case::{Case, Figure, Unit};
+use crate::child::Child;
 use crate::contender::Contender;
-use crate::counts;
 use crate::goal::Goal;
 use crate::jvm::Jvm;
 use crate::rows::Row;
@@ -107,10 +107,10 @@ impl Runner {
                 .as_mut()
                 .context("no JVM is running")?
                 .measure(contender, case)
-        } else if case.load.unit() == Unit::Nanos {
-            Ok(contender.measure(case))
+        } else if let Some(child) = Child::needed_for(case) {
+            child.measure(contender, case)
         } else {
-            counts::in_fresh_process(contender, case)
+            Ok(contender.measure(case))
         }
     }
 }

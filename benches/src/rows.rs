@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::case::{Case, Extra, Load, Shape, Storage, Unit};
+use crate::case::{Case, Extra, Load, Observer, Shape, Storage, Unit};
 use crate::contender::Contender;
 use crate::goal::{Goal, Rival, Target};
 
@@ -101,7 +101,7 @@ fn fixed(workers: usize, load: Load, tasks: u64) -> Case {
 
 /// Every row, in the order of the report.
 pub fn rows() -> Vec<Row> {
-    [pools(), scaling(), extras(), timers()].concat()
+    [pools(), scaling(), extras(), features(), timers()].concat()
 }
 
 fn pools() -> Vec<Row> {
@@ -295,6 +295,33 @@ fn extras() -> Vec<Row> {
             "Hooks against plain",
             shaped(Shape::Hooked),
             beside(plain),
+        ),
+    ]
+}
+
+fn features() -> Vec<Row> {
+    let observed = |observer| case(Shape::Observed(observer), 2, Load::Flood(1), 1_000_000);
+    let row = |key, name, on| Row::new(key, name, observed(on), beside(observed(Observer::Off)));
+    vec![
+        row(
+            "tracing-idle",
+            "`tracing` with no subscriber against off",
+            Observer::NoSubscriber,
+        ),
+        row(
+            "tracing-span",
+            "`tracing` inside a span against off",
+            Observer::Span,
+        ),
+        row(
+            "metrics-idle",
+            "`metrics` with no recorder against off",
+            Observer::NoRecorder,
+        ),
+        row(
+            "metrics-export",
+            "`metrics` with the Prometheus exporter against off",
+            Observer::Prometheus,
         ),
     ]
 }

@@ -38,7 +38,7 @@ fn nearest_peers(shape: Shape) -> &'static [Contender] {
         Shape::Cached => &[Contender::Tokio],
         Shape::Stealing => &[Contender::Rayon],
         Shape::Scheduled => &[Contender::ScheduledThreadPool, Contender::Tokio],
-        Shape::Hooked | Shape::Bare => &[],
+        Shape::Hooked | Shape::Bare | Shape::Observed(_) => &[],
     }
 }
 

@@ -18,7 +18,7 @@ use crate::counts::Heap;
 use crate::tally::{Tally, record};
 use crate::workloads::{children, echo, flood, hold_workers, run, start_workers};
 
-struct Ours<'a, E>(&'a E);
+pub(crate) struct Ours<'a, E>(pub &'a E);
 
 impl<E: Executor> Pool for Ours<'_, E> {
     fn execute(&self, task: impl FnOnce() + Send + 'static) -> impl Send {
@@ -63,8 +63,8 @@ fn build(case: Case) -> ThreadPoolExecutor {
         }
         .policy(Block::forever())
         .build(),
-        Shape::Bare | Shape::Stealing | Shape::Scheduled => {
-            unreachable!("not a thread pool: {case:?}")
+        Shape::Observed(_) | Shape::Bare | Shape::Stealing | Shape::Scheduled => {
+            unreachable!("not built here: {case:?}")
         }
     }
     .unwrap()
