@@ -73,6 +73,7 @@ fn configure_address(sh: &Shell) {
     set_flags(sh, &["-Zsanitizer=address".to_owned()]);
     let options = "detect_leaks=1 detect_stack_use_after_return=1";
     sh.set_var("ASAN_OPTIONS", options);
+    sh.set_var("LSAN_OPTIONS", suppressing(sh, "leak.supp"));
 }
 
 fn configure_thread(sh: &Shell) -> Result<()> {
@@ -98,15 +99,15 @@ fn configure_thread(sh: &Shell) -> Result<()> {
 
     sh.set_var("CARGO_TARGET_DIR", target);
     set_flags(sh, &flags);
-    let suppressions = sh.current_dir().join("xtask/sanitize/thread.supp");
-    let options = format!(
-        "print_suppressions=1 suppressions='{}'",
-        suppressions.display()
-    );
-    sh.set_var("TSAN_OPTIONS", options);
+    sh.set_var("TSAN_OPTIONS", suppressing(sh, "thread.supp"));
     // The test harness is not instrumented either, and with one thread it passes nothing around.
     sh.set_var("RUST_TEST_THREADS", "1");
     Ok(())
+}
+
+fn suppressing(sh: &Shell, file: &str) -> String {
+    let path = sh.current_dir().join("xtask/sanitize").join(file);
+    format!("print_suppressions=1 suppressions='{}'", path.display())
 }
 
 fn set_flags(sh: &Shell, flags: &[String]) {

@@ -92,7 +92,8 @@ pub trait Admission<T> {
     /// Runs the task on this thread, without the executor's hooks.
     fn run_on_caller(&self, task: T);
 
-    /// Whether this thread is one of the executor's own workers.
+    /// Whether this thread is one of the executor's own workers, or runs a cancellation callback
+    /// that one of them waits for.
     fn is_own_worker(&self) -> bool {
         false
     }

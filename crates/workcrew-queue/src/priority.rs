@@ -3,6 +3,8 @@
 use std::collections::btree_map::OccupiedEntry;
 use std::collections::{BTreeMap, VecDeque};
 
+use workcrew_sync::discard;
+
 use crate::Storage;
 
 /// One first-in, first-out line per key. No line is empty.
@@ -23,7 +25,8 @@ impl<T, K, F> ByPriority<T, K, F> {
 fn take_oldest<T, K: Ord>(mut line: OccupiedEntry<'_, K, VecDeque<T>>) -> Option<T> {
     let item = line.get_mut().pop_front();
     if line.get().is_empty() {
-        line.remove();
+        // A panic in the key's destructor must not take the item with it.
+        discard(line.remove_entry());
     }
     item
 }

@@ -59,7 +59,7 @@ impl<T> ScheduledHandle<T> {
     pub fn join(self) -> Result<T, TaskError> {
         match &self.plan {
             Plan::Once { pool, turn } if pool.is_own_worker() => {
-                self.timer(pool, *turn).wait_as_worker();
+                self.timer(pool, *turn).wait_as_worker(|| ());
             }
             Plan::Once { .. } => {}
             Plan::Repeat(series) => series.wait_as_worker(),

@@ -93,18 +93,19 @@ impl<T> Timer<'_, T> {
     }
 
     /// Waits for the timer on one of the scheduler's own workers, which runs it once it is due if
-    /// no other has started it.
-    pub(crate) fn wait_as_worker(&self) {
+    /// no other has started it. The run counts as going on until `await_sequel` returns.
+    pub(crate) fn wait_as_worker(&self, await_sequel: impl FnOnce()) {
         let Some(job) = self.take_when_due() else {
             // Not `wait`, which would run a timer that was taken out early, to be cancelled.
             self.handle.wait_timeout(Duration::MAX);
-            return;
+            return await_sequel();
         };
         let agenda = self.pool.source();
         let since = || agenda.clock.fell_due_at(self.turn.due);
         agenda.push(self.pool.stamp_at(job, since));
         self.pool.notify();
         self.handle.wait();
+        await_sequel();
         agenda.run_finished();
         // This worker is not about to search, so it cannot answer for a series' next run.
         self.pool.notify();

@@ -9,11 +9,12 @@
 //! - Each counter's low bit is a flag that the other side's write cannot miss.
 //!
 //! Growing releases and reading the limit acquires, so that whoever sees new room also sees what
-//! was done to `entered` before it was granted. Every other decision rests on the modification
-//! order of one word, and is `Relaxed`.
+//! was done to `entered` before it was granted. Raising `entered` releases too, and is acquired
+//! before the limit is read, or an entry could be seen without the exit that made room for it.
+//! Every other decision rests on the modification order of one word, and is `Relaxed`.
 
-use crate::atomic::AtomicU64;
 use crate::atomic::Ordering::{Acquire, Relaxed, Release};
+use crate::atomic::{AtomicU64, fence};
 use crate::{CachePadded, Mutex};
 
 /// In `entered`: [`Gate::try_enter`] lets nobody in.
@@ -100,13 +101,14 @@ impl Gate {
                 return Err(Barred::Shut);
             }
             if room(seen, known_limit.load(Acquire)) <= 0 {
+                fence(Acquire);
                 let limit = self.limit.load(Acquire);
                 if room(seen, limit) + extra <= 0 {
                     return Err(Barred::Full);
                 }
                 known_limit.store(limit, Release);
             }
-            match entered.compare_exchange(seen, seen.wrapping_add(PLACE), Relaxed, Relaxed) {
+            match entered.compare_exchange(seen, seen.wrapping_add(PLACE), Release, Relaxed) {
                 Ok(_) => return Ok(()),
                 Err(newer) => seen = newer,
             }
@@ -115,7 +117,11 @@ impl Gate {
 
     /// Enters whether or not there is room.
     pub fn force_enter(&self) {
-        self.entry.entered.fetch_add(PLACE, Relaxed);
+        self.raise_entered(1);
+    }
+
+    fn raise_entered(&self, places: u64) {
+        self.entry.entered.fetch_add(places * PLACE, Release);
     }
 
     /// Gives a place back. Returns whether the gate is [watched](Self::set_watched).
@@ -147,7 +153,7 @@ impl Gate {
             self.limit.fetch_add((size - books.size) * PLACE, Release);
         } else {
             let fewer = books.size - size;
-            self.entry.entered.fetch_add(fewer * PLACE, Relaxed);
+            self.raise_entered(fewer);
             books.withdrawn = books.withdrawn.wrapping_add(fewer);
         }
         books.size = size;
@@ -156,7 +162,7 @@ impl Gate {
     /// How many are inside.
     pub fn occupancy(&self) -> u64 {
         let books = self.books.lock();
-        let entered = self.entry.entered.load(Relaxed);
+        let entered = self.entry.entered.load(Acquire);
         (books.size as i64 - room(entered, self.limit.load(Relaxed))).max(0) as u64
     }
 

@@ -347,11 +347,13 @@ impl Claim {
         }
     }
 
-    /// Publishes the result and wakes the waiters. Returns the task if its handle went away just
-    /// too late for `drop_unwanted`, so that it needs to be [reaped](Task::reap).
+    /// Publishes the result and wakes the waiters. Fails if the handle went away too late for
+    /// `drop_unwanted`: a scope may return as soon as the task is done, so the result goes first.
     #[inline]
-    pub(crate) fn settle(self) -> Option<Task> {
-        let state = self.task.state.finish(self.remains);
+    pub(crate) fn try_settle(self) -> Result<(), Self> {
+        let Some(state) = self.task.state.finish(self.remains) else {
+            return Err(self);
+        };
         if state.is_blocked_on() {
             self.task.rouse_threads();
         }
@@ -359,14 +361,21 @@ impl Claim {
             let waker = self.task.contacts.lock().waker.take();
             workcrew_sync::contain(|| waker.map(Waker::wake));
         }
-        // A scope may return as soon as the task is done, so only the scope may reap it now.
-        (state.holds_unwanted_result() && !state.is_scoped()).then_some(self.task)
+        Ok(())
+    }
+
+    /// As `try_settle`, but drops a result that nobody wants.
+    #[inline]
+    pub(crate) fn settle(mut self) {
+        while let Err(unwanted) = self.try_settle() {
+            self = unwanted;
+            self.drop_unwanted();
+        }
     }
 
     /// Settles the task as never run.
     pub(crate) fn abandon(mut self, error: TaskError) {
         self.fail(error);
-        self.drop_unwanted();
         self.settle();
     }
 }

@@ -7,6 +7,7 @@ use std::task::{Wake, Waker};
 
 use workcrew_sync::{Condvar, Deadline, Mutex};
 
+use crate::cell::Task;
 use crate::owner::OwnerId;
 use crate::{Executor, Job, Rejected, TaskError, TaskHandle};
 
@@ -105,9 +106,18 @@ struct BoardState<T> {
     pending: BTreeMap<usize, TaskHandle<T>>,
     settled: VecDeque<usize>,
     inserted: usize,
-    /// Tasks numbered below this have had their chance to run in place.
-    helped: usize,
+    /// By pool: tasks numbered below this have had their chance to run in place on its workers.
+    helped: BTreeMap<OwnerId, usize>,
     sleepers: usize,
+}
+
+impl<T> BoardState<T> {
+    fn next_to_help(&mut self, pool: OwnerId) -> Option<Task> {
+        let helped = self.helped.entry(pool).or_default();
+        let (number, handle) = self.pending.range(*helped..).next()?;
+        *helped = number + 1;
+        Some(handle.task().clone())
+    }
 }
 
 /// A task's waker: puts its number on the board.
@@ -162,7 +172,7 @@ impl<T> Completions<T> {
 
     /// Waits for the next handle to settle. A worker runs those that wait in its own pool.
     pub(crate) fn next(&self) -> Option<Completed<T>> {
-        let on_worker = OwnerId::of_this_thread().is_some();
+        let pool = OwnerId::of_this_thread();
         let mut state = self.0.state.lock();
         loop {
             if let Some(number) = state.settled.pop_front() {
@@ -176,10 +186,7 @@ impl<T> Completions<T> {
             if state.pending.is_empty() {
                 return None;
             }
-            if on_worker && let Some((&number, handle)) = state.pending.range(state.helped..).next()
-            {
-                let task = handle.task().clone();
-                state.helped = number + 1;
+            if let Some(task) = pool.and_then(|pool| state.next_to_help(pool)) {
                 drop(state);
                 task.help();
                 state = self.0.state.lock();
@@ -198,7 +205,7 @@ impl<T> Default for Completions<T> {
             pending: BTreeMap::new(),
             settled: VecDeque::new(),
             inserted: 0,
-            helped: 0,
+            helped: BTreeMap::new(),
             sleepers: 0,
         };
         Self(Arc::new(Board {

@@ -9,7 +9,7 @@ use std::rc::Rc;
 
 use crate::CancelToken;
 use crate::cell::Task;
-use crate::owner::{self, Host};
+use crate::owner::{self, Host, OwnerId};
 use crate::token::Membership;
 
 workcrew_sync::thread_local! {
@@ -79,7 +79,7 @@ pub(crate) fn current_token() -> Option<CancelToken> {
 
 impl Issued {
     fn new(task: Option<&Task>) -> Self {
-        let token = CancelToken::new();
+        let token = CancelToken::for_task_on(OwnerId::of_this_thread());
         if let Some(task) = task {
             // A canceller sets the flag and then takes this lock, so one side signals the token.
             task.contacts.lock().token = Some(token.clone());

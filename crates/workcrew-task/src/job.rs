@@ -117,6 +117,8 @@ pub trait PoolJob: Sized {
     fn set_position(&self, position: usize);
     /// Whether the job's task has been claimed.
     fn is_husk(&self) -> bool;
+    /// A way to ask that once the job has gone.
+    fn witness(&self) -> Witness;
     /// Whether the job borrows from a scope.
     fn is_scoped(&self) -> bool;
     /// When the job expires if it has not started.
@@ -156,7 +158,7 @@ impl PoolJob for Job {
                 discard(closure);
                 None
             }
-            Unpacked::Task(task) => task.claim(Purpose::Drop, None).map(Withdrawn),
+            Unpacked::Task(task) => task.claim(Purpose::Withdraw, None).map(Withdrawn),
         }
     }
 
@@ -189,6 +191,10 @@ impl PoolJob for Job {
             .is_some_and(|task| task.state.load().is_claimed())
     }
 
+    fn witness(&self) -> Witness {
+        Witness(self.task().cloned())
+    }
+
     fn is_scoped(&self) -> bool {
         self.task()
             .is_some_and(|task| task.state.load().is_scoped())
@@ -196,6 +202,24 @@ impl PoolJob for Job {
 
     fn start_by(&self) -> Deadline {
         self.options().start_by
+    }
+}
+
+/// Knows what became of a job.
+pub struct Witness(Option<Task>);
+
+impl Witness {
+    /// Whether the job, now dropped, was a husk by then.
+    pub fn was_husk(&self) -> bool {
+        self.0
+            .as_ref()
+            .is_some_and(|task| task.state.load().left_a_husk())
+    }
+}
+
+impl fmt::Debug for Witness {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Witness").finish_non_exhaustive()
     }
 }
 

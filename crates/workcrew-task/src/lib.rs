@@ -42,7 +42,7 @@ pub use workcrew_policy::{RejectReason, Rejected};
 #[doc(hidden)]
 pub mod __private {
     pub use crate::handle::PoolHandle;
-    pub use crate::job::PoolJob;
+    pub use crate::job::{PoolJob, Witness};
     pub use crate::owner::{Host, Owner, OwnerId, Withdrawal, set_host};
     pub use crate::run::{Aftermath, Bare, Ended, Finished, Opened, Started, Unclaimed, Withdrawn};
     pub use crate::token::TokenSet;

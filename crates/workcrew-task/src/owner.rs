@@ -10,6 +10,8 @@ use std::rc::Rc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{PoisonError, RwLock, Weak};
 
+use workcrew_sync::discard;
+
 use crate::run::Started;
 use crate::token::TokenSet;
 
@@ -21,6 +23,10 @@ workcrew_sync::thread_local! {
 }
 workcrew_sync::thread_local! {
     static HOST: RefCell<Option<Rc<dyn Host>>> = RefCell::new(None);
+}
+workcrew_sync::thread_local! {
+    /// The pools with a worker that waits, or will, for a callback that this thread is inside.
+    static HELD_UP: RefCell<Vec<OwnerId>> = RefCell::new(Vec::new());
 }
 
 /// Names a pool. Never reused: a task has room for 48 bits of it.
@@ -81,12 +87,27 @@ impl OwnerId {
         WORKER_OF.with(|worker_of| worker_of.set(Some(self)));
     }
 
+    /// Whether this thread is inside an `on_cancel` callback of one of the pool's running tasks.
+    pub fn is_held_up_by_this_thread(self) -> bool {
+        let held_up = HELD_UP.try_with(|pools| pools.borrow().contains(&self));
+        held_up.unwrap_or(false)
+    }
+
+    /// Runs such callbacks, which must not unwind.
+    pub(crate) fn hold_up(self, callbacks: impl FnOnce()) {
+        _ = HELD_UP.try_with(|pools| pools.borrow_mut().push(self));
+        callbacks();
+        _ = HELD_UP.try_with(|pools| pools.borrow_mut().pop());
+    }
+
     pub(crate) fn report(self, why: Withdrawal) {
         let owners = OWNERS.read().unwrap_or_else(PoisonError::into_inner);
         let owner = owners.get(&self).and_then(Weak::upgrade);
         drop(owners);
         if let Some(owner) = owner {
             owner.withdrawn(why);
+            // This may be the last reference to the pool's hooks, and the task has yet to settle.
+            discard(owner);
         }
     }
 

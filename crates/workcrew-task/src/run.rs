@@ -98,7 +98,7 @@ impl Started {
     #[inline(always)]
     pub(crate) fn claim(task: Task, only_from: Option<OwnerId>) -> Option<Self> {
         let purpose = if task.is_overdue() {
-            Purpose::Drop
+            Purpose::Withdraw
         } else {
             Purpose::Run
         };
@@ -109,7 +109,7 @@ impl Started {
     /// Whether the deadline had passed, so that [`run`](Self::run) will only drop the closure.
     #[inline]
     pub fn is_expired(&self) -> bool {
-        self.purpose == Purpose::Drop
+        self.purpose == Purpose::Withdraw
     }
 
     /// The job's priority.
@@ -133,7 +133,7 @@ impl Started {
         let Self { mut claim, purpose } = self;
         let Exit { result, firing } = match purpose {
             Purpose::Run => claim.run(),
-            Purpose::Drop => {
+            Purpose::Withdraw | Purpose::Drop => {
                 claim.fail(TaskError::Expired);
                 Exit::default()
             }
@@ -187,11 +187,25 @@ pub struct Ended {
 }
 
 impl Ended {
-    /// Settles the handle. Runs no user code but wakers.
+    /// Whether an `on_cancel` callback outlasted the body, so that the thread is not yet free.
+    #[inline(always)]
+    pub fn has_callbacks_running(&self) -> bool {
+        self.firing.is_some()
+    }
+
+    /// Has the thread that finishes the last such callback run `action`, or runs it now.
+    pub fn after_callbacks(&self, action: impl FnOnce() + Send + 'static) {
+        match &self.firing {
+            Some(token) => token.after_callbacks(Box::new(action)),
+            None => action(),
+        }
+    }
+
+    /// Settles the handle, if there is one. Runs no user code but wakers.
     #[inline(always)]
     #[must_use]
     pub fn settle(self) -> Option<Aftermath> {
-        let unwanted = self.claim.and_then(Claim::settle);
+        let unwanted = self.claim.and_then(|claim| claim.try_settle().err());
         (unwanted.is_some() || self.firing.is_some()).then_some(Aftermath {
             unwanted,
             firing: self.firing,
@@ -199,9 +213,9 @@ impl Ended {
     }
 }
 
-/// What must be done after the handle has settled, and may block.
+/// What is left to do, and may block.
 pub struct Aftermath {
-    unwanted: Option<Task>,
+    unwanted: Option<Claim>,
     /// Waited for only now, because a callback may itself be waiting for the handle.
     firing: Option<CancelToken>,
 }
@@ -210,7 +224,9 @@ impl Aftermath {
     /// Drops a result whose handle has just gone, and waits for running `on_cancel` callbacks.
     #[cold]
     pub fn clear_up(self) {
-        discard(self.unwanted.and_then(|task| task.reap()));
+        if let Some(claim) = self.unwanted {
+            claim.settle();
+        }
         if let Some(token) = self.firing {
             token.wait_for_callbacks();
         }

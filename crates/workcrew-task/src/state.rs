@@ -10,11 +10,12 @@
 //! | `DONE`, not `TAKEN` | nobody |
 //! | `TAKEN` | whoever set `TAKEN` |
 //!
-//! Setting `DONE` releases the slot, and seeing it acquires. Nothing else here orders memory: the
-//! closure was written before the task was shared.
+//! Setting `DONE` releases the slot, and seeing it acquires. The closure needs no ordering, as it
+//! was written before the task was shared. Naming a pool releases and claiming acquires, so that
+//! whoever takes a task from a pool sees that pool's count of it.
 
 use workcrew_sync::atomic::AtomicU64;
-use workcrew_sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use workcrew_sync::atomic::Ordering::{self, Acquire, Relaxed, Release};
 
 use crate::owner::OwnerId;
 
@@ -40,6 +41,8 @@ const BLOCKED_ON: u64 = 1 << 8;
 const SCOPED: u64 = 1 << 9;
 /// The task never had a handle. Fixed at creation.
 const UNHANDLED: u64 = 1 << 10;
+/// The claim was made by dropping the job.
+const DROPPED: u64 = 1 << 11;
 /// The rest of the word is the id of the pool that holds the task, or zero.
 const OWNER_SHIFT: u32 = 16;
 const FLAGS: u64 = (1 << OWNER_SHIFT) - 1;
@@ -57,6 +60,9 @@ pub(crate) enum Audience {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Purpose {
     Run,
+    /// To give the handle a reason why the task will not run.
+    Withdraw,
+    /// The job is being dropped, and nobody else knows.
     Drop,
 }
 
@@ -91,7 +97,11 @@ impl State {
 
     /// Changes an unclaimed word, if `change` agrees. Returns the word before.
     #[inline]
-    fn update_unclaimed(&self, change: impl Fn(u64) -> Option<u64>) -> Option<Snapshot> {
+    fn update_unclaimed(
+        &self,
+        order: Ordering,
+        change: impl Fn(u64) -> Option<u64>,
+    ) -> Option<Snapshot> {
         let update = |word| {
             if word & CLAIMED == 0 {
                 change(word)
@@ -100,7 +110,7 @@ impl State {
             }
         };
         self.0
-            .fetch_update(Relaxed, Relaxed, update)
+            .fetch_update(order, Relaxed, update)
             .ok()
             .map(Snapshot)
     }
@@ -109,31 +119,33 @@ impl State {
     #[inline]
     pub(crate) fn set_owner(&self, owner: Option<OwnerId>) -> Option<Snapshot> {
         let owner = owner.map_or(0, OwnerId::get) << OWNER_SHIFT;
-        self.update_unclaimed(|word| Some(word & FLAGS | owner))
+        self.update_unclaimed(Release, |word| Some(word & FLAGS | owner))
     }
 
     /// Wins the closure. With `only_from`, only while that pool holds the task.
     #[inline]
     pub(crate) fn claim(&self, purpose: Purpose, only_from: Option<OwnerId>) -> Option<Snapshot> {
-        let flags = if purpose == Purpose::Run {
-            CLAIMED | RUNNING
-        } else {
-            CLAIMED
+        let flags = match purpose {
+            Purpose::Run => CLAIMED | RUNNING,
+            Purpose::Withdraw => CLAIMED,
+            Purpose::Drop => CLAIMED | DROPPED,
         };
-        self.update_unclaimed(|word| {
+        self.update_unclaimed(Acquire, |word| {
             (only_from.is_none() || Snapshot(word).owner() == only_from).then_some(word | flags)
         })
     }
 
-    /// Publishes the slot. Returns the word after.
+    /// Publishes the slot, unless it holds a result that nobody wants. Returns the word after.
     #[inline]
-    pub(crate) fn finish(&self, remains: Remains) -> Snapshot {
+    pub(crate) fn finish(&self, remains: Remains) -> Option<Snapshot> {
         let flags = match remains {
             Remains::Result => DONE,
             Remains::Panic => DONE | PANICKED,
             Remains::Nothing => DONE | TAKEN,
         };
-        Snapshot(self.0.fetch_or(flags, Release) | flags)
+        let publish = |word| Some(word | flags).filter(|&it| !Snapshot(it).holds_unwanted_result());
+        let before = self.0.fetch_update(Release, Relaxed, publish).ok()?;
+        Some(Snapshot(before | flags))
     }
 
     /// Wins the result, if it is there and nobody else has.
@@ -191,6 +203,16 @@ impl Snapshot {
     #[inline]
     pub(crate) fn is_claimed(self) -> bool {
         self.has(CLAIMED)
+    }
+
+    #[inline]
+    pub(crate) fn waits_in(self, pool: OwnerId) -> bool {
+        !self.is_claimed() && self.owner() == Some(pool)
+    }
+
+    /// Whether the task was claimed from under its job, which that left a husk.
+    pub(crate) fn left_a_husk(self) -> bool {
+        self.has(CLAIMED) && !self.has(DROPPED)
     }
 
     pub(crate) fn is_running(self) -> bool {

@@ -8,6 +8,7 @@ use std::time::Duration;
 use workcrew_sync::atomic::{AtomicBool, Ordering};
 use workcrew_sync::{Condvar, Deadline, Mutex, MutexGuard, contain, discard};
 
+use crate::owner::OwnerId;
 use crate::{TaskError, frame};
 
 type Callback = Box<dyn FnOnce() + Send>;
@@ -48,12 +49,27 @@ struct Callbacks {
     waiting: Vec<Callback>,
     /// Threads that are running callbacks now.
     firing: usize,
+    /// The pool whose worker will wait for them.
+    pool: Option<OwnerId>,
+    /// For the last of them to run, before it counts as finished.
+    afterwards: Option<Callback>,
 }
 
 impl CancelToken {
     /// A token that belongs to no task.
     pub fn new() -> Self {
         Self::default()
+    }
+
+    pub(crate) fn for_task_on(pool: Option<OwnerId>) -> Self {
+        let callbacks = Callbacks {
+            pool,
+            ..Callbacks::default()
+        };
+        Self(Arc::new(Shared {
+            callbacks: Mutex::new(callbacks),
+            ..Shared::default()
+        }))
     }
 
     /// The token of the task running on this thread. Outside a task, a new token.
@@ -96,7 +112,9 @@ impl CancelToken {
     /// blocking call, for example by closing its socket.
     ///
     /// When the token's task ends, callbacks that have not fired are dropped, and its thread waits
-    /// for those still running before it starts another task. A panic in a callback is contained.
+    /// for those still running before it starts another task. So a callback counts as part of its
+    /// task: closing the pool from it does not wait, and any other task that it waits for needs
+    /// another thread. A panic in a callback is contained.
     pub fn on_cancel(&self, callback: impl FnOnce() + Send + 'static) {
         let callback = Box::new(callback);
         let mut callbacks = self.0.callbacks.lock();
@@ -112,18 +130,47 @@ impl CancelToken {
             return;
         }
         callbacks.firing += 1;
+        let pool = callbacks.pool;
         drop(callbacks);
-        for callback in due {
-            contain(callback);
+        let run_all = || {
+            due.into_iter().for_each(|callback| _ = contain(callback));
+            self.finish_firing();
+        };
+        match pool {
+            Some(pool) => pool.hold_up(run_all),
+            None => run_all(),
         }
-        self.0.callbacks.lock().firing -= 1;
+    }
+
+    fn finish_firing(&self) {
+        let mut callbacks = self.0.callbacks.lock();
+        if callbacks.firing == 1
+            && let Some(afterwards) = callbacks.afterwards.take()
+        {
+            drop(callbacks);
+            contain(afterwards);
+            callbacks = self.0.callbacks.lock();
+        }
+        callbacks.firing -= 1;
+        drop(callbacks);
         self.0.changed.notify_all();
+    }
+
+    pub(crate) fn after_callbacks(&self, action: Callback) {
+        let mut callbacks = self.0.callbacks.lock();
+        if callbacks.firing > 0 {
+            callbacks.afterwards = Some(action);
+        } else {
+            drop(callbacks);
+            action();
+        }
     }
 
     /// Drops the callbacks that have not fired. Returns whether some are running.
     pub(crate) fn disarm(&self) -> bool {
         let mut callbacks = self.0.callbacks.lock();
         let (unfired, firing) = (std::mem::take(&mut callbacks.waiting), callbacks.firing > 0);
+        callbacks.pool.take_if(|_| !firing);
         drop(callbacks);
         unfired.into_iter().for_each(discard);
         firing
@@ -134,6 +181,7 @@ impl CancelToken {
         while callbacks.firing > 0 {
             callbacks = self.0.changed.wait(callbacks, Deadline::NEVER);
         }
+        callbacks.pool = None;
     }
 }
 

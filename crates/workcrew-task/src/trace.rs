@@ -52,13 +52,13 @@ mod on {
     const MAX_DEPTH: usize = 256;
 
     /// Runs a task outside the spans of the code that happens to be running it.
-    pub(crate) fn apart(task: impl FnOnce()) {
+    pub(crate) fn apart<R>(task: impl FnOnce() -> R) -> R {
         let mut suspended = Suspended(Vec::new());
         for Context(span) in std::iter::from_fn(Context::capture).take(MAX_DEPTH) {
             span.with_subscriber(|(id, subscriber)| subscriber.exit(id));
             suspended.0.push(span);
         }
-        task();
+        task()
     }
 }
 
@@ -78,7 +78,7 @@ mod off {
     }
 
     #[inline]
-    pub(crate) fn apart(task: impl FnOnce()) {
-        task();
+    pub(crate) fn apart<R>(task: impl FnOnce() -> R) -> R {
+        task()
     }
 }

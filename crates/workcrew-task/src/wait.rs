@@ -28,10 +28,14 @@ impl Task {
     /// Waits until the task is done. A worker of its pool runs it in place if it has not started.
     #[inline]
     pub(crate) fn join(&self) {
-        while !self.is_settled() && !self.help() {
+        // Scopes rest on this, so it takes nobody's word for it, not even a worker's.
+        while !self.is_settled() {
+            if self.help() {
+                continue;
+            }
             let pool = owner::host().and(OwnerId::of_this_thread());
             self.pause(Deadline::NEVER, |state| {
-                pool.is_some() && !state.is_claimed() && state.owner() == pool
+                pool.is_some_and(|pool| state.waits_in(pool))
             });
         }
     }
@@ -76,11 +80,14 @@ impl Task {
         let Some(host) = owner::host() else {
             return false;
         };
-        let Some(started) = Started::claim(self.clone(), Some(pool)) else {
+        if !self.state.load().waits_in(pool) {
             return false;
-        };
-        trace::apart(|| host.run_in_place(started));
-        true
+        }
+        // Claimed inside, so that a subscriber which panics on the way in leaves it in its queue.
+        trace::apart(|| {
+            let started = Started::claim(self.clone(), Some(pool));
+            started.map(|task| host.run_in_place(task)).is_some()
+        })
     }
 
     /// Has `waker` woken when the task is done. Returns false, keeping nothing, if it already is.
@@ -113,7 +120,7 @@ impl Task {
 
     /// Settles the task unrun, unless it is claimed.
     fn withdraw(&self, why: Withdrawal) -> bool {
-        let Some(claim) = self.clone().claim(Purpose::Drop, None) else {
+        let Some(claim) = self.clone().claim(Purpose::Withdraw, None) else {
             return false;
         };
         // The pool hears first: the closure's destructor may drop that pool, and so wait for it.

@@ -93,6 +93,10 @@ impl<S: Source> Pool<S> {
         self.take_charge(&job);
         push(job);
         self.notify();
+        // After the fence in `notify`: a worker that is leaving has seen the job, or is seen here.
+        if self.gate.is_shut() {
+            self.staff_backlog(1);
+        }
         Ok(())
     }
 
@@ -181,9 +185,10 @@ impl<S: Source> Pool<S> {
     #[inline(always)]
     pub(crate) fn enqueue(&self, job: Job) {
         self.take_charge(&job);
-        let unpushed = Unpushed(self);
-        self.source.push(job);
-        std::mem::forget(unpushed);
+        match self.source.push_may_panic() {
+            false => self.source.push(job),
+            true => self.push_or_write_off(job),
+        }
         self.source.fence_after_push();
         self.notify_fenced();
     }
@@ -287,14 +292,5 @@ impl<S: Source> Control<'_, S> {
         } else {
             Step::Refuse(no_room)
         }
-    }
-}
-
-/// Writes a job off if a user's storage or priority key panics with it.
-struct Unpushed<'a, S: Source>(&'a Pool<S>);
-
-impl<S: Source> Drop for Unpushed<'_, S> {
-    fn drop(&mut self) {
-        self.0.write_off(Loss::Discarded);
     }
 }

@@ -27,6 +27,8 @@ pub(super) struct State {
     pub(super) live: usize,
     /// Workers whose thread is being started, and may yet fail to.
     pub(super) starting: usize,
+    /// Those of `starting` that bring a job, which is not yet counted as accepted.
+    pub(super) starting_with_job: usize,
     pub(super) shutdown: bool,
     /// The most recently idle is at the back.
     pub(super) sleepers: VecDeque<Arc<Sleeper>>,
@@ -87,6 +89,7 @@ impl State {
             limits,
             live: 0,
             starting: 0,
+            starting_with_job: 0,
             shutdown: false,
             sleepers: VecDeque::new(),
             line: Line::default(),

@@ -188,6 +188,8 @@ impl<S: Source> Control<'_, S> {
 
     fn can_spare_a_worker(&mut self) -> bool {
         self.hold_gate();
+        // Pairs with the fence in `submit_locally`, whose tasks do not pass the gate.
+        fence(SeqCst);
         self.pool.counts().needing_a_worker() < self.live as u64
     }
 
@@ -270,6 +272,10 @@ impl<'a, S: Source> Search<'a, S> {
                 self.mode = Mode::Gone;
             }
         }
+    }
+
+    pub(super) fn has_left(&self) -> bool {
+        self.mode == Mode::Gone
     }
 
     /// Call before settling a task. Whoever awaits it may submit the next at once, and would wake

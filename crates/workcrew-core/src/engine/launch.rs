@@ -38,6 +38,7 @@ impl<S: Source> Pool<S> {
         first_job: Option<Job>,
     ) -> Result<(), FailedStart> {
         control.starting += 1;
+        control.starting_with_job += usize::from(first_job.is_some());
         let hold = self.threads.hold();
         // Not before the factory has returned: a waker that submits would wait for this start.
         let _callouts = control.unlock();
@@ -61,8 +62,7 @@ impl<S: Source> Pool<S> {
                 *launch.lock() = Launch::Confirmed(job);
             }
             (Launch::Pending(first_job) | Launch::Dropped(first_job), spawned) => {
-                control.starting -= 1;
-                control.announce();
+                control.end_start(first_job.as_ref());
                 drop(control);
                 self.abandon_stranded();
                 let dropped =
@@ -83,8 +83,7 @@ impl<S: Source> Pool<S> {
             let control = self.control();
             // After shutdown only a backlog earns a thread. A live worker's hold keeps the pool
             // from terminating until the new thread has its own.
-            let has_backlog = || self.counts().needing_a_worker() > control.threads() as u64;
-            let may_grow = !control.shutdown || control.live > 0 && has_backlog();
+            let may_grow = !control.shutdown || control.live > 0 && control.unstaffed() > 0;
             may_grow && wanted(&control) && self.start_worker(control, None).is_ok()
         };
         (0..most).take_while(start_one).count()
@@ -97,12 +96,9 @@ impl<S: Source> Pool<S> {
     }
 
     /// Starts a worker for each task that has none coming, at most `most`.
+    #[cold]
     pub(super) fn staff_backlog(&self, most: usize) {
-        let counts = self.counts();
-        let unstaffed = counts
-            .needing_a_worker()
-            .saturating_sub(self.control().threads() as u64);
-        let most = unstaffed.min(counts.in_source()).min(most as u64) as usize;
+        let most = self.control().unstaffed().min(most);
         self.start_idle_workers(most, |control| {
             control.threads() < control.limits.eager_threads()
         });
@@ -110,11 +106,24 @@ impl<S: Source> Pool<S> {
 }
 
 impl<S: Source> Control<'_, S> {
+    /// How many queued tasks have no worker coming.
+    fn unstaffed(&self) -> usize {
+        let counts = self.pool.counts();
+        let workers = (self.threads() - self.starting_with_job) as u64;
+        let unstaffed = counts.needing_a_worker().saturating_sub(workers);
+        unstaffed.min(counts.in_source()) as usize
+    }
+
+    fn end_start(&mut self, first_job: Option<&Job>) {
+        self.starting -= 1;
+        self.starting_with_job -= usize::from(first_job.is_some());
+        self.announce();
+    }
+
     fn confirm(&mut self, first_job: Option<&Job>) {
         let pool = self.pool;
-        self.starting -= 1;
+        self.end_start(first_job);
         self.live += 1;
-        self.announce();
         if let Some(job) = first_job {
             // Before the unlock adds the worker's seat, so that nobody else can take it.
             pool.gate.force_enter();
@@ -173,7 +182,7 @@ impl<S: Source> Drop for Recruit<S> {
                 drop(control);
                 if let Some(job) = job {
                     pool.ledger.handed_over.fetch_sub(1, Relaxed);
-                    workcrew_sync::contain(|| pool.source.push(job));
+                    workcrew_sync::contain(|| pool.push_or_write_off(job));
                 }
                 pool.control().live -= 1;
                 pool.after_departure();

@@ -81,7 +81,7 @@ impl<S: Source> Pool<S> {
 
     /// Whether the pool is waiting for this thread, which must then not wait for the pool.
     pub fn is_waiting_for_this_thread(&self) -> bool {
-        self.is_own_worker() || self.threads.is_calling_out()
+        self.has_a_seat() || self.threads.is_calling_out()
     }
 
     /// Waits for termination, and for the threads to exit.

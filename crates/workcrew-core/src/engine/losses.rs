@@ -4,6 +4,8 @@
 //! its job stays in the source as a husk. Husks are swept out when they outnumber the live jobs,
 //! so each costs a constant amount, and they never take more than half the memory.
 
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+
 use workcrew_sync::atomic::Ordering::Relaxed;
 use workcrew_sync::thread;
 use workcrew_task::__private::{Owner, PoolJob, Withdrawal};
@@ -52,6 +54,20 @@ impl<S: Source> Pool<S> {
         let mut control = self.control();
         control.write_off(loss);
         control.unlock()
+    }
+
+    /// Queues an accepted job, and squares the books if a user's storage or key panics with it.
+    #[inline(never)]
+    pub(super) fn push_or_write_off(&self, job: Job) {
+        let witness = job.witness();
+        if let Err(panic) = catch_unwind(AssertUnwindSafe(|| self.source.push(job))) {
+            if witness.was_husk() {
+                self.husks.fetch_sub(1, Relaxed);
+            } else {
+                self.write_off(Loss::Discarded);
+            }
+            resume_unwind(panic);
+        }
     }
 
     #[cold]

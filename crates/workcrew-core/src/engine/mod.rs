@@ -64,6 +64,12 @@ pub trait Source: Send + Sync + Sized + 'static {
     /// Keeps a job. If this panics, the job must have been dropped.
     fn push(&self, job: Job);
 
+    /// Whether [`push`](Self::push) runs user code.
+    #[inline]
+    fn push_may_panic(&self) -> bool {
+        false
+    }
+
     /// A `SeqCst` fence after [`push`](Self::push), or something cheaper that does as well.
     #[inline]
     fn fence_after_push(&self) {
@@ -189,6 +195,11 @@ impl<S: Source> Pool<S> {
     #[inline]
     pub fn is_own_worker(&self) -> bool {
         OwnerId::of_this_thread() == Some(self.id)
+    }
+
+    /// Whether this thread is a worker, or runs a callback that a worker waits for.
+    pub(crate) fn has_a_seat(&self) -> bool {
+        self.is_own_worker() || self.id.is_held_up_by_this_thread()
     }
 }
 

@@ -98,10 +98,25 @@ impl<S: Source> Worker<S> {
         search.task_ended(awaited);
     }
 
+    /// This worker is not free until the callbacks end. Their thread frees the seat, so that a task
+    /// submitted once `cancel` has returned is not refused.
+    #[cold]
+    fn free_seat_after_callbacks(&self, ended: &Ended, search: &mut Search<'_, S>) {
+        search.leave_if_excess();
+        let pool = self.pool.clone();
+        match search.has_left() {
+            true => pool.release_place(),
+            false => ended.after_callbacks(move || pool.release_place()),
+        }
+    }
+
     #[inline(always)]
     fn settle(&self, ended: Ended, awaited: bool, search: &mut Search<'_, S>) {
         // Before the handle settles, so that whoever joins and submits again finds a free worker.
-        self.free_seat(awaited, search);
+        match ended.has_callbacks_running() {
+            false => self.free_seat(awaited, search),
+            true => self.free_seat_after_callbacks(&ended, search),
+        }
         let aftermath = ended.settle();
         search.task_settled();
         if let Some(aftermath) = aftermath {

@@ -169,6 +169,11 @@ impl Source for Backlog {
     }
 
     #[inline(always)]
+    fn push_may_panic(&self) -> bool {
+        matches!(self.store, Store::Locked(_))
+    }
+
+    #[inline(always)]
     fn fence_after_push(&self) {
         match self.store {
             // Producers share the tail, so they move it by an exchange, and `has_work` reads it.

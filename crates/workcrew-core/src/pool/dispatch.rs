@@ -143,7 +143,7 @@ impl Admission<Job> for Appeal<'_> {
     }
 
     fn is_own_worker(&self) -> bool {
-        self.dispatcher.pool.is_own_worker()
+        self.dispatcher.pool.has_a_seat()
     }
 }
 

@@ -151,3 +151,25 @@ fn shrinking_the_queue_against_submits() {
         finish(&pool);
     });
 }
+
+/// The worker or the canceller frees the seat, once, and before both are done.
+#[test]
+fn cancel_callback_against_the_seat() {
+    check(Preemptions(3), || {
+        let pool = cold(fixed(1).queue(SynchronousQueue::new()));
+        let task = || {
+            let token = workcrew::CancelToken::current();
+            token.on_cancel(|| ());
+            token.sleep(std::time::Duration::MAX)
+        };
+        let task = arrange(|| pool.submit(task).unwrap());
+        task.cancel();
+        task.join().unwrap().unwrap_err();
+        let busy = Latch::new(1);
+        let admitted = [(); 2].map(|()| pool.execute(busy.waiter()).is_ok());
+        assert_eq!(admitted, [true, false]);
+        loom::skip_branch();
+        busy.arrive();
+        finish(&pool);
+    });
+}

@@ -104,3 +104,23 @@ fn reading_against_a_hand_over() {
         finish(&pool);
     });
 }
+
+/// The canceller had the handle before the job was submitted, so only the task ties the two.
+#[test]
+fn cancel_and_reading_against_submit() {
+    check(Preemptions(2), || {
+        let (pool, busy) = (cold(fixed(1)), Latch::new(1));
+        arrange(|| pool.execute(busy.waiter()).unwrap());
+        let (job, task) = workcrew::Job::with_handle(|| ());
+        let canceller = race(&pool, move |pool| {
+            task.cancel();
+            let stats = pool.stats();
+            assert!(stats.cancelled < stats.accepted, "{stats:?}");
+        });
+        pool.execute_job(job).unwrap();
+        canceller.join().unwrap();
+        loom::skip_branch();
+        busy.arrive();
+        finish(&pool);
+    });
+}

@@ -4,6 +4,7 @@
 mod admission;
 mod backlog;
 mod counting;
+mod gate;
 mod harness;
 mod launch;
 mod queues;

@@ -108,3 +108,24 @@ fn wait_idle_against_a_local_push() {
         finish(&pool);
     });
 }
+
+/// A child that is accepted has a worker, even if the idle one left before it was counted.
+#[test]
+fn local_push_against_shutdown() {
+    check(Preemptions(2), || {
+        let (pool, start) = (warm(2), Latch::new(1));
+        let (spawner, wait) = (pool.spawner(), start.waiter());
+        let parent = move || {
+            wait();
+            let stolen = Latch::new(1);
+            if spawner.execute(stolen.arriver()).is_ok() {
+                stolen.wait();
+            }
+        };
+        let parent = arrange(|| pool.submit(parent).unwrap());
+        start.arrive();
+        pool.shutdown();
+        parent.join().unwrap();
+        finish(&pool);
+    });
+}

@@ -25,11 +25,16 @@ impl Executor for ThreadPerJob {
     }
 }
 
+impl ThreadPerJob {
+    fn join_all(&self) {
+        let threads = std::mem::take(&mut *self.0.lock().unwrap());
+        threads.into_iter().for_each(|it| it.join().unwrap());
+    }
+}
+
 impl Drop for ThreadPerJob {
     fn drop(&mut self) {
-        for thread in self.0.get_mut().unwrap().drain(..) {
-            thread.join().unwrap();
-        }
+        self.join_all();
     }
 }
 
@@ -206,5 +211,18 @@ fn scoped_task_that_spawns_against_the_return() {
             scope.execute(parent).unwrap();
         });
         assert!(written.load(Relaxed));
+    });
+}
+
+/// A result that nobody wants goes when its task ends, and is not kept until the scope does.
+#[test]
+fn scoped_handle_drop_against_completion() {
+    check(Preemptions(5), || {
+        let (threads, dropped) = (ThreadPerJob::default(), Probe::default());
+        threads.scope(|scope| {
+            drop(scope.submit(|| dropped.on_drop()).unwrap());
+            threads.join_all();
+            assert_eq!(dropped.hits(), 1);
+        });
     });
 }

@@ -178,3 +178,36 @@ fn manual_advance_against_the_run() {
         finish(&scheduler);
     });
 }
+
+/// The joiner takes the timer, but another worker may run it and set the next.
+#[test]
+fn manual_advance_against_a_joined_series() {
+    check(Preemptions(2), || {
+        let clock = arrange(ManualClock::new);
+        let settings = ScheduledExecutor::builder().threads(2).clock(clock.clone());
+        let scheduler = arrange(|| settings.build().unwrap());
+        arrange(|| {
+            let series = scheduler.schedule_with_fixed_delay(TIMEOUT, TIMEOUT, || ());
+            scheduler.execute(|| drop(series.unwrap().join())).unwrap();
+        });
+        clock.advance(TIMEOUT);
+        assert_eq!(scheduler.stats().accepted, 3, "the next run is not set");
+        finish(&scheduler);
+    });
+}
+
+/// Setting a later timer and cancelling it needs no fence, so the counter orders the two alone.
+#[test]
+fn reading_against_cancel() {
+    check(Preemptions(2), || {
+        let scheduler = warm(1);
+        arrange(|| scheduler.schedule(TIMEOUT, || ()).unwrap());
+        let reader = race(&scheduler, |scheduler| scheduler.stats());
+        scheduler.schedule(2 * TIMEOUT, || ()).unwrap().cancel();
+        let stats = reader.join().unwrap();
+        assert!(2 + stats.cancelled <= stats.accepted, "{stats:?}");
+        loom::skip_branch();
+        drop(scheduler.shutdown_now());
+        finish(&scheduler);
+    });
+}

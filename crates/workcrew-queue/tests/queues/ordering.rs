@@ -82,3 +82,23 @@ fn a_panic_in_a_key_or_in_storage_costs_no_place_and_hangs_nobody() {
         }
     });
 }
+
+#[test]
+fn a_panic_in_the_destructor_of_a_key_loses_no_item() {
+    #[derive(PartialEq, Eq, PartialOrd, Ord)]
+    struct Fragile;
+
+    impl Drop for Fragile {
+        fn drop(&mut self) {
+            resume_unwind(Box::new(()));
+        }
+    }
+
+    let queue = PriorityBlockingQueue::unbounded(|_: &u8| Fragile);
+    queue.offer(1).unwrap();
+    queue.close();
+    assert_eq!(
+        [queue.poll(), queue.poll()],
+        [Ok(1), Err(TakeError::Closed)]
+    );
+}

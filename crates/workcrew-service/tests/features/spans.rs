@@ -193,3 +193,33 @@ fn a_subscriber_of_the_submitting_thread_alone_follows_too() {
         assert_eq!(pool.submit(spans).unwrap().join().unwrap(), NO_SPAN);
     });
 }
+
+#[test]
+fn a_subscriber_that_panics_during_a_nested_join_loses_no_task() {
+    /// Panics once, when a span is first left.
+    struct Fragile(Once);
+
+    impl tracing_subscriber::Layer<Registry> for Fragile {
+        fn on_exit(&self, _: &tracing::Id, _: tracing_subscriber::layer::Context<'_, Registry>) {
+            if !self.0.is_completed() {
+                self.0.call_once(|| ());
+                std::panic::resume_unwind(Box::new(()));
+            }
+        }
+    }
+
+    traced(|| {
+        let (pool, ran) = (Executors::single(), Latch::new());
+        let (spawner, announce) = (pool.spawner(), ran.clone());
+        let outer = pool.submit(move || {
+            let inner = spawner.submit(move || announce.open()).unwrap();
+            let subscriber = Registry::default().with(Fragile(Once::new()));
+            tracing::subscriber::with_default(subscriber, || {
+                info_span!("joining").in_scope(|| inner.join())
+            })
+        });
+        outer.unwrap().join().unwrap_err();
+        pool.close();
+        assert!(ran.is_open());
+    });
+}

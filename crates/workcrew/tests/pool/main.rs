@@ -5,6 +5,7 @@ mod support;
 
 mod admission;
 mod blocking;
+mod callbacks;
 mod configuration;
 mod facade;
 mod handles;

@@ -126,6 +126,22 @@ fn a_panicking_priority_key_costs_no_place() {
 }
 
 #[test]
+fn a_cancelled_job_that_the_queue_panics_with_is_written_off_once() {
+    watchdog(|| {
+        let queue = PriorityBlockingQueue::unbounded(|_: &Job| boom());
+        let pool = sized(1, 1).queue(queue).build().unwrap();
+        let gate = Gate::holding(&pool, 1);
+        let (job, handle) = Job::with_handle(|| ());
+        handle.cancel();
+        catch_unwind(AssertUnwindSafe(|| pool.execute_job(job))).unwrap_err();
+        assert!(!pool.wait_idle(MOMENT));
+        gate.open();
+        pool.close();
+        assert_eq!((pool.stats().cancelled, pool.stats().discarded), (1, 0));
+    });
+}
+
+#[test]
 fn a_panicking_waker_costs_no_thread_and_no_result() {
     on_every_executor!(|| {
         let pool = builder!(1).build().unwrap();

@@ -258,3 +258,29 @@ fn other_queues_refuse_to_change_capacity_and_name_those_that_can() {
         assert!(message.contains("linked"), "{message}");
     }
 }
+
+#[test]
+fn raising_core_staffs_the_backlog_while_another_task_is_starting_its_thread() {
+    watchdog(|| {
+        let (factory, calls) = (Gate::default(), Counter::new());
+        let slow = factory.clone();
+        let builder = sized(2, 2).thread_factory(move |thread, work| {
+            calls.add();
+            if calls.get() == 2 {
+                slow.pass();
+            }
+            thread.spawn(work)
+        });
+        let pool = builder.build().unwrap();
+        let tasks = Gate::holding(&pool, 1);
+        std::thread::scope(|threads| {
+            threads.spawn(|| pool.execute(tasks.task()).unwrap());
+            factory.started.wait_for(1);
+            pool.execute(tasks.task()).unwrap();
+            pool.resize(3, 3).unwrap();
+            factory.open();
+        });
+        tasks.started.wait_for(3);
+        tasks.open();
+    });
+}

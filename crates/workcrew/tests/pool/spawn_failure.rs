@@ -322,3 +322,18 @@ fn prestart_and_resize_survive_a_failure() {
         assert_eq!(gate.started.get(), 4);
     });
 }
+
+#[test]
+fn a_dead_threads_task_is_written_off_if_the_queue_panics_with_it() {
+    watchdog(|| {
+        let queue = workcrew::queue::PriorityBlockingQueue::unbounded(|_: &workcrew::Job| boom());
+        let set_up = Gate::default();
+        let pool = dying_threads(sized(2, 2).queue(queue), 1, &set_up);
+        pool.submit(|| ()).unwrap().join().unwrap();
+        let orphan = pool.submit(|| ()).unwrap();
+        set_up.open();
+        assert!(matches!(orphan.join(), Err(TaskError::Discarded)));
+        pool.close();
+        assert_balanced(&pool.stats());
+    });
+}

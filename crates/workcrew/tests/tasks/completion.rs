@@ -94,3 +94,20 @@ fn a_refused_task_is_handed_back_and_is_never_pending() {
         assert!(service.next().is_none());
     });
 }
+
+#[test]
+fn a_worker_of_another_pool_does_not_use_up_a_tasks_chance_to_run_in_place() {
+    watchdog(|| {
+        let (pool, other) = (Arc::new(Executors::single()), Arc::new(Executors::single()));
+        let outer = pool.submit(with!(pool => move || {
+            let service = CompletionService::new(&*pool);
+            service.submit(|| 7).unwrap();
+            other.scope(|scope| {
+                let stranger = scope.submit(|| (&service).next()).unwrap();
+                assert!(!stranger.wait_timeout(10 * BRIEFLY));
+                (&service).next().or(stranger.join().unwrap())
+            })
+        }));
+        assert_eq!(outer.unwrap().join().unwrap().unwrap().unwrap(), 7);
+    });
+}

@@ -1,0 +1,94 @@
+//! An `on_cancel` callback that outlasts its task still holds the task's worker.
+
+use std::sync::Arc;
+
+use workcrew::policy::Block;
+use workcrew::prelude::*;
+use workcrew::{CancelToken, RejectReason, TaskHandle};
+use workcrew_testkit::{Latch, watchdog};
+
+use crate::support::*;
+
+/// Cancels a running task, and runs `callback` from its token once that task has settled.
+fn cancel_with(pool: &impl workcrew::Executor, callback: impl FnOnce() + Send + 'static) {
+    let (share, shared) = std::sync::mpsc::channel::<Arc<TaskHandle<()>>>();
+    let (registered, outcome) = (Latch::new(), Log::new());
+    let (announce, passed) = (registered.clone(), outcome.recorder("passed"));
+    let task = pool.submit(move || {
+        let token = CancelToken::current();
+        token.on_cancel(move || {
+            assert!(shared.recv().unwrap().wait_timeout(FOR_EVER));
+            callback();
+            passed();
+        });
+        announce.open();
+        token.sleep(FOR_EVER).unwrap_err();
+    });
+    let task = Arc::new(task.unwrap());
+    share.send(task.clone()).unwrap();
+    registered.wait();
+    task.cancel();
+    assert_eq!(outcome.events(), ["passed"], "the callback panicked");
+}
+
+#[test]
+fn a_task_that_arrives_meanwhile_gets_another_thread() {
+    watchdog(|| {
+        let pool = hand_off(0, 2).build().unwrap();
+        let spawner = pool.spawner();
+        cancel_with(&pool, move || {
+            spawner.submit(|| ()).unwrap().join().unwrap()
+        });
+    });
+}
+
+#[test]
+fn the_seat_is_taken_during_the_callback_and_free_when_cancel_returns() {
+    watchdog(|| {
+        let pool = hand_off(1, 1).build().unwrap();
+        for _ in 0..100 {
+            let spawner = pool.spawner();
+            cancel_with(&pool, move || {
+                assert_eq!(refusal(spawner.execute(|| ())), RejectReason::Saturated);
+            });
+        }
+    });
+}
+
+#[test]
+fn a_callback_does_not_block_on_the_full_pool_that_it_holds_up() {
+    watchdog(|| {
+        let pool = hand_off(1, 1).policy(Block::forever()).build().unwrap();
+        let spawner = pool.spawner();
+        cancel_with(&pool, move || {
+            spawner.submit(|| ()).unwrap().join().unwrap()
+        });
+    });
+}
+
+#[test]
+fn a_callback_does_not_wait_for_the_pool_that_it_holds_up() {
+    on_every_executor!(|| {
+        let pool = Arc::new(builder!(1).build().unwrap());
+        let same = pool.clone();
+        cancel_with(&*pool, move || {
+            assert!(!same.wait_idle(FOR_EVER));
+            same.close();
+            assert!(!same.await_termination(FOR_EVER));
+        });
+        assert!(pool.await_termination(FOR_EVER));
+    });
+}
+
+#[test]
+fn a_callback_on_the_token_of_an_ended_task_holds_up_nothing() {
+    watchdog(|| {
+        let pool = Arc::new(sized(1, 1).build().unwrap());
+        let token = pool.submit(CancelToken::current).unwrap().join().unwrap();
+        let (same, waited) = (pool.clone(), Log::new());
+        let log = waited.clone();
+        token.on_cancel(move || log.push(same.wait_idle(FOR_EVER)));
+        token.cancel();
+        assert_eq!(waited.events(), [true]);
+    });
+}
