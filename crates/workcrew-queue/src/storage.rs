@@ -5,8 +5,9 @@
 ///
 /// These methods run under the queue's lock. They must be quick, must not call into the queue or
 /// its pool, and must give back every item they were given: a pool waits for each task it took.
-/// A panic in `push` reaches the producer, and the item must not be kept. One elsewhere is contained
-/// and counts as finding nothing, so a taker may then wait for the next item. Any method added later will have a default.
+/// A panic in `push` reaches the producer, and must drop the item, which is then still under the
+/// lock. One elsewhere is contained and counts as finding nothing, so a taker may wait for the next
+/// item. Any method added later will have a default.
 ///
 /// ```
 /// use workcrew_queue::{BlockingQueue, CustomBlockingQueue, Storage};

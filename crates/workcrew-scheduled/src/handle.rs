@@ -62,7 +62,7 @@ impl<T> ScheduledHandle<T> {
                 self.timer(pool, *turn).wait_as_worker(|| ());
             }
             Plan::Once { .. } => {}
-            Plan::Repeat(series) => series.wait_as_worker(),
+            Plan::Repeat(series) => series.wait_as_worker(&self.result),
         }
         self.result.wait();
         self.result.take_result()

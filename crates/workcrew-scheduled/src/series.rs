@@ -203,12 +203,15 @@ impl Series {
     }
 
     /// Waits for the end on one of the scheduler's own workers, which takes part in the runs.
-    pub(crate) fn wait_as_worker(&self) {
+    pub(crate) fn wait_as_worker<T>(&self, ending: &TaskHandle<T>) {
         while let Some(run) = self.current().filter(|_| self.pool.is_own_worker()) {
             self.timer(&run).wait_as_worker(|| {
                 // Whoever settled the run may not have set the next yet.
                 while self.current().is_some_and(|now| Arc::ptr_eq(&now, &run)) {
                     thread::yield_now();
+                }
+                if self.current().is_none() {
+                    ending.wait();
                 }
             });
         }

@@ -53,6 +53,8 @@ struct Callbacks {
     pool: Option<OwnerId>,
     /// For the last of them to run, before it counts as finished.
     afterwards: Option<Callback>,
+    /// The task's thread is free, so callbacks that start from now on hold up nobody.
+    released: bool,
 }
 
 impl CancelToken {
@@ -129,12 +131,15 @@ impl CancelToken {
         if due.is_empty() {
             return;
         }
-        callbacks.firing += 1;
-        let pool = callbacks.pool;
+        let awaited = !callbacks.released;
+        callbacks.firing += usize::from(awaited);
+        let pool = callbacks.pool.filter(|_| awaited);
         drop(callbacks);
         let run_all = || {
             due.into_iter().for_each(|callback| _ = contain(callback));
-            self.finish_firing();
+            if awaited {
+                self.finish_firing();
+            }
         };
         match pool {
             Some(pool) => pool.hold_up(run_all),
@@ -147,6 +152,7 @@ impl CancelToken {
         if callbacks.firing == 1
             && let Some(afterwards) = callbacks.afterwards.take()
         {
+            callbacks.released = true;
             drop(callbacks);
             contain(afterwards);
             callbacks = self.0.callbacks.lock();
@@ -161,6 +167,7 @@ impl CancelToken {
         if callbacks.firing > 0 {
             callbacks.afterwards = Some(action);
         } else {
+            callbacks.released = true;
             drop(callbacks);
             action();
         }
@@ -170,7 +177,7 @@ impl CancelToken {
     pub(crate) fn disarm(&self) -> bool {
         let mut callbacks = self.0.callbacks.lock();
         let (unfired, firing) = (std::mem::take(&mut callbacks.waiting), callbacks.firing > 0);
-        callbacks.pool.take_if(|_| !firing);
+        callbacks.released = !firing;
         drop(callbacks);
         unfired.into_iter().for_each(discard);
         firing
@@ -181,7 +188,7 @@ impl CancelToken {
         while callbacks.firing > 0 {
             callbacks = self.0.changed.wait(callbacks, Deadline::NEVER);
         }
-        callbacks.pool = None;
+        callbacks.released = true;
     }
 }
 

@@ -128,6 +128,15 @@ impl<S: Source> Pool<S> {
         }
     }
 
+    /// Takes a busy worker off the books if there is one too many, and says whether it did.
+    #[cold]
+    pub(super) fn dismiss_excess_worker(&self) -> bool {
+        let mut control = self.control();
+        let excess = control.live > control.limits.max;
+        control.live -= usize::from(excess);
+        excess
+    }
+
     /// Passes on whatever a worker that has left might have been counted on for.
     pub(super) fn after_departure(&self) {
         self.control().note_progress();
@@ -265,17 +274,15 @@ impl<'a, S: Source> Search<'a, S> {
     /// on the strength of a worker that is leaving.
     #[inline]
     pub(super) fn leave_if_excess(&mut self) {
-        if self.pool_has_excess() {
-            let mut control = self.pool.control();
-            if control.live > control.limits.max {
-                control.live -= 1;
-                self.mode = Mode::Gone;
-            }
+        if self.pool_has_excess() && self.pool.dismiss_excess_worker() {
+            self.leave();
         }
     }
 
-    pub(super) fn has_left(&self) -> bool {
-        self.mode == Mode::Gone
+    /// For a busy worker that has been dismissed.
+    #[inline]
+    pub(super) fn leave(&mut self) {
+        self.mode = Mode::Gone;
     }
 
     /// Call before settling a task. Whoever awaits it may submit the next at once, and would wake

@@ -3,7 +3,7 @@
 use std::rc::Rc;
 use std::sync::Arc;
 
-use workcrew_sync::atomic::Ordering::Relaxed;
+use workcrew_sync::atomic::{AtomicBool, Ordering::Relaxed};
 use workcrew_task::__private::{
     Bare, Ended, Finished, Host, Opened, PoolJob, Started, TokenSet, Unclaimed, set_host,
 };
@@ -98,25 +98,35 @@ impl<S: Source> Worker<S> {
         search.task_ended(awaited);
     }
 
+    #[inline(always)]
+    fn settle(&self, ended: Ended, awaited: bool, search: &mut Search<'_, S>) {
+        if ended.has_callbacks_running() {
+            return self.settle_during_callbacks(ended, search);
+        }
+        // Before the handle settles, so that whoever joins and submits again finds a free worker.
+        self.free_seat(awaited, search);
+        self.settle_handle(ended, search);
+    }
+
     /// This worker is not free until the callbacks end. Their thread frees the seat, so that a task
     /// submitted once `cancel` has returned is not refused.
     #[cold]
-    fn free_seat_after_callbacks(&self, ended: &Ended, search: &mut Search<'_, S>) {
-        search.leave_if_excess();
-        let pool = self.pool.clone();
-        match search.has_left() {
-            true => pool.release_place(),
-            false => ended.after_callbacks(move || pool.release_place()),
+    fn settle_during_callbacks(&self, ended: Ended, search: &mut Search<'_, S>) {
+        let dismissed = Arc::new(AtomicBool::new(false));
+        let (pool, verdict) = (self.pool.clone(), dismissed.clone());
+        ended.after_callbacks(move || {
+            verdict.store(pool.dismiss_excess_worker(), Relaxed);
+            pool.release_place();
+        });
+        self.settle_handle(ended, search);
+        // Ordered by the wait for the callbacks.
+        if dismissed.load(Relaxed) {
+            search.leave();
         }
     }
 
     #[inline(always)]
-    fn settle(&self, ended: Ended, awaited: bool, search: &mut Search<'_, S>) {
-        // Before the handle settles, so that whoever joins and submits again finds a free worker.
-        match ended.has_callbacks_running() {
-            false => self.free_seat(awaited, search),
-            true => self.free_seat_after_callbacks(&ended, search),
-        }
+    fn settle_handle(&self, ended: Ended, search: &mut Search<'_, S>) {
         let aftermath = ended.settle();
         search.task_settled();
         if let Some(aftermath) = aftermath {

@@ -92,3 +92,17 @@ fn a_callback_on_the_token_of_an_ended_task_holds_up_nothing() {
         assert_eq!(waited.events(), [true]);
     });
 }
+
+#[test]
+fn a_worker_that_becomes_excess_during_the_callback_leaves_no_seat_behind() {
+    watchdog(|| {
+        for _ in 0..20 {
+            let pool = Arc::new(hand_off(2, 2).build().unwrap());
+            let (gate, same) = (Gate::holding(&*pool, 1), pool.clone());
+            cancel_with(&*pool, move || same.resize(1, 1).unwrap());
+            assert_eq!(refusal(pool.execute(|| ())), RejectReason::Saturated);
+            assert_eq!(pool.stats().threads, 1);
+            gate.open();
+        }
+    });
+}
