@@ -8,8 +8,8 @@ use workcrew::policy::Block;
 use workcrew::prelude::*;
 use workcrew::queue::{ArrayBlockingQueue, BlockingQueue, LinkedBlockingQueue};
 use workcrew::{
-    CancelOutcome, CancelToken, Executor, Executors, StealSpawner, ThreadPoolExecutor,
-    WorkStealingExecutor,
+    CancelOutcome, CancelToken, Executor, Executors, ThreadPoolExecutor, WorkStealingExecutor,
+    WorkStealingSpawner,
 };
 
 use super::Pool;
@@ -71,7 +71,7 @@ fn build(case: Case) -> ThreadPoolExecutor {
 }
 
 fn tree(pool: &WorkStealingExecutor, case: Case) -> Figure {
-    fn grow(spawner: &StealSpawner, node: u64, nodes: u64) {
+    fn grow(spawner: &WorkStealingSpawner, node: u64, nodes: u64) {
         for child in children(node, nodes) {
             let theirs = spawner.clone();
             spawner

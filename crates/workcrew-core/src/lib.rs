@@ -23,8 +23,11 @@ pub use workcrew_task::{
 
 /// The traits, imported without their names so that they collide with nothing.
 pub mod prelude {
+    #[doc(no_inline)]
     pub use workcrew_policy::{Admission as _, RejectionPolicy as _};
+    #[doc(no_inline)]
     pub use workcrew_queue::BlockingQueue as _;
+    #[doc(no_inline)]
     pub use workcrew_task::{Executor as _, ExecutorExt as _, ExecutorService as _};
 }
 

@@ -33,4 +33,5 @@ pages! {
     observability: "observability.md",
     performance: "performance.md",
     sizing: "sizing.md",
+    timers: "timers.md",
 }

@@ -84,7 +84,7 @@ impl<T> RejectionPolicy<T> for DiscardOldest {
 /// Makes the submitter wait for room, first come, first served.
 ///
 /// One of the executor's own workers does not wait, since the room might never come: it runs the
-/// task itself, as under [`CallerRuns`].
+/// task itself, as under [`CallerRuns`]. So does an `on_cancel` callback of one of its tasks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Block {
     timeout: Duration,

@@ -15,7 +15,7 @@ pub use rejected::{RejectReason, Rejected};
 /// It is asked on the submitting thread, with no lock held, for every [`RejectReason`].
 ///
 /// ```
-/// use workcrew_policy::{Admission, RejectReason, Rejected, RejectionPolicy};
+/// # use workcrew_policy::{Admission, RejectReason, Rejected, RejectionPolicy};
 ///
 /// struct LogAndRefuse;
 ///

@@ -83,8 +83,12 @@ pub trait BlockingQueue<T>: Send + Sync + Sealed<T> {
 pub trait Sealed<T> {
     /// Takes the queue apart, for a pool that does its own waiting and waking.
     #[doc(hidden)]
-    fn into_parts(self: Box<Self>) -> Parts<T>;
+    fn into_parts(self: Box<Self>, _: Private) -> Parts<T>;
 }
+
+/// Keeps generic code outside workcrew from calling the method of `Sealed`.
+#[derive(Debug)]
+pub struct Private;
 
 /// A queue without its waiting and waking.
 #[derive(Debug)]
@@ -98,8 +102,8 @@ pub struct Parts<T> {
 }
 
 impl<T, Q: BlockingQueue<T> + ?Sized> Sealed<T> for Box<Q> {
-    fn into_parts(self: Box<Self>) -> Parts<T> {
-        Q::into_parts(*self)
+    fn into_parts(self: Box<Self>, private: Private) -> Parts<T> {
+        Q::into_parts(*self, private)
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::blocking::{Parts, Sealed, forward_queue};
+use crate::blocking::{Parts, Private, Sealed, forward_queue};
 use crate::buffer::Buffer;
 use crate::error::check_capacity;
 use crate::priority::ByPriority;
@@ -15,7 +15,7 @@ const MAX_ARRAY_BYTES: usize = 1 << 30;
 /// A first-in, first-out queue that allocates all its room up front.
 ///
 /// ```
-/// use workcrew_queue::{ArrayBlockingQueue, BlockingQueue, PutError};
+/// # use workcrew_queue::{ArrayBlockingQueue, BlockingQueue, PutError};
 ///
 /// let queue = ArrayBlockingQueue::new(1)?;
 /// queue.offer('a')?;
@@ -39,7 +39,7 @@ impl<T> ArrayBlockingQueue<T> {
 /// A first-in, first-out queue that allocates as it fills and frees as it drains.
 ///
 /// ```
-/// use workcrew_queue::{BlockingQueue, LinkedBlockingQueue};
+/// # use workcrew_queue::{BlockingQueue, LinkedBlockingQueue};
 ///
 /// let queue = LinkedBlockingQueue::bounded(100_000)?;
 /// queue.put(1)?;
@@ -76,7 +76,7 @@ impl<T> Default for LinkedBlockingQueue<T> {
 /// The key is computed once per item, under the queue's lock: it must not call into the queue.
 ///
 /// ```
-/// use workcrew_queue::{BlockingQueue, PriorityBlockingQueue};
+/// # use workcrew_queue::{BlockingQueue, PriorityBlockingQueue};
 ///
 /// let queue = PriorityBlockingQueue::unbounded(|word: &&str| word.len());
 /// for word in ["of", "longest", "to"] {
@@ -139,7 +139,7 @@ macro_rules! buffered_queues {
         }
 
         impl<T> Sealed<T> for $name<T> {
-            fn into_parts(self: Box<Self>) -> Parts<T> {
+            fn into_parts(self: Box<Self>, _: Private) -> Parts<T> {
                 self.0.into_parts()
             }
         }

@@ -23,7 +23,7 @@ pub use synchronous::SynchronousQueue;
 /// For the other workcrew crates only. Not part of the stable API.
 #[doc(hidden)]
 pub mod __private {
-    pub use crate::blocking::Parts;
+    pub use crate::blocking::{Parts, Private};
     pub use crate::error::check_capacity;
     pub use crate::store::Store;
 }

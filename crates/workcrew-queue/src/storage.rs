@@ -10,7 +10,7 @@
 /// item. Any method added later will have a default.
 ///
 /// ```
-/// use workcrew_queue::{BlockingQueue, CustomBlockingQueue, Storage};
+/// # use workcrew_queue::{BlockingQueue, CustomBlockingQueue, Storage};
 ///
 /// struct NewestFirst<T>(Vec<T>);
 ///

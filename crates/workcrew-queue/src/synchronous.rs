@@ -13,7 +13,7 @@ use std::time::Duration;
 use workcrew_sync::atomic::{AtomicBool, Ordering::Relaxed};
 use workcrew_sync::{Deadline, Mutex, MutexGuard, Pace, Parker, Spinner};
 
-use crate::blocking::{Parts, Sealed};
+use crate::blocking::{Parts, Private, Sealed};
 use crate::store::Store;
 use crate::{BlockingQueue, PutError, TakeError};
 
@@ -22,7 +22,7 @@ use crate::{BlockingQueue, PutError, TakeError};
 /// In a pool, a task goes to a free worker or a new thread, or is refused.
 ///
 /// ```
-/// use workcrew_queue::{BlockingQueue, PutError, SynchronousQueue};
+/// # use workcrew_queue::{BlockingQueue, PutError, SynchronousQueue};
 ///
 /// let queue = SynchronousQueue::new();
 /// assert_eq!(queue.offer(1), Err(PutError::Full(1))); // nobody is waiting
@@ -191,7 +191,7 @@ impl<T: Send> BlockingQueue<T> for SynchronousQueue<T> {
 }
 
 impl<T> Sealed<T> for SynchronousQueue<T> {
-    fn into_parts(self: Box<Self>) -> Parts<T> {
+    fn into_parts(self: Box<Self>, _: Private) -> Parts<T> {
         let closed = self.lines.lock().closed;
         Parts {
             store: Store::linked(),

@@ -18,4 +18,10 @@ pub use executor::{ScheduledBuilder, ScheduledExecutor};
 pub use handle::ScheduledHandle;
 pub use series::PeriodicPanic;
 pub use spawner::{ScheduleError, ScheduledSpawner};
-pub use workcrew_core::prelude;
+#[doc(no_inline)]
+pub use workcrew_core::{
+    AllFailed, CancelOutcome, CancelToken, CompletionService, ConfigError, Executor, ExecutorExt,
+    ExecutorService, Failure, Job, MAX_THREADS, Map, MapUnordered, OnDrop, Outcome, Panic,
+    RejectReason, Rejected, Scope, ScopedHandle, Stats, TaskBuilder, TaskError, TaskHandle,
+    TaskInfo, Terminated, prelude,
+};

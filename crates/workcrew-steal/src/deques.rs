@@ -17,7 +17,7 @@ use workcrew_sync::{CachePadded, Mutex, RwLock};
 use workcrew_task::__private::PoolJob;
 use workcrew_task::{Job, Rejected};
 
-use crate::StealSpawner;
+use crate::WorkStealingSpawner;
 #[cfg(workcrew_loom)]
 use crate::model::{Injector, Stealer, Worker};
 
@@ -46,7 +46,7 @@ pub(crate) struct Local {
     tally: Arc<Tally>,
     turn: Cell<u32>,
     /// The spawner that clones made on this worker share, so that they count on its cache line.
-    pub(crate) spawner: StealSpawner,
+    pub(crate) spawner: WorkStealingSpawner,
 }
 
 /// Runs `action` with this thread's part of `pool`, if it is one of its workers.
@@ -128,7 +128,7 @@ impl Source for Deques {
         let deque = Worker::new_lifo();
         let stealer = Arc::new(deque.stealer());
         pool.source().stealers.write().push(stealer.clone());
-        let spawner = StealSpawner::new(pool.clone());
+        let spawner = WorkStealingSpawner::new(pool.clone());
         let local = Rc::new(Local {
             deque,
             stealer,

@@ -6,7 +6,7 @@ use workcrew_core::__private::{CrewOptions, Limits, Owned, Pool, default_threads
 use workcrew_core::{ConfigError, crew_options, executor_service};
 use workcrew_task::{Executor, Job, Rejected};
 
-use crate::StealSpawner;
+use crate::WorkStealingSpawner;
 use crate::deques::{self, Deques};
 
 /// A fixed number of threads for tasks that spawn tasks. It has no capacity, and keeps no order.
@@ -19,7 +19,7 @@ use crate::deques::{self, Deques};
 #[doc(alias = "ForkJoinPool")]
 pub struct WorkStealingExecutor {
     pool: Owned<Deques>,
-    spawner: StealSpawner,
+    spawner: WorkStealingSpawner,
 }
 
 impl WorkStealingExecutor {
@@ -29,7 +29,7 @@ impl WorkStealingExecutor {
     }
 
     /// A cheap, cloneable way to submit that does not keep the executor open.
-    pub fn spawner(&self) -> StealSpawner {
+    pub fn spawner(&self) -> WorkStealingSpawner {
         self.spawner.clone()
     }
 }
@@ -69,7 +69,7 @@ impl WorkStealingBuilder {
         let limits = Limits::fixed(self.threads.unwrap_or_else(default_threads));
         let pool = Pool::build(Deques::default(), limits, self.crew)?;
         Ok(WorkStealingExecutor {
-            spawner: StealSpawner::new(Arc::clone(&pool)),
+            spawner: WorkStealingSpawner::new(Arc::clone(&pool)),
             pool,
         })
     }

@@ -8,5 +8,11 @@ mod model;
 mod spawner;
 
 pub use executor::{WorkStealingBuilder, WorkStealingExecutor};
-pub use spawner::StealSpawner;
-pub use workcrew_core::prelude;
+pub use spawner::WorkStealingSpawner;
+#[doc(no_inline)]
+pub use workcrew_core::{
+    AllFailed, CancelOutcome, CancelToken, CompletionService, ConfigError, Executor, ExecutorExt,
+    ExecutorService, Failure, Job, MAX_THREADS, Map, MapUnordered, OnDrop, Outcome, Panic,
+    RejectReason, Rejected, Scope, ScopedHandle, Stats, TaskBuilder, TaskError, TaskHandle,
+    TaskInfo, Terminated, prelude,
+};

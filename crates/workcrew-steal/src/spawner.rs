@@ -11,18 +11,18 @@ use crate::deques::{self, Deques};
 
 /// Submits to a [`WorkStealingExecutor`](crate::WorkStealingExecutor) without keeping it open. This
 /// is what a task should capture, and it is cheap to clone for every child.
-pub struct StealSpawner(
+pub struct WorkStealingSpawner(
     /// Doubly counted: each worker has an outer count of its own, so clones write nothing shared.
     Arc<CachePadded<Arc<Pool<Deques>>>>,
 );
 
-impl StealSpawner {
+impl WorkStealingSpawner {
     pub(crate) fn new(pool: Arc<Pool<Deques>>) -> Self {
         Self(Arc::new(CachePadded::new(pool)))
     }
 }
 
-impl Clone for StealSpawner {
+impl Clone for WorkStealingSpawner {
     #[inline]
     fn clone(&self) -> Self {
         deques::with_local(&self.0, |local| {
@@ -31,15 +31,17 @@ impl Clone for StealSpawner {
     }
 }
 
-impl Executor for StealSpawner {
+impl Executor for WorkStealingSpawner {
     #[inline]
     fn execute_job(&self, job: Job) -> Result<(), Rejected<Job>> {
         deques::submit(&self.0, job)
     }
 }
 
-impl fmt::Debug for StealSpawner {
+impl fmt::Debug for WorkStealingSpawner {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("StealSpawner").field(&**self.0).finish()
+        f.debug_tuple("WorkStealingSpawner")
+            .field(&**self.0)
+            .finish()
     }
 }

@@ -14,7 +14,7 @@ pub enum TaskError {
     /// The task panicked.
     #[error("{0}")]
     Panicked(Panic),
-    /// The task was cancelled before it started.
+    /// The task was cancelled unstarted, a periodic task ended, or a token cut a sleep short.
     #[error("the task was cancelled")]
     Cancelled,
     /// The task was dropped unrun: by a policy, or by whoever held its [`Job`](crate::Job).

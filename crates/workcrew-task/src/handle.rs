@@ -31,7 +31,7 @@ pub enum CancelOutcome {
 /// dropped. Dropping the handle lets the task go on.
 ///
 /// ```
-/// use workcrew_task::{CancelOutcome, Job, TaskError};
+/// # use workcrew_task::{CancelOutcome, Job, TaskError};
 ///
 /// let (job, handle) = Job::with_handle(|| "never");
 /// assert_eq!(handle.cancel(), CancelOutcome::Prevented);

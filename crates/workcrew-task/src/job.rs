@@ -19,7 +19,7 @@ use crate::{TaskError, TaskHandle, trace};
 /// unrun, its handle says [`TaskError::Discarded`].
 ///
 /// ```
-/// use workcrew_task::Job;
+/// # use workcrew_task::Job;
 ///
 /// let (job, handle) = Job::with_handle(|| 6 * 7);
 /// job.run();

@@ -66,6 +66,9 @@ impl Drop for AbortOnUnwind {
 impl<'scope> Scope<'scope, '_> {
     /// Submits `closure` with no handle. If it panics, the scope does.
     ///
+    /// A discarding policy or `shutdown_now` may drop it unrun, and nobody is told. Where that can
+    /// happen, use [`submit`](Self::submit) and join.
+    ///
     /// # Errors
     /// If the executor refuses. The closure has then been dropped.
     pub fn execute(&'scope self, closure: impl FnOnce() + Send + 'scope) -> Result<(), TaskError> {

@@ -20,7 +20,7 @@ type Callback = Box<dyn FnOnce() + Send>;
 ///
 /// ```
 /// use std::time::Duration;
-/// use workcrew_task::{CancelToken, TaskError};
+/// # use workcrew_task::{CancelToken, TaskError};
 ///
 /// fn poll_until_cancelled() -> Result<(), TaskError> {
 ///     let token = CancelToken::current();
@@ -111,7 +111,8 @@ impl CancelToken {
     }
 
     /// Runs `callback` when the token is signalled, or at once if it has been. Use it to break a
-    /// blocking call, for example by closing its socket.
+    /// blocking call, for example by closing its socket. A callback cannot be withdrawn, so a long
+    /// task should register one that finds its current socket, and not one for each.
     ///
     /// When the token's task ends, callbacks that have not fired are dropped, and its thread waits
     /// for those still running before it starts another task. So a callback counts as part of its

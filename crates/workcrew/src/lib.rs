@@ -11,12 +11,14 @@ pub use workcrew_core::{
     ExecutorService, Failure, Growth, Job, MAX_THREADS, Map, MapUnordered, OnDrop, Outcome, Panic,
     RejectReason, Rejected, Scope, ScopedHandle, SingleThreadExecutor, Spawner, Stats, SubmitAsync,
     TaskBuilder, TaskError, TaskHandle, TaskInfo, Terminated, ThreadPoolBuilder,
-    ThreadPoolExecutor, policy, prelude, queue,
+    ThreadPoolExecutor, prelude,
 };
+#[doc(inline)]
+pub use workcrew_core::{policy, queue};
 #[cfg(feature = "scheduled")]
 pub use workcrew_scheduled::{
     ManualClock, MissedTicks, PeriodicPanic, ScheduleError, ScheduledBuilder, ScheduledExecutor,
     ScheduledHandle, ScheduledSpawner,
 };
 #[cfg(feature = "steal")]
-pub use workcrew_steal::{StealSpawner, WorkStealingBuilder, WorkStealingExecutor};
+pub use workcrew_steal::{WorkStealingBuilder, WorkStealingExecutor, WorkStealingSpawner};

@@ -83,7 +83,7 @@ impl ThreadPoolBuilder {
     /// Sets the queue. The default is linked and unbounded. Jobs already in it are accepted.
     #[doc(alias = "workQueue")]
     pub fn queue(mut self, queue: impl BlockingQueue<Job>) -> Self {
-        *self.queue = Box::new(queue).into_parts();
+        *self.queue = Box::new(queue).into_parts(workcrew_queue::__private::Private);
         self
     }
 

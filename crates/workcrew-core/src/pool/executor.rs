@@ -24,7 +24,7 @@ use crate::{ConfigError, Spawner, ThreadPoolBuilder, executor_service};
 /// drop does not wait during a panic, after `shutdown_now`, or on one of the pool's own workers.
 ///
 /// ```
-/// use workcrew_core::{ThreadPoolExecutor, policy::CallerRuns, prelude::*, queue::ArrayBlockingQueue};
+/// # use workcrew_core::{ThreadPoolExecutor, policy::CallerRuns, prelude::*, queue::ArrayBlockingQueue};
 ///
 /// let pool = ThreadPoolExecutor::builder()
 ///     .core_threads(2)
@@ -116,7 +116,8 @@ impl ThreadPoolExecutor {
 /// One thread and an unbounded queue, so tasks run one at a time, in order. It cannot be resized.
 ///
 /// The one exception to that order: a task that joins a later one runs it in place. Dropping the
-/// executor blocks, as dropping a [`ThreadPoolExecutor`] does.
+/// executor blocks, as dropping a [`ThreadPoolExecutor`] does. For a name or hooks, build one of
+/// those with one thread instead.
 pub struct SingleThreadExecutor {
     pub(super) pool: Owned<Backlog>,
     pub(super) dispatcher: Arc<Dispatcher>,

@@ -5,18 +5,18 @@ use std::sync::{Arc, mpsc};
 
 use workcrew::prelude::*;
 use workcrew::{
-    CancelOutcome, Executors, Job, MAX_THREADS, RejectReason, StealSpawner, TaskError,
-    WorkStealingExecutor,
+    CancelOutcome, Executors, Job, MAX_THREADS, RejectReason, TaskError, WorkStealingExecutor,
+    WorkStealingSpawner,
 };
 use workcrew_testkit::{Counter, Latch, watchdog};
 
 use crate::support::*;
 
 static_assertions::assert_not_impl_any!(WorkStealingExecutor: Clone);
-static_assertions::assert_impl_all!(StealSpawner: Clone, std::fmt::Debug, Send, Sync);
+static_assertions::assert_impl_all!(WorkStealingSpawner: Clone, std::fmt::Debug, Send, Sync);
 
 /// Counts the nodes of a binary tree of spawns. A refused child runs in its parent.
-fn grow(spawner: &StealSpawner, nodes: &Arc<AtomicUsize>, depth: u32) {
+fn grow(spawner: &WorkStealingSpawner, nodes: &Arc<AtomicUsize>, depth: u32) {
     nodes.fetch_add(1, Relaxed);
     for _ in 0..depth.min(1) * 2 {
         let (next, nodes) = (spawner.clone(), nodes.clone());
@@ -99,7 +99,7 @@ fn children_that_need_each_other_spread_over_every_worker() {
     });
 }
 
-fn respawn(spawner: StealSpawner, stop: Latch, laps: Counter) {
+fn respawn(spawner: WorkStealingSpawner, stop: Latch, laps: Counter) {
     laps.add();
     if !stop.is_open() {
         let next = spawner.clone();
@@ -135,7 +135,7 @@ fn a_task_that_respawns_itself_does_not_starve_outside_work() {
 
 #[test]
 fn recursive_joins_finish_even_on_one_thread() {
-    fn fibonacci(spawner: &StealSpawner, n: u32) -> u32 {
+    fn fibonacci(spawner: &WorkStealingSpawner, n: u32) -> u32 {
         if n < 2 {
             return n;
         }

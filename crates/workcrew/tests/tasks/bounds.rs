@@ -51,7 +51,7 @@ const _: () = {
 const _: () = {
     assert_impl_all!(WorkStealingExecutor: ExecutorService, Debug);
     assert_not_impl_any!(WorkStealingExecutor: Clone);
-    assert_impl_all!(StealSpawner: Executor, Clone, Debug);
+    assert_impl_all!(WorkStealingSpawner: Executor, Clone, Debug);
 };
 
 /// An error that `?` can put into a `Box<dyn Error + Send + Sync>`.
