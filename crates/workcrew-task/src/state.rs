@@ -10,7 +10,7 @@
 //! | `DONE`, not `TAKEN` | nobody |
 //! | `TAKEN` | whoever set `TAKEN` |
 //!
-//! Setting `DONE` releases the slot, and seeing it acquires. The closure needs no ordering, as it
+//! Setting `DONE` releases the slot, and loading it acquires. The closure needs no ordering, as it
 //! was written before the task was shared. Naming a pool releases and claiming acquires, so that
 //! whoever takes a task from a pool sees that pool's count of it.
 
@@ -182,10 +182,10 @@ impl State {
         self.set(BLOCKED_ON)
     }
 
-    /// Returns the word after. Acquires, since it may show `DONE`.
+    /// Returns the word after. Whoever goes on to the slot acquires it in `take`.
     #[inline]
     fn set(&self, flag: u64) -> Snapshot {
-        Snapshot(self.0.fetch_or(flag, Acquire) | flag)
+        Snapshot(self.0.fetch_or(flag, Relaxed) | flag)
     }
 }
 

@@ -278,10 +278,7 @@ impl<'a, S: Source> Control<'a, S> {
             true => self.seats(&pool.gate) + self.queue_places() - self.places_held_back(),
             false => Gate::ENDLESS,
         };
-        // Shut before growing, and shrink before opening, so that nobody slips through between.
-        if shut {
-            self.set_shut(true);
-        }
+        // Shrink before opening, so that nobody slips through between.
         if std::mem::replace(&mut self.published.gate_size, gate_size) != gate_size {
             pool.gate.resize(gate_size);
         }

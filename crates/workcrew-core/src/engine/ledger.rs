@@ -193,7 +193,7 @@ impl<S: Source> Pool<S> {
         let locally = roster
             .workers
             .iter()
-            .map(|tally| tally.0.accepted.load(Acquire));
+            .map(|tally| tally.0.accepted.load(Relaxed));
         roster.departed.accepted + locally.sum::<u64>() + self.gate.total_entered()
     }
 

@@ -10,7 +10,7 @@ use workcrew::queue::{LinkedBlockingQueue, SynchronousQueue};
 use workcrew::{Growth, RejectReason, ThreadPoolExecutor};
 
 use crate::harness::{
-    Latch, Preemptions, arrange, block_on, check, cold, finish, fixed, race, warm,
+    Latch, Preemptions, Probe, arrange, block_on, check, cold, finish, fixed, race, warm,
 };
 
 /// A pool with no queue, whose one worker is held until `busy` opens.
@@ -170,6 +170,46 @@ fn cancel_callback_against_the_seat() {
         assert_eq!(admitted, [true, false]);
         loom::skip_branch();
         busy.arrive();
+        finish(&pool);
+    });
+}
+
+/// The worker goes straight on to a task that blocks, so it takes the lock only if it is told to.
+#[test]
+fn blocked_submit_against_the_next_task() {
+    check(Preemptions(2), || {
+        let (first, second) = (Latch::new(1), Latch::new(1));
+        let queue = LinkedBlockingQueue::bounded(1).unwrap();
+        let pool = cold(fixed(1).queue(queue).policy(Block::forever()));
+        arrange(|| [&first, &second].map(|busy| pool.execute(busy.waiter()).unwrap()));
+        first.arrive();
+        pool.execute(|| ()).unwrap();
+        loom::skip_branch();
+        second.arrive();
+        finish(&pool);
+    });
+}
+
+/// A waiter that is woken finds its room, even if it was only just joining the line.
+#[test]
+fn newcomer_against_the_first_in_line() {
+    check(Preemptions(2), || {
+        let (busy, later, woken) = (Latch::new(1), Latch::new(1), Probe::default());
+        let pool = saturated(&busy);
+        let waker = woken.waker();
+        let mut context = Context::from_waker(&waker);
+        let rival = later.waiter();
+        let newcomer = race(&pool, move |pool| drop(pool.try_execute(rival)));
+        busy.arrive();
+        let mut waiting = Box::pin(pool.submit_async(|| ()));
+        let had_to_wait = waiting.as_mut().poll(&mut context).is_pending();
+        newcomer.join().unwrap();
+        loom::skip_branch();
+        if had_to_wait && woken.hits() > 0 {
+            assert!(waiting.as_mut().poll(&mut context).is_ready());
+        }
+        drop(waiting);
+        later.arrive();
         finish(&pool);
     });
 }

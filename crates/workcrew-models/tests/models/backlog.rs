@@ -85,3 +85,19 @@ fn eviction_against_pop() {
         }
     });
 }
+
+/// A sweep moves the only live job out of the store, after the worker has looked there in vain.
+#[test]
+fn compaction_against_falling_asleep() {
+    check(Preemptions(2), || {
+        let (pool, busy, done) = (cold(fixed(1)), Latch::new(1), Latch::new(1));
+        arrange(|| pool.execute(busy.waiter()).unwrap());
+        busy.arrive();
+        pool.execute(done.arriver()).unwrap();
+        for doomed in [(); 2].map(|()| pool.submit(|| ()).unwrap()) {
+            doomed.cancel();
+        }
+        done.wait();
+        finish(&pool);
+    });
+}

@@ -44,7 +44,7 @@ fn reading_against_completion() {
 
 #[test]
 fn reading_against_a_panic() {
-    check(Preemptions(1), || {
+    check(Preemptions(2), || {
         // Not `panic!`, which the harness takes for a verdict.
         read_during_a_run(|pool| {
             let task = pool.submit(|| resume_unwind(Box::new(())));
@@ -110,12 +110,13 @@ fn reading_against_a_hand_over() {
 fn cancel_and_reading_against_submit() {
     check(Preemptions(2), || {
         let (pool, busy) = (cold(fixed(1)), Latch::new(1));
-        arrange(|| pool.execute(busy.waiter()).unwrap());
+        // Enough live jobs that there is no sweep, whose fence would order the two as well.
+        arrange(|| (0..3).for_each(|_| pool.execute(busy.waiter()).unwrap()));
         let (job, task) = workcrew::Job::with_handle(|| ());
         let canceller = race(&pool, move |pool| {
             task.cancel();
             let stats = pool.stats();
-            assert!(stats.cancelled < stats.accepted, "{stats:?}");
+            assert!(3 + stats.cancelled <= stats.accepted, "{stats:?}");
         });
         pool.execute_job(job).unwrap();
         canceller.join().unwrap();

@@ -145,9 +145,20 @@ impl Probe {
         }
     }
 
+    /// A waker that adds one.
+    pub fn waker(&self) -> Waker {
+        Arc::new(self.clone()).into()
+    }
+
     /// A value that adds one when it is dropped.
     pub fn on_drop(&self) -> HitOnDrop {
         HitOnDrop(self.clone())
+    }
+}
+
+impl Wake for Probe {
+    fn wake(self: Arc<Self>) {
+        self.hit();
     }
 }
 

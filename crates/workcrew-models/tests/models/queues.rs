@@ -5,9 +5,9 @@ use std::sync::Arc;
 use workcrew::queue::{
     ArrayBlockingQueue, BlockingQueue, LinkedBlockingQueue, PutError, SynchronousQueue, TakeError,
 };
-use workcrew_sync::advance;
+use workcrew_sync::{Deadline, WaitList, advance};
 
-use crate::harness::{Preemptions, TIMEOUT, check, race};
+use crate::harness::{Preemptions, Probe, TIMEOUT, check, race};
 
 fn one_slot() -> Arc<ArrayBlockingQueue<u8>> {
     Arc::new(ArrayBlockingQueue::new(1).unwrap())
@@ -142,5 +142,27 @@ fn putter_time_out_against_hand_off() {
             }
             Err(other) => panic!("{other:?}"),
         }
+    });
+}
+
+/// A listed waiter finds what it wants by itself, just as it is picked for another's wake-up.
+#[test]
+fn unused_notification_against_a_second_waiter() {
+    check(Preemptions(3), || {
+        let (list, changed) = (Arc::new(WaitList::default()), Probe::default());
+        let tries = Probe::default();
+        let second = list.wait_for(Deadline::NEVER, || {
+            let is_listed = tries.hit() > 0;
+            is_listed.then(|| {
+                let seen = changed.clone();
+                let attempt = move || (seen.hits() > 0).then_some(());
+                let second = race(&list, |list| list.wait_for(Deadline::NEVER, attempt));
+                loom::thread::yield_now();
+                changed.hit();
+                list.notify_one();
+                second
+            })
+        });
+        assert_eq!(second.unwrap().join().unwrap(), Some(()));
     });
 }

@@ -162,3 +162,15 @@ fn join_on_a_worker_against_submit() {
         finish(&pool);
     });
 }
+
+/// A sleeper that is up to see the new maximum may be called before it has the lock.
+#[test]
+fn submit_against_a_recalled_sleeper() {
+    check(Preemptions(2), || {
+        let (pool, done) = (warm(fixed(2)), Latch::new(1));
+        pool.resize(1, 1).unwrap();
+        pool.execute(done.arriver()).unwrap();
+        done.wait();
+        finish(&pool);
+    });
+}
