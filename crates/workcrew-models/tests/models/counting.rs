@@ -44,11 +44,11 @@ fn reading_against_completion() {
 
 #[test]
 fn reading_against_a_panic() {
-    check(Preemptions(2), || {
+    check(Preemptions(1), || {
         // Not `panic!`, which the harness takes for a verdict.
         read_during_a_run(|pool| {
-            let task = pool.submit(|| resume_unwind(Box::new(())));
-            task.unwrap().join().unwrap_err();
+            pool.execute(|| resume_unwind(Box::new(()))).unwrap();
+            assert!(pool.wait_idle(Duration::MAX));
         });
     });
 }

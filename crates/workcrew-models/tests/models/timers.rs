@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use workcrew::prelude::*;
-use workcrew::{CancelOutcome, ManualClock, ScheduledExecutor, TaskError};
+use workcrew::{CancelOutcome, ManualClock, PeriodicPanic, ScheduledExecutor, TaskError};
 use workcrew_sync::advance;
 
 use crate::harness::{Latch, Preemptions, Probe, TIMEOUT, arrange, assert_all_ended, check, race};
@@ -182,12 +182,24 @@ fn manual_advance_against_the_run() {
 /// The joiner takes the timer, but another worker may run it and set the next.
 #[test]
 fn manual_advance_against_a_joined_series() {
+    /// A panic's payload, which the series drops between settling a run and setting the next.
+    struct Yielding;
+
+    impl Drop for Yielding {
+        fn drop(&mut self) {
+            loom::thread::yield_now();
+            loom::thread::yield_now();
+        }
+    }
+
     check(Preemptions(2), || {
         let clock = arrange(ManualClock::new);
         let settings = ScheduledExecutor::builder().threads(2).clock(clock.clone());
+        let settings = settings.periodic_panic(PeriodicPanic::Continue);
         let scheduler = arrange(|| settings.build().unwrap());
         arrange(|| {
-            let series = scheduler.schedule_with_fixed_delay(TIMEOUT, TIMEOUT, || ());
+            let body = || std::panic::resume_unwind(Box::new(Yielding));
+            let series = scheduler.schedule_with_fixed_delay(TIMEOUT, TIMEOUT, body);
             scheduler.execute(|| drop(series.unwrap().join())).unwrap();
         });
         clock.advance(TIMEOUT);
