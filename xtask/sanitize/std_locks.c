@@ -1,6 +1,6 @@
 // Tells ThreadSanitizer about the locking that happens inside the prebuilt standard library.
 //
-// A mutex's fast paths are inlined into instrumented code, so the sanitizer sees them. These slow
+// A lock's fast paths are inlined into instrumented code, so the sanitizer sees them. These slow
 // paths are not, and without help all data behind a contended lock would read as a race. The linker
 // sends calls here (`--wrap`), and each macro in capitals is defined as a mangled name.
 
@@ -14,11 +14,16 @@ void __tsan_release(void *address);
 #define REAL(name) PASTE(__real_, name)
 #define WRAP(name) PASTE(__wrap_, name)
 
-void REAL(MUTEX_LOCK)(void *mutex);
-void WRAP(MUTEX_LOCK)(void *mutex) {
-    REAL(MUTEX_LOCK)(mutex);
-    __tsan_acquire(mutex);
-}
+#define ACQUIRES(name)           \
+    void REAL(name)(void *lock); \
+    void WRAP(name)(void *lock) { \
+        REAL(name)(lock);        \
+        __tsan_acquire(lock);    \
+    }
+
+ACQUIRES(MUTEX_LOCK)
+ACQUIRES(RWLOCK_READ)
+ACQUIRES(RWLOCK_WRITE)
 
 void REAL(CONDVAR_WAIT)(void *condvar, void *mutex);
 void WRAP(CONDVAR_WAIT)(void *condvar, void *mutex) {

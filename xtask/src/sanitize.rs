@@ -16,8 +16,10 @@ use clap::{Args, ValueEnum};
 use xshell::{Shell, cmd};
 
 /// The C macro for each function that `std_locks.c` wraps, and how its mangled name ends.
-const WRAPPED: [(&str, &str); 4] = [
+const WRAPPED: [(&str, &str); 6] = [
     ("MUTEX_LOCK", "5Mutex14lock_contended"),
+    ("RWLOCK_READ", "6RwLock14read_contended"),
+    ("RWLOCK_WRITE", "6RwLock15write_contended"),
     ("CONDVAR_WAIT", "7Condvar4wait"),
     ("CONDVAR_WAIT_TIMEOUT", "7Condvar12wait_timeout"),
     ("SCOPED_THREAD_END", "29decrement_num_running_threads"),
@@ -100,8 +102,9 @@ fn configure_thread(sh: &Shell) -> Result<()> {
     sh.set_var("CARGO_TARGET_DIR", target);
     set_flags(sh, &flags);
     sh.set_var("TSAN_OPTIONS", suppressing(sh, "thread.supp"));
-    // The test harness is not instrumented either, and with one thread it passes nothing around.
+    // The test harness is not instrumented either, and this way it shares little between threads.
     sh.set_var("RUST_TEST_THREADS", "1");
+    sh.set_var("RUST_TEST_NOCAPTURE", "1");
     Ok(())
 }
 
