@@ -74,24 +74,30 @@ pub fn run(plan: Plan) -> Tally {
 
 fn load(round: &Arc<Round>, subject: &Subject, rng: &mut Rng) {
     thread::scope(|threads| {
-        for _ in 0..round.plan.submitters {
-            let rng = rng.fork();
-            threads.spawn(move || Submitter::run(round, rng));
-        }
-        let interrupt: fn(&Round, &Subject) = match round.plan.ending {
-            Ending::Shutdown => |_, subject| subject.service().shutdown(),
-            Ending::ShutdownNow => shut_down_now,
-            _ => return meddle(round, subject, rng, || round.is_over()),
-        };
-        let share = rng.f64().sqrt();
-        meddle(round, subject, rng, || round.progress() >= share);
-        interrupt(round, subject);
-        // A dying executor is retuned too.
-        let retunings = round.seen.retunings.get();
-        let enough = || round.seen.retunings.get() > retunings + 3;
-        let done = || enough() || round.is_over() || subject.service().is_terminated();
-        meddle(round, subject, rng, done);
+        let start = |rng| threads.spawn(move || Submitter::run(round, rng));
+        let submitters: Vec<_> = (0..round.plan.submitters)
+            .map(|_| start(rng.fork()))
+            .collect();
+        interfere(round, subject, rng);
+        // The scope's own wait may rest on a fence, which ThreadSanitizer cannot see.
+        submitters.into_iter().for_each(|one| one.join().unwrap());
     });
+}
+
+fn interfere(round: &Round, subject: &Subject, rng: &mut Rng) {
+    let interrupt: fn(&Round, &Subject) = match round.plan.ending {
+        Ending::Shutdown => |_, subject| subject.service().shutdown(),
+        Ending::ShutdownNow => shut_down_now,
+        _ => return meddle(round, subject, rng, || round.is_over()),
+    };
+    let share = rng.f64().sqrt();
+    meddle(round, subject, rng, || round.progress() >= share);
+    interrupt(round, subject);
+    // A dying executor is retuned too.
+    let retunings = round.seen.retunings.get();
+    let enough = || round.seen.retunings.get() > retunings + 3;
+    let done = || enough() || round.is_over() || subject.service().is_terminated();
+    meddle(round, subject, rng, done);
 }
 
 fn shut_down_now(round: &Round, subject: &Subject) {
