@@ -7,6 +7,8 @@ use std::marker::PhantomData;
 use std::mem::{ManuallyDrop, MaybeUninit};
 use std::ptr;
 
+use workcrew_sync::contain;
+
 use crate::cell::Task;
 
 type Words = MaybeUninit<[*mut (); 3]>;
@@ -121,9 +123,10 @@ impl InlineFn {
 }
 
 impl Drop for Packed {
+    /// Contains a panic: this may be another submitter, who evicted the job and has been accepted.
     #[inline]
     fn drop(&mut self) {
         // SAFETY: the invariant holds, as nothing that moves the value out lets this run.
-        unsafe { (self.vtable.drop)(&raw mut self.words) }
+        contain(|| unsafe { (self.vtable.drop)(&raw mut self.words) });
     }
 }

@@ -3,8 +3,8 @@
 use std::fmt;
 use std::panic::{RefUnwindSafe, UnwindSafe};
 
+use workcrew_sync::Deadline;
 use workcrew_sync::atomic::Ordering::Relaxed;
-use workcrew_sync::{Deadline, discard};
 
 use crate::cell::{Options, Task, Typed};
 use crate::inline::{Packed, Unpacked};
@@ -16,7 +16,8 @@ use crate::{TaskError, TaskHandle, trace};
 /// An owned task that has not run: what queues hold, and what a refusal hands back.
 ///
 /// It is four words long, and holds a closure of up to three without allocating. If it is dropped
-/// unrun, its handle says [`TaskError::Discarded`].
+/// unrun, its handle says [`TaskError::Discarded`], and a panic in the closure's destructor is
+/// contained.
 ///
 /// ```
 /// # use workcrew_task::Job;
@@ -154,10 +155,7 @@ impl PoolJob for Job {
     #[inline]
     fn withdraw(self) -> Option<Withdrawn> {
         match self.0.unpack() {
-            Unpacked::Closure(closure) => {
-                discard(closure);
-                None
-            }
+            Unpacked::Closure(_) => None,
             Unpacked::Task(task) => task.claim(Purpose::Withdraw, None).map(Withdrawn),
         }
     }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use workcrew_policy::{Admission, RejectionPolicy};
-use workcrew_sync::{Deadline, Mutex, thread};
+use workcrew_sync::{Deadline, Mutex, discard, thread};
 use workcrew_task::{Job, RejectReason, Rejected};
 
 use super::backlog::Backlog;
@@ -61,12 +61,13 @@ impl Dispatcher {
             dispatcher: self,
             refusal: Cell::new(Some(reason)),
         };
-        policy
-            .reject(job, reason, &appeal)
-            .map_err(|rejected| match cause {
-                Some(cause) if rejected.reason() == reason => rejected.with_source(cause),
-                _ => rejected,
-            })
+        let verdict = policy.reject(job, reason, &appeal);
+        // It may have been replaced meanwhile, and its destructor must not hide the verdict.
+        discard(policy);
+        verdict.map_err(|rejected| match cause {
+            Some(cause) if rejected.reason() == reason => rejected.with_source(cause),
+            _ => rejected,
+        })
     }
 
     /// Admits the job in place of the oldest that has no worker coming.

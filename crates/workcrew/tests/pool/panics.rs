@@ -237,3 +237,33 @@ fn an_expired_closure_that_panics_when_dropped_costs_no_thread() {
         assert_eq!((drops.get(), pool.stats().expired), (1, 1));
     });
 }
+
+#[test]
+fn a_panic_in_the_destructor_of_an_evicted_closure_does_not_cost_the_newcomer_its_handle() {
+    watchdog(|| {
+        let pool = tiny().policy(DiscardOldest).build().unwrap();
+        let gate = Gate::holding(&pool, 1);
+        pool.execute(owning(Defer::new(boom))).unwrap();
+        let newcomer = pool.submit(|| 1).unwrap();
+        gate.open();
+        assert_eq!(newcomer.join().unwrap(), 1);
+    });
+}
+
+#[test]
+fn dropping_jobs_never_panics() {
+    let drops = Counter::new();
+    let fragile = || {
+        let count = counting(&drops);
+        owning(Defer::new(move || {
+            count();
+            boom();
+        }))
+    };
+    drop([
+        Job::new(fragile()),
+        Job::new(fragile()),
+        Job::with_handle(fragile()).0,
+    ]);
+    assert_eq!(drops.get(), 3);
+}
