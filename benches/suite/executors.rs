@@ -13,7 +13,8 @@ pub fn bench(criterion: &mut Criterion) {
                 row.case.load,
                 Load::Trickle | Load::StartDelay | Load::Lateness | Load::TimerCpu
             );
-        if row.pinned || !is_elapsed_time {
+        let needs_own_process = row.pinned || matches!(row.case.shape, Shape::Observed(_));
+        if needs_own_process || !is_elapsed_time {
             continue;
         }
         let mut group = criterion.benchmark_group(row.key);
