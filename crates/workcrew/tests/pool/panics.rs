@@ -267,3 +267,34 @@ fn dropping_jobs_never_panics() {
     ]);
     assert_eq!(drops.get(), 3);
 }
+
+#[test]
+fn a_panic_in_the_destructor_of_a_replaced_policy_does_not_hide_its_verdict() {
+    struct Resigning {
+        pool: std::sync::Weak<workcrew::ThreadPoolExecutor>,
+        _fragile: std::sync::Mutex<Defer>,
+    }
+
+    impl workcrew::policy::RejectionPolicy<Job> for Resigning {
+        fn reject(
+            &self,
+            job: Job,
+            reason: RejectReason,
+            _: &dyn workcrew::policy::Admission<Job>,
+        ) -> Result<(), workcrew::Rejected<Job>> {
+            self.pool.upgrade().unwrap().set_policy(DiscardOldest);
+            Err(workcrew::Rejected::new(job, reason))
+        }
+    }
+
+    watchdog(|| {
+        let pool = std::sync::Arc::new(tiny().build().unwrap());
+        pool.set_policy(Resigning {
+            pool: std::sync::Arc::downgrade(&pool),
+            _fragile: Defer::new(boom).into(),
+        });
+        let gate = Gate::saturating(&pool);
+        assert_eq!(refusal(pool.execute(|| ())), RejectReason::Saturated);
+        gate.open();
+    });
+}
