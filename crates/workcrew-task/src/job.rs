@@ -9,7 +9,7 @@ use workcrew_sync::atomic::Ordering::Relaxed;
 use crate::cell::{Options, Task, Typed};
 use crate::inline::{Packed, Unpacked};
 use crate::owner::OwnerId;
-use crate::run::{Bare, Opened, Unclaimed, Withdrawn};
+use crate::run::{Bare, Opened, Unclaimed, Withdrawn, Witness};
 use crate::state::{Audience, Purpose};
 use crate::{TaskError, TaskHandle, trace};
 
@@ -200,24 +200,6 @@ impl PoolJob for Job {
 
     fn start_by(&self) -> Deadline {
         self.options().start_by
-    }
-}
-
-/// Knows what became of a job.
-pub struct Witness(Option<Task>);
-
-impl Witness {
-    /// Whether the job, now dropped, was a husk by then.
-    pub fn was_husk(&self) -> bool {
-        self.0
-            .as_ref()
-            .is_some_and(|task| task.state.load().left_a_husk())
-    }
-}
-
-impl fmt::Debug for Witness {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Witness").finish_non_exhaustive()
     }
 }
 

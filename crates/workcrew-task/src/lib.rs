@@ -42,9 +42,11 @@ pub use workcrew_policy::{RejectReason, Rejected};
 #[doc(hidden)]
 pub mod __private {
     pub use crate::handle::PoolHandle;
-    pub use crate::job::{PoolJob, Witness};
+    pub use crate::job::PoolJob;
     pub use crate::owner::{Host, Owner, OwnerId, Withdrawal, set_host};
-    pub use crate::run::{Aftermath, Bare, Ended, Finished, Opened, Started, Unclaimed, Withdrawn};
+    pub use crate::run::{
+        Aftermath, Bare, Ended, Finished, Opened, Started, Unclaimed, Withdrawn, Witness,
+    };
     pub use crate::token::TokenSet;
     pub use crate::trace::repeat_in_span;
 }

@@ -87,6 +87,18 @@ impl Withdrawn {
     }
 }
 
+/// Knows what became of a job.
+pub struct Witness(pub(crate) Option<Task>);
+
+impl Witness {
+    /// Whether the job, now dropped, was a husk by then.
+    pub fn was_husk(&self) -> bool {
+        self.0
+            .as_ref()
+            .is_some_and(|task| task.state.load().left_a_husk())
+    }
+}
+
 /// A claimed task. It must be run, or its handle waits for ever.
 #[must_use]
 pub struct Started {
@@ -244,5 +256,5 @@ macro_rules! opaque_debug {
 }
 
 opaque_debug!(
-    Opened, Bare, Unclaimed, Withdrawn, Started, Finished, Ended, Aftermath
+    Opened, Bare, Unclaimed, Withdrawn, Witness, Started, Finished, Ended, Aftermath
 );

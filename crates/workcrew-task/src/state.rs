@@ -210,7 +210,7 @@ impl Snapshot {
         !self.is_claimed() && self.owner() == Some(pool)
     }
 
-    /// Whether the task was claimed from under its job, which that left a husk.
+    /// Whether the task was claimed from under its job, leaving that job a husk.
     pub(crate) fn left_a_husk(self) -> bool {
         self.has(CLAIMED) && !self.has(DROPPED)
     }
