@@ -4,13 +4,13 @@ macro_rules! pages {
     ($($module:ident: $file:literal,)*) => {
         $(
             #[cfg(doctest)]
-            #[doc = include_str!(concat!("../../../docs/", $file))]
+            #[doc = include_str!(concat!("../../../../docs/", $file))]
             mod $module {}
         )*
 
         #[test]
         fn every_page_is_listed() {
-            let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs");
+            let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/../../../docs");
             for entry in std::fs::read_dir(folder).unwrap() {
                 let name = entry.unwrap().file_name().into_string().unwrap();
                 let listed = [$($file),*].contains(&name.as_str());
@@ -21,7 +21,7 @@ macro_rules! pages {
 }
 
 #[cfg(doctest)]
-#[doc = include_str!("../../../README.md")]
+#[doc = include_str!("../../../../README.md")]
 mod readme {}
 
 pages! {
