@@ -82,6 +82,8 @@ public final class Server {
             throws Exception {
         return switch (load) {
             case "flood" -> Workloads.tiny(pool, amount, tasks);
+            case "inline" -> Workloads.inline(pool, tasks);
+            case "owning" -> Workloads.owning(pool, tasks);
             case "compute" -> Workloads.compute(pool, amount, tasks);
             case "sleep" -> Workloads.sleep(pool, amount, tasks);
             case "batch" -> Workloads.batches(pool, amount, tasks);

@@ -29,7 +29,7 @@ final class Timers {
 
     private static Future<?> scheduleFarOff(ScheduledExecutorService timers, int number) {
         long micros = 3_600_000_000L + number * 2_654_435_761L % 3_600_000_000L;
-        return timers.schedule(() -> Tally.record(number), micros, MICROSECONDS);
+        return timers.schedule((Runnable) new Payload(number), micros, MICROSECONDS);
     }
 
     static String lateness(ScheduledExecutorService timers, int tasks) {

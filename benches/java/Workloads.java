@@ -1,6 +1,7 @@
 import java.lang.management.ManagementFactory;
 import java.util.ArrayList;
 import java.util.Arrays;
+import java.util.concurrent.Callable;
 import java.util.concurrent.ExecutorService;
 import java.util.concurrent.ForkJoinPool;
 import java.util.concurrent.Future;
@@ -29,21 +30,35 @@ final class Workloads {
     }
 
     static String tiny(ExecutorService pool, int submitters, int tasks) throws Exception {
-        return flood(submitters, tasks, number -> pool.execute(() -> Tally.record(number)));
+        return flood(submitters, tasks, number -> pool.execute(new Payload(number)));
+    }
+
+    static String inline(ExecutorService pool, int tasks) throws Exception {
+        return flood(1, tasks, number -> pool.execute(() -> Tally.record(number)));
+    }
+
+    static String owning(ExecutorService pool, int tasks) throws Exception {
+        return flood(1, tasks, number -> pool.execute(Payload.owning(number)));
     }
 
     static String compute(ExecutorService pool, long nanos, int tasks) throws Exception {
-        return flood(1, tasks, number -> pool.execute(() -> {
-            long start = System.nanoTime();
-            while (System.nanoTime() - start < nanos) {}
-            Tally.record(number);
+        return flood(1, tasks, number -> pool.execute(new Payload(number) {
+            @Override
+            public void run() {
+                long start = System.nanoTime();
+                while (System.nanoTime() - start < nanos) {}
+                super.run();
+            }
         }));
     }
 
     static String sleep(ExecutorService pool, long nanos, int tasks) throws Exception {
-        return flood(1, tasks, number -> pool.execute(() -> {
-            pause(nanos);
-            Tally.record(number);
+        return flood(1, tasks, number -> pool.execute(new Payload(number) {
+            @Override
+            public void run() {
+                pause(nanos);
+                super.run();
+            }
         }));
     }
 
@@ -70,16 +85,12 @@ final class Workloads {
     }
 
     static String batches(ExecutorService pool, int size, int tasks) throws Exception {
-        var futures = new ArrayList<Future<Integer>>(size);
+        var futures = new ArrayList<Future<Long>>(size);
         long start = System.nanoTime();
         for (int first = 0; first < tasks; first += size) {
             int end = Math.min(tasks, first + size);
-            for (int i = first; i < end; i++) {
-                int number = i;
-                futures.add(pool.submit(() -> {
-                    Tally.record(number);
-                    return number;
-                }));
+            for (int number = first; number < end; number++) {
+                futures.add(pool.submit((Callable<Long>) new Payload(number)));
             }
             for (int number = first; number < end; number++) {
                 check(futures.get(number - first).get() == number, "a wrong result");
@@ -89,20 +100,23 @@ final class Workloads {
         return finish(start, tasks);
     }
 
+    /** It holds its 64 bytes itself, which spares it a second object. */
     private static final class Node extends RecursiveAction {
-        private final int number, nodes;
+        private final long a, b, c, d, e, f, g, h;
+        private final int nodes;
 
-        Node(int number, int nodes) {
-            this.number = number;
+        Node(long number, int nodes) {
+            a = b = c = d = e = f = g = h = number;
             this.nodes = nodes;
         }
 
         @Override
         protected void compute() {
-            for (int child = 2 * number + 1; child < Math.min(nodes, 2 * number + 3); child++) {
+            long number = (a + b + c + d + e + f + g + h) / 8;
+            Tally.record(number);
+            for (long child = 2 * number + 1; child < Math.min(nodes, 2 * number + 3); child++) {
                 new Node(child, nodes).fork();
             }
-            Tally.record(number);
         }
     }
 
@@ -122,7 +136,7 @@ final class Workloads {
 
     static String trickle(ExecutorService pool, int tasks) {
         long start = cpuNanos();
-        sparsely(tasks, number -> pool.execute(() -> Tally.record(number)));
+        sparsely(tasks, number -> pool.execute(new Payload(number)));
         return perTask(cpuNanos() - start, tasks);
     }
 
@@ -143,9 +157,12 @@ final class Workloads {
     }
 
     static Runnable noteDelay(long[] delays, int number, long due) {
-        return () -> {
-            delays[number] = System.nanoTime() - due;
-            Tally.record(number);
+        return new Payload(number) {
+            @Override
+            public void run() {
+                delays[number] = System.nanoTime() - due;
+                super.run();
+            }
         };
     }
 

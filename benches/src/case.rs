@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 /// One run: a pool, and the work given to it.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Case {
     /// The kind of pool.
     pub shape: Shape,
@@ -17,6 +17,42 @@ pub struct Case {
     pub tasks: u64,
 }
 
+impl Case {
+    /// What a peer runs in its place: the same, less the options that only workcrew has.
+    pub fn for_peers(self) -> Self {
+        let shape = match self.shape {
+            Shape::Hooked => Shape::Fixed,
+            Shape::Observed(_) => Shape::Observed(Observer::Off),
+            shape => shape,
+        };
+        let load = match self.load {
+            Load::Using(_) => Load::Flood(1),
+            load => load,
+        };
+        Self {
+            shape,
+            load,
+            ..self
+        }
+    }
+
+    /// The same with `factor` times the tasks, and at least two.
+    pub(crate) fn scaled(self, factor: f64) -> Self {
+        let scale = |count: u64| ((count as f64 * factor) as u64).max(2);
+        let load = match self.load {
+            Load::Backlog(depth) => Load::Backlog(scale(depth)),
+            Load::ScheduleCancel(pending) => Load::ScheduleCancel(scale(pending)),
+            load => load,
+        };
+        let tasks = scale(self.tasks);
+        Self {
+            load,
+            tasks,
+            ..self
+        }
+    }
+}
+
 /// A kind of pool.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Shape {
@@ -26,7 +62,7 @@ pub enum Shape {
     Hooked,
     /// As `Fixed`, in a process built for this observer.
     Observed(Observer),
-    /// No executor: threads that take function pointers from the queue of `Fixed`.
+    /// No executor: threads that take boxed closures from the queue of `Fixed`.
     Bare,
     /// A fixed number of threads, and a queue of this capacity that blocks the submitter when full.
     Bounded(Storage, usize),
@@ -62,11 +98,15 @@ pub enum Storage {
     Linked,
 }
 
-/// The work given to a pool.
+/// The work given to a pool. A task captures 64 bytes unless its load says otherwise.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Load {
     /// Tiny tasks, as fast as this many threads can submit them.
     Flood(u64),
+    /// Tiny tasks from one submitter that capture one word.
+    Inline,
+    /// Tiny tasks from one submitter that own a small `Vec`.
+    Owning,
     /// Tiny tasks from one submitter that use something optional.
     Using(Extra),
     /// Tasks that compute for this long.
@@ -77,6 +117,10 @@ pub enum Load {
     RoundTrip,
     /// Submit this many tasks, then join them all.
     Batch(u64),
+    /// This many tokio tasks each submit a task and await it, again and again.
+    Await(u64),
+    /// Each task hashes a small file.
+    Checksum,
     /// Queue this many tasks behind busy workers, then let the workers drain them.
     Backlog(u64),
     /// Each task spawns two more.

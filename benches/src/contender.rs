@@ -1,11 +1,11 @@
-//! Who takes part, and in what.
+//! Who takes part.
 
 use clap::ValueEnum;
 use serde::{Deserialize, Serialize};
 
-use crate::case::{Case, Figure, Shape};
+use crate::case::{Case, Figure, Load, Shape};
 use crate::pools::{ours, peers};
-use crate::timers;
+use crate::{checksum, timers};
 
 /// A pool under measurement.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum, Serialize, Deserialize)]
@@ -47,29 +47,6 @@ impl Contender {
         matches!(self, Self::Jdk | Self::ForkJoin)
     }
 
-    /// The contenders that can be a pool of this shape, workcrew first.
-    pub fn able_to_be(shape: Shape) -> &'static [Self] {
-        use Contender::*;
-        match shape {
-            Shape::Fixed => &[
-                Workcrew,
-                Threadpool,
-                Rayon,
-                Tokio,
-                RustyPool,
-                Affinitypool,
-                Channel,
-                Jdk,
-                ForkJoin,
-            ],
-            Shape::Hooked | Shape::Observed(_) | Shape::Bare => &[Workcrew],
-            Shape::Bounded(..) => &[Workcrew, Channel, Jdk],
-            Shape::Cached => &[Workcrew, Tokio, RustyPool, Jdk],
-            Shape::Stealing => &[Workcrew, Rayon, ForkJoin],
-            Shape::Scheduled => &[Workcrew, ScheduledThreadPool, Tokio, Jdk],
-        }
-    }
-
     /// Builds this contender's pool, runs `case` on it and drops it.
     ///
     /// # Panics
@@ -79,6 +56,9 @@ impl Contender {
             Self::Workcrew if case.shape == Shape::Scheduled => timers::workcrew(case),
             Self::Tokio if case.shape == Shape::Scheduled => timers::tokio(case),
             Self::ScheduledThreadPool => timers::scheduled_thread_pool(case),
+            Self::Workcrew if case.load == Load::Checksum => checksum::workcrew(case),
+            Self::Rayon if case.load == Load::Checksum => checksum::rayon(case),
+            Self::Threadpool if case.load == Load::Checksum => checksum::threadpool(case),
             Self::Workcrew => ours::workcrew(case),
             Self::Threadpool => peers::threadpool(case),
             Self::Rayon => peers::rayon(case),
@@ -94,33 +74,27 @@ impl Contender {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::case::Load;
-    use crate::child::Child;
+    use crate::case::Unit;
     use crate::rows::rows;
 
     /// The workloads themselves check that each task ran.
     #[test]
     fn every_rust_contender_finishes_a_small_run_of_each_of_its_timed_rows() {
-        for row in rows()
-            .into_iter()
-            .filter(|row| Child::needed_for(row.case).is_none())
-        {
-            let load = match row.case.load {
-                Load::ScheduleCancel(_) => Load::ScheduleCancel(10),
-                load => load,
-            };
-            let case = Case {
-                load,
-                tasks: 21,
-                workers: row.case.workers.min(3),
-                ..row.case
-            };
-            for contender in row
-                .contenders()
-                .iter()
-                .filter(|contender| !contender.is_java())
-            {
-                let figure = contender.measure(case);
+        for row in rows() {
+            if row.case.load.unit() != Unit::Nanos {
+                continue;
+            }
+            let ours = [Some(row.case), row.baseline.map(|baseline| baseline.case)];
+            let ours = (ours.into_iter().flatten()).map(|case| (Contender::Workcrew, case));
+            let peers = (row.peers.iter())
+                .filter(|peer| !peer.is_java())
+                .map(|&peer| (peer, row.case.for_peers()));
+            for (contender, case) in ours.chain(peers) {
+                let figure = contender.measure(Case {
+                    tasks: 21,
+                    workers: case.workers.min(3),
+                    ..case.scaled(0.001)
+                });
                 assert!(figure.typical.is_finite(), "{contender:?} in {}", row.name);
             }
         }

@@ -108,6 +108,8 @@ fn request(contender: Contender, case: Case) -> Result<String> {
     };
     let (load, amount) = match case.load {
         Load::Flood(submitters) => ("flood", submitters),
+        Load::Inline => ("inline", 0),
+        Load::Owning => ("owning", 0),
         Load::Compute(time) => ("compute", time.as_nanos().try_into()?),
         Load::Sleep(time) => ("sleep", time.as_nanos().try_into()?),
         Load::RoundTrip => ("batch", 1),

@@ -2,13 +2,17 @@
 //!
 //! # Method
 //!
-//! - **Interleaved rounds.** In each round of a row every contender runs the same case once, and
-//!   the order rotates from round to round. A ratio is taken within a round, so drift in the
-//!   machine's speed falls on both sides. The report gives the median of those ratios and their
-//!   quartiles. The best peer of a row is the one with the lowest median.
+//! - **Shuffled rounds.** After a warm-up, every contender of a row runs once in each round, in an
+//!   order drawn afresh. A ratio is taken within a round, so drift in the machine's speed falls on
+//!   both sides. The report gives the median of those ratios and their quartiles. The best peer of
+//!   a row is the one that leaves workcrew the lowest ratio.
+//! - **A control.** workcrew takes part twice in every timed row, and the report gives the ratio of
+//!   the two. A difference no larger than the control's distance from 1 means nothing.
+//! - **A task captures 64 bytes** and reads them all, in Java too. One row captures a single word,
+//!   which workcrew stores without allocating. Rust uses the system allocator.
 //! - **A fresh pool for every run,** built and its threads started before the clock starts, and
 //!   dropped before the next contender runs. A cached pool starts empty, since growing is its job.
-//! - **Every task is checked.** A task captures its number and adds it to a counter that belongs
+//! - **Every task is checked.** A task adds its number to a counter that belongs
 //!   to the thread running it. A run ends when the counters hold the right count, and fails unless
 //!   they also hold the right sum. The submitter reads them every 200 µs once it has submitted all.
 //! - **workcrew** is used through its public API, with default settings.
@@ -18,6 +22,12 @@
 //!   futures are kept, and freed after the clock stops. rusty_pool grows on demand, but unlike a
 //!   true cached pool may queue several tasks for one idle thread. The tree gives rayon a scope,
 //!   which is faster than its plain `spawn`. tokio's unstable sharded blocking queue stays off.
+//! - **Options** that the peers lack, such as a priority or hooks, are set against the peers' plain
+//!   task as well as workcrew's.
+//! - **Awaiting** is done by tasks on a tokio runtime of two threads, beside the pool's two.
+//! - **The checksum row** is the `checksum` example's work on files of up to 4 KiB in the page
+//!   cache. workcrew streams the listing through a window, as the example does. rayon and
+//!   threadpool collect every line and sort them. Each listing is compared with a serial one.
 //! - **The JDK** runs the same workloads (`benches/java`) in one long-lived JVM with the throughput
 //!   collector and a heap touched in advance. It repeats each case before the first round to
 //!   compile it, times itself, collects its garbage before it answers, and then waits on its input.
@@ -32,33 +42,37 @@
 //! - **Timers** run their tasks on workers, so tokio's is a spawned task that sleeps, cancelled by
 //!   `abort`. The JDK's scheduler removes on cancel. A timer that starts early fails the run.
 //! - **`tracing` and `metrics`** are measured in a fresh process for each run, the `observed`
-//!   program, built with that feature alone or, for the baseline, with neither.
+//!   program, built with that feature alone or, for the baseline and the peers, with neither.
 //! - **What a plain task pays for features it does not use** cannot be measured directly, since no
 //!   build lacks them. Two rows come near. `extras-rare` shows whether plain tasks slow down once a
-//!   few others use them. `extras-bare` is an upper bound: it sets the whole executor, statistics
-//!   and shutdown included, against threads that take function pointers from the same queue.
+//!   few others use them. `extras-bare` sets the whole executor, statistics
+//!   and shutdown included, against threads that take boxed closures from the same queue.
 
 mod case;
+mod checksum;
 mod child;
 mod contender;
 mod counts;
-mod goal;
 mod jvm;
+mod markdown;
 mod observed;
+mod payload;
 mod pools;
 mod report;
 mod rounds;
+mod row;
 mod rows;
 mod stats;
+mod svg;
 mod tally;
 mod timers;
 mod workloads;
 
 pub use case::{Case, Extra, Figure, Load, Observer, Shape, Storage, Unit};
 pub use contender::Contender;
-pub use goal::{Goal, Rival, Target};
 pub use jvm::Jvm;
 pub use observed::measure_observed;
 pub use report::{chart, tables};
-pub use rounds::{Results, Runner, Series};
-pub use rows::{Row, rows};
+pub use rounds::{Plan, Results, Runner, Series};
+pub use row::{Baseline, Row};
+pub use rows::rows;

@@ -1,90 +1,31 @@
-//! The rows of the comparison, and their targets.
+//! The rows of the comparison.
+//!
+//! Most runs take some tens of milliseconds. The machine's speed drifts, so many short rounds give
+//! a steadier ratio than a few long ones.
 
 use std::time::Duration;
 
-use crate::case::{Case, Extra, Load, Observer, Shape, Storage, Unit};
-use crate::contender::Contender;
-use crate::goal::{Goal, Rival, Target};
+use crate::case::{Case, Extra, Load, Observer, Shape, Storage};
+use crate::contender::Contender::{self, *};
+use crate::row::Row;
 
-/// One experiment.
-#[derive(Clone, Debug)]
-pub struct Row {
-    /// Its name on the command line. Related rows share their first word.
-    pub key: &'static str,
-    /// Its name in reports.
-    pub name: &'static str,
-    /// What is run.
-    pub case: Case,
-    /// Whether it is run on one CPU.
-    pub pinned: bool,
-    /// What it is compared with.
-    pub goal: Goal,
-}
+const ALL_POOLS: &[Contender] = &[
+    Threadpool,
+    Rayon,
+    Tokio,
+    RustyPool,
+    Affinitypool,
+    Channel,
+    Jdk,
+    ForkJoin,
+];
+const RUST_POOLS: &[Contender] = ALL_POOLS.split_at(6).0;
+const SCHEDULERS: &[Contender] = &[ScheduledThreadPool, Tokio, Jdk];
 
-impl Row {
-    fn new(key: &'static str, name: &'static str, case: Case, goal: Goal) -> Self {
-        Self {
-            key,
-            name,
-            case,
-            pinned: false,
-            goal,
-        }
-    }
+const PLAIN: &str = "a plain task";
 
-    fn on_one_cpu(self) -> Self {
-        Self {
-            pinned: true,
-            ..self
-        }
-    }
-
-    /// Whether it can be measured only on Linux.
-    pub fn needs_linux(&self) -> bool {
-        self.pinned || self.case.load.unit() == Unit::WakeUps
-    }
-
-    /// Those that take part, workcrew first.
-    pub fn contenders(&self) -> &'static [Contender] {
-        match self.goal {
-            Goal::Baseline { .. } => &[Contender::Workcrew],
-            _ => Contender::able_to_be(self.case.shape),
-        }
-    }
-}
-
-const RUST: Rival = Rival::Rust;
-const JDK: Rival = Rival::Only(Contender::Jdk);
-const FORK_JOIN: Rival = Rival::Only(Contender::ForkJoin);
-
-/// How much a cost may grow, over a hundredfold range or more, and still be called flat.
-const FLAT: f64 = 1.5;
-
-fn lead(at_least: f64, rival: Rival) -> Target {
-    Target { rival, at_least }
-}
-
-fn ahead(targets: &[Target]) -> Goal {
-    Goal::Peers(targets.to_vec())
-}
-
-fn within(factor: f64) -> Goal {
-    ahead(&[lead(1.0 / factor, Rival::Any)])
-}
-
-fn at_most(factor: f64, case: Case) -> Goal {
-    Goal::Baseline {
-        case,
-        at_most: Some(factor),
-    }
-}
-
-fn beside(case: Case) -> Goal {
-    Goal::Baseline {
-        case,
-        at_most: None,
-    }
-}
+/// How many tiny tasks make a run.
+const TINY: u64 = 200_000;
 
 fn case(shape: Shape, workers: usize, load: Load, tasks: u64) -> Case {
     Case {
@@ -95,285 +36,250 @@ fn case(shape: Shape, workers: usize, load: Load, tasks: u64) -> Case {
     }
 }
 
-fn fixed(workers: usize, load: Load, tasks: u64) -> Case {
-    case(Shape::Fixed, workers, load, tasks)
+fn fixed(load: Load, tasks: u64) -> Case {
+    case(Shape::Fixed, 2, load, tasks)
+}
+
+fn flood(submitters: u64, workers: usize) -> Case {
+    case(Shape::Fixed, workers, Load::Flood(submitters), TINY)
+}
+
+fn flood_into(shape: Shape) -> Case {
+    case(shape, 2, Load::Flood(1), TINY)
+}
+
+fn batches() -> Case {
+    fixed(Load::Batch(10_000), 100_000)
 }
 
 /// Every row, in the order of the report.
 pub fn rows() -> Vec<Row> {
-    [pools(), scaling(), extras(), features(), timers()].concat()
+    [
+        tiny_tasks(),
+        results(),
+        other_pools(),
+        longer_tasks(),
+        options(),
+        features(),
+        scaling(),
+        timers(),
+    ]
+    .concat()
 }
 
-fn pools() -> Vec<Row> {
-    let flood = |submitters, workers| fixed(workers, Load::Flood(submitters), 500_000);
-    let bounded = |storage| case(Shape::Bounded(storage, 1024), 2, Load::Flood(1), 500_000);
-    let round_trip = fixed(2, Load::RoundTrip, 10_000);
-    let tiny = [lead(2.0, RUST), lead(1.5, JDK), lead(1.0, FORK_JOIN)];
-    let blocking = [lead(1.5, RUST), lead(1.5, JDK)];
+fn tiny_tasks() -> Vec<Row> {
+    let row = |key, name, case| Row::new(key, name, case).against(ALL_POOLS);
     vec![
-        Row::new(
-            "tiny-1x2",
-            "Tiny tasks, 1 submitter, 2 workers",
-            flood(1, 2),
-            ahead(&tiny),
+        row("tiny-1x2", "`execute`", flood(1, 2)),
+        row(
+            "tiny-vec",
+            "`execute`, owning a small `Vec`",
+            fixed(Load::Owning, TINY),
         ),
-        Row::new(
-            "tiny-8x8",
-            "Tiny tasks, 8 submitters, 8 workers",
-            flood(8, 8),
-            ahead(&tiny),
+        row(
+            "tiny-inline",
+            "`execute`, capturing only 8 bytes",
+            fixed(Load::Inline, TINY),
         ),
+        row("tiny-8x8", "8 submitters, 8 workers", flood(8, 8)),
+        row("tiny-1x64", "1 submitter, 64 workers", flood(1, 64)),
+        row("pinned-tiny", "One CPU: `execute`", flood(1, 2)).on_one_cpu(),
+    ]
+}
+
+fn results() -> Vec<Row> {
+    let row = |key, name, case| Row::new(key, name, case).against(ALL_POOLS);
+    let round_trip = fixed(Load::RoundTrip, 3_000);
+    vec![
+        row("join-batch", "`submit` 10,000, then join them", batches()),
+        row("join-one", "`submit` and join, one at a time", round_trip),
+        row("pinned-join", "One CPU: `submit` and join", round_trip).on_one_cpu(),
         Row::new(
-            "tiny-1x64",
-            "Tiny tasks, 1 submitter, 64 workers",
-            flood(1, 64),
-            ahead(&tiny),
-        ),
-        Row::new(
-            "bounded-array",
-            "Bounded at 1,024, array",
-            bounded(Storage::Array),
-            ahead(&blocking),
-        ),
-        Row::new(
+            "await",
+            "64 tokio tasks, each submitting and awaiting",
+            fixed(Load::Await(64), 64_000),
+        )
+        .against(RUST_POOLS),
+    ]
+}
+
+fn other_pools() -> Vec<Row> {
+    let bounded = |key, name, storage| {
+        Row::new(key, name, flood_into(Shape::Bounded(storage, 1024))).against(&[Channel, Jdk])
+    };
+    vec![
+        bounded("bounded-array", "Bounded at 1,024, array", Storage::Array),
+        bounded(
             "bounded-linked",
             "Bounded at 1,024, linked",
-            bounded(Storage::Linked),
-            ahead(&blocking),
-        ),
-        Row::new(
-            "join-one",
-            "Submit and join, one at a time",
-            round_trip,
-            ahead(&[lead(3.0, RUST)]),
-        ),
-        Row::new(
-            "join-batch",
-            "Submit 10,000, then join them",
-            fixed(2, Load::Batch(10_000), 200_000),
-            ahead(&[lead(1.5, RUST), lead(1.0, JDK)]),
+            Storage::Linked,
         ),
         Row::new(
             "cached",
-            "Tiny tasks into a cached pool",
-            case(Shape::Cached, 0, Load::Flood(1), 50_000),
-            ahead(&[lead(3.0, JDK), lead(1.0, Rival::Only(Contender::Tokio))]),
-        ),
+            "A cached pool",
+            case(Shape::Cached, 0, Load::Flood(1), 20_000),
+        )
+        .against(&[Tokio, RustyPool, Jdk]),
         Row::new(
             "tree",
             "Binary tree of spawns, work-stealing",
-            case(Shape::Stealing, 2, Load::Tree, (1 << 21) - 1),
-            ahead(&[
-                lead(2.0, Rival::Only(Contender::Rayon)),
-                lead(1.0, FORK_JOIN),
-            ]),
-        ),
+            case(Shape::Stealing, 2, Load::Tree, (1 << 20) - 1),
+        )
+        .against(&[Rayon, ForkJoin]),
+    ]
+}
+
+fn longer_tasks() -> Vec<Row> {
+    let row = |key, name, case| Row::new(key, name, case).against(ALL_POOLS);
+    let sleep = Load::Sleep(Duration::from_millis(1));
+    vec![
         Row::new(
-            "idle-cpu",
-            "CPU per task, one a millisecond",
-            fixed(2, Load::Trickle, 150),
-            within(1.1),
-        ),
-        Row::new(
-            "idle-start",
-            "Time to start on an idle pool",
-            fixed(2, Load::StartDelay, 300),
-            within(1.1),
-        ),
-        Row::new(
+            "checksum",
+            "SHA-256 of 4,000 small files",
+            fixed(Load::Checksum, 4_000),
+        )
+        .against(&[Rayon, Threadpool]),
+        row(
             "long-compute",
-            "20 µs tasks, 2 workers",
-            fixed(2, Load::Compute(Duration::from_micros(20)), 10_000),
-            within(1.03),
+            "20 µs tasks",
+            fixed(Load::Compute(Duration::from_micros(20)), 4_000),
         ),
-        Row::new(
+        row(
             "long-sleep",
             "1 ms sleeps, 200 workers",
-            fixed(200, Load::Sleep(Duration::from_millis(1)), 20_000),
-            within(1.03),
+            case(Shape::Fixed, 200, sleep, 10_000),
         ),
-        Row::new(
-            "pinned-tiny",
-            "One CPU: tiny tasks",
-            flood(1, 2),
-            within(1.1),
-        )
-        .on_one_cpu(),
-        Row::new(
-            "pinned-join",
-            "One CPU: submit and join",
-            round_trip,
-            within(1.1),
-        )
-        .on_one_cpu(),
-    ]
-}
-
-fn scaling() -> Vec<Row> {
-    let flood = |workers| fixed(workers, Load::Flood(1), 1_000_000);
-    let backlog = |depth: u64| fixed(2, Load::Backlog(depth), depth.max(1_000_000));
-    let full = |storage, depth| {
-        case(
-            Shape::Bounded(storage, depth),
-            1,
-            Load::SubmitCancel,
-            500_000,
-        )
-    };
-    let map = |inputs| fixed(2, Load::MapMemory(1024), inputs);
-    vec![
-        Row::new(
-            "flat-queue",
-            "10 million queued against 100,000",
-            backlog(10_000_000),
-            at_most(FLAT, backlog(100_000)),
+        row(
+            "idle-cpu",
+            "CPU per task, one a millisecond",
+            fixed(Load::Trickle, 60),
         ),
-        Row::new(
-            "flat-workers",
-            "1,000 workers against 2",
-            flood(1000),
-            at_most(FLAT, flood(2)),
-        ),
-        Row::new(
-            "cancel-array",
-            "Submit and cancel, array: 100,000 queued against 100",
-            full(Storage::Array, 100_000),
-            at_most(3.0, full(Storage::Array, 100)),
-        ),
-        Row::new(
-            "cancel-linked",
-            "Submit and cancel, linked: 100,000 queued against 100",
-            full(Storage::Linked, 100_000),
-            at_most(3.0, full(Storage::Linked, 100)),
-        ),
-        Row::new(
-            "map-memory",
-            "Peak bytes of `map`: 10 million inputs against 100,000",
-            map(10_000_000),
-            at_most(FLAT, map(100_000)),
+        row(
+            "idle-start",
+            "Time to start on an idle pool",
+            fixed(Load::StartDelay, 150),
         ),
     ]
 }
 
-fn extras() -> Vec<Row> {
-    let shaped = |shape| case(shape, 2, Load::Flood(1), 1_000_000);
-    let plain = shaped(Shape::Fixed);
-    let using = |extra| fixed(2, Load::Using(extra), plain.tasks);
+fn options() -> Vec<Row> {
+    let using = |extra| fixed(Load::Using(extra), TINY);
+    let row = |key, name, case| Row::new(key, name, case).beside(PLAIN, flood(1, 2));
+    let raced = |key, name, case| row(key, name, case).against(RUST_POOLS);
     vec![
-        Row::new(
+        raced("extras-priority", "With a priority", using(Extra::Priority)),
+        raced("extras-token", "Asking for its token", using(Extra::Token)),
+        raced("extras-deadline", "With a deadline", using(Extra::Deadline)),
+        raced("extras-hooks", "With hooks", flood_into(Shape::Hooked)),
+        row(
             "extras-rare",
-            "Priority, deadline and token in one task of 10,000 against none",
+            "Priority, deadline and token in one task of 10,000",
             using(Extra::Rarely),
-            at_most(1.03, plain),
         ),
-        Row::new(
-            "extras-bare",
-            "Plain tasks against the queue with no executor",
-            plain,
-            beside(shaped(Shape::Bare)),
-        ),
-        Row::new(
-            "extras-priority",
-            "A priority against plain",
-            using(Extra::Priority),
-            beside(plain),
-        ),
-        Row::new(
-            "extras-deadline",
-            "A deadline against plain",
-            using(Extra::Deadline),
-            beside(plain),
-        ),
-        Row::new(
-            "extras-token",
-            "A token against plain",
-            using(Extra::Token),
-            beside(plain),
-        ),
-        Row::new(
-            "extras-hooks",
-            "Hooks against plain",
-            shaped(Shape::Hooked),
-            beside(plain),
+        Row::new("extras-bare", "A plain task", flood(1, 2)).beside(
+            "a boxed closure on the same queue, with no executor",
+            flood_into(Shape::Bare),
         ),
     ]
 }
 
 fn features() -> Vec<Row> {
-    let observed = |observer| case(Shape::Observed(observer), 2, Load::Flood(1), 1_000_000);
-    let row = |key, name, on| Row::new(key, name, observed(on), beside(observed(Observer::Off)));
+    let observed = |observer| flood_into(Shape::Observed(observer));
+    let row = |key, name, on| {
+        Row::new(key, name, observed(on)).beside("the feature off", observed(Observer::Off))
+    };
     vec![
         row(
             "tracing-idle",
-            "`tracing` with no subscriber against off",
+            "`tracing` with no subscriber",
             Observer::NoSubscriber,
         ),
-        row(
-            "tracing-span",
-            "`tracing` inside a span against off",
-            Observer::Span,
-        ),
+        row("tracing-span", "`tracing` inside a span", Observer::Span),
         row(
             "metrics-idle",
-            "`metrics` with no recorder against off",
+            "`metrics` with no recorder",
             Observer::NoRecorder,
         ),
         row(
             "metrics-export",
-            "`metrics` with the Prometheus exporter against off",
+            "`metrics` recording for Prometheus",
             Observer::Prometheus,
+        )
+        .against(RUST_POOLS),
+    ]
+}
+
+fn scaling() -> Vec<Row> {
+    let backlog = |depth: u64| fixed(Load::Backlog(depth), depth.max(TINY));
+    let cancel = |key, name, storage| {
+        let full = |depth| case(Shape::Bounded(storage, depth), 1, Load::SubmitCancel, TINY);
+        Row::new(key, name, full(100_000)).beside("100 queued", full(100))
+    };
+    let map = |inputs| fixed(Load::MapMemory(1024), inputs);
+    vec![
+        Row::new("flat-queue", "2 million queued", backlog(2_000_000))
+            .beside("20,000 queued", backlog(20_000)),
+        Row::new("flat-workers", "1,000 workers", flood(1, 1000)).beside("2 workers", flood(1, 2)),
+        cancel(
+            "cancel-array",
+            "Submit and cancel, array, 100,000 queued",
+            Storage::Array,
         ),
+        cancel(
+            "cancel-linked",
+            "Submit and cancel, linked, 100,000 queued",
+            Storage::Linked,
+        ),
+        Row::new(
+            "map-memory",
+            "Peak bytes of `map`, 2 million inputs",
+            map(2_000_000),
+        )
+        .beside("20,000 inputs", map(20_000)),
     ]
 }
 
 fn timers() -> Vec<Row> {
     let timers = |load, tasks| case(Shape::Scheduled, 2, load, tasks);
-    let churn = |pending| timers(Load::ScheduleCancel(pending), 200_000);
+    let churn = |pending| timers(Load::ScheduleCancel(pending), 100_000);
     let kept = |batch| timers(Load::CancelledMemory(batch), 200_000);
-    // In bytes per timer: room for a few fixed buffers, and none for anything kept of each.
-    let nothing = || Goal::Ceiling(0.1);
+    let row = |key, name, case| Row::new(key, name, case).against(SCHEDULERS);
     vec![
-        Row::new(
+        row(
             "timer-cancel",
             "Schedule a timer and cancel it",
             churn(1000),
-            ahead(&[lead(1.3, Rival::Any)]),
         ),
         Row::new(
             "timer-million",
-            "Schedule and cancel: a million pending against a thousand",
+            "Schedule and cancel, a million pending",
             churn(1_000_000),
-            at_most(2.0, churn(1000)),
-        ),
-        Row::new(
+        )
+        .beside("a thousand pending", churn(1000)),
+        row(
             "timer-late",
             "Lateness of a timer",
-            timers(Load::Lateness, 500),
-            within(1.1),
+            timers(Load::Lateness, 300),
         ),
-        Row::new(
+        row(
             "timer-cpu",
             "CPU per timer, one a millisecond",
-            timers(Load::TimerCpu, 150),
-            ahead(&[]),
+            timers(Load::TimerCpu, 60),
         ),
-        Row::new(
+        row(
             "timer-kept-each",
             "Bytes kept per timer, each cancelled at once",
             kept(1),
-            nothing(),
         ),
-        Row::new(
+        row(
             "timer-kept-all",
             "Bytes kept per timer, 200,000 cancelled together",
             kept(200_000),
-            nothing(),
         ),
-        Row::new(
+        row(
             "timer-wakes",
             "Wake-ups in a second, with timers an hour off",
             timers(Load::FarOff(Duration::from_secs(1)), 1000),
-            Goal::Ceiling(0.0),
         ),
     ]
 }

@@ -10,6 +10,7 @@ use workcrew::{CancelOutcome, Executors, ScheduledExecutor};
 
 use crate::case::{Case, Figure, Load};
 use crate::counts::{Heap, switches_of_other_threads};
+use crate::payload::task;
 use crate::tally::{Tally, record};
 use crate::workloads::Delays;
 
@@ -101,7 +102,7 @@ fn far_off(number: u64) -> Duration {
 
 fn schedule_cancel(timers: &impl Timers, pending: u64, tasks: u64) -> Figure {
     let tally = Tally::start();
-    let schedule = |number| timers.after(far_off(number), move || record(number));
+    let schedule = |number| timers.after(far_off(number), task(number));
     let others: Vec<_> = (0..pending).map(schedule).collect();
     thread::sleep(Duration::from_millis(5));
     let start = Instant::now();
@@ -116,7 +117,7 @@ fn schedule_cancel(timers: &impl Timers, pending: u64, tasks: u64) -> Figure {
 
 fn cancelled_memory(timers: &impl Timers, batch: u64, tasks: u64) -> Figure {
     let tally = Tally::start();
-    let schedule = |number| timers.after(far_off(number), move || record(number));
+    let schedule = |number| timers.after(far_off(number), task(number));
     let heap = Heap::watch();
     for first in (0..tasks).step_by(batch as usize) {
         let cancels: Vec<_> = (first..tasks.min(first + batch)).map(schedule).collect();
@@ -130,7 +131,7 @@ fn cancelled_memory(timers: &impl Timers, batch: u64, tasks: u64) -> Figure {
 
 fn wake_ups(timers: &impl Timers, wait: Duration, tasks: u64) -> Figure {
     let tally = Tally::start();
-    let schedule = |number| timers.after(far_off(number), move || record(number));
+    let schedule = |number| timers.after(far_off(number), task(number));
     let cancels: Vec<_> = (0..tasks).map(schedule).collect();
     thread::sleep(SETTLE);
     let before = switches_of_other_threads();

@@ -1,5 +1,6 @@
 //! The workloads that any pool can run. `java/Workloads.java` mirrors those the JDK takes part in.
 
+use std::ops::Range;
 use std::sync::{Arc, Barrier, Mutex};
 use std::thread;
 use std::time::{Duration, Instant};
@@ -7,34 +8,42 @@ use std::time::{Duration, Instant};
 use cpu_time::ProcessTime;
 
 use crate::case::{Case, Figure, Load};
+use crate::payload::{Payload, echo, inline_task, owning_task, task};
 use crate::pools::Pool;
 use crate::tally::{Tally, record};
 
 /// The pause between sparse tasks.
 const GAP: Duration = Duration::from_millis(1);
 
-pub(crate) fn run(pool: &impl Pool, case: Case) -> Figure {
-    let tasks = case.tasks;
+/// The threads of the runtime whose tasks await the pool.
+const RUNTIME_THREADS: usize = 2;
+
+pub(crate) fn run(pool: impl Pool, case: Case) -> Figure {
+    let shared = Arc::new(pool);
+    let (pool, tasks) = (&*shared, case.tasks);
     start_workers(pool, case.workers);
     match case.load {
-        Load::Flood(submitters) => flood(submitters, tasks, |number| {
-            pool.execute(move || record(number))
-        }),
+        Load::Flood(submitters) => flood(submitters, tasks, |number| pool.execute(task(number))),
+        Load::Inline => flood(1, tasks, |number| pool.execute(inline_task(number))),
+        Load::Owning => flood(1, tasks, |number| pool.execute(owning_task(number))),
         Load::Compute(time) => flood(1, tasks, |number| {
+            let task = task(number);
             pool.execute(move || {
                 let start = Instant::now();
                 while start.elapsed() < time {}
-                record(number);
+                task();
             })
         }),
         Load::Sleep(time) => flood(1, tasks, |number| {
+            let task = task(number);
             pool.execute(move || {
                 thread::sleep(time);
-                record(number);
+                task();
             })
         }),
+        Load::Await(callers) => awaiting(&shared, callers, tasks),
         Load::RoundTrip => round_trip(pool, tasks),
-        Load::Batch(size) => batches(pool, size, tasks),
+        Load::Batch(size) => batches(size, tasks, |number| pool.submit(echo(number))),
         Load::Backlog(depth) => backlog(pool, depth, case),
         Load::Trickle => trickle(pool, tasks),
         Load::StartDelay => start_delay(pool, tasks),
@@ -66,11 +75,18 @@ pub(crate) fn start_workers(pool: &impl Pool, workers: usize) {
 }
 
 /// The children of `node` in a binary tree whose nodes are numbered `0..nodes`.
-pub(crate) fn children(node: u64, nodes: u64) -> std::ops::Range<u64> {
-    2 * node + 1..nodes.min(2 * node + 3)
+pub(crate) fn children(node: u64, nodes: u64) -> impl Iterator<Item = Payload> {
+    (2 * node + 1..nodes.min(2 * node + 3)).map(Payload::new)
+}
+
+/// The task numbers that fall to one of `submitters`.
+fn share(index: u64, submitters: u64, tasks: u64) -> Range<u64> {
+    index * tasks / submitters..(index + 1) * tasks / submitters
 }
 
 /// Times `tasks` calls of `execute`, shared among threads, up to the end of the last task.
+///
+/// The calling thread is one of the submitters.
 pub(crate) fn flood<K: Send>(
     submitters: u64,
     tasks: u64,
@@ -79,49 +95,63 @@ pub(crate) fn flood<K: Send>(
     let tally = Tally::start();
     let ready = Barrier::new(submitters as usize);
     let submit_share = |index: u64| {
-        let numbers = index * tasks / submitters..(index + 1) * tasks / submitters;
+        let numbers = share(index, submitters, tasks);
         ready.wait();
         (Instant::now(), numbers.map(&execute).collect::<Vec<K>>())
     };
     let (starts, _kept): (Vec<_>, Vec<_>) = thread::scope(|scope| {
-        let threads: Vec<_> = (0..submitters)
+        let threads: Vec<_> = (1..submitters)
             .map(|index| scope.spawn(move || submit_share(index)))
             .collect();
-        threads
-            .into_iter()
-            .map(|thread| thread.join().unwrap())
-            .unzip()
+        let first = submit_share(0);
+        let others = threads.into_iter().map(|thread| thread.join().unwrap());
+        others.chain([first]).unzip()
     });
     tally.expect(tasks);
     Figure::per_task(starts.iter().min().unwrap().elapsed(), tasks)
 }
 
-pub(crate) fn echo(number: u64) -> u64 {
-    record(number);
-    number
+fn awaiting(pool: &Arc<impl Pool>, callers: u64, tasks: u64) -> Figure {
+    let mut builder = tokio::runtime::Builder::new_multi_thread();
+    let runtime = builder.worker_threads(RUNTIME_THREADS).build().unwrap();
+    let spawn_caller = |index| {
+        let pool = Arc::clone(pool);
+        runtime.spawn(async move {
+            for number in share(index, callers, tasks) {
+                assert_eq!(pool.call_async(echo(number)).await, number);
+            }
+        })
+    };
+    let tally = Tally::start();
+    let start = Instant::now();
+    let callers = futures::future::try_join_all((0..callers).map(spawn_caller));
+    runtime.block_on(callers).unwrap();
+    tally.expect(tasks);
+    Figure::per_task(start.elapsed(), tasks)
 }
 
 fn round_trip(pool: &impl Pool, tasks: u64) -> Figure {
     let tally = Tally::start();
     let start = Instant::now();
     for number in 0..tasks {
-        assert_eq!(pool.call(move || echo(number)), number);
+        assert_eq!(pool.call(echo(number)), number);
     }
     tally.expect(tasks);
     Figure::per_task(start.elapsed(), tasks)
 }
 
-fn batches(pool: &impl Pool, size: u64, tasks: u64) -> Figure {
+/// Times `tasks` calls of `submit`, joining their results after every `size`.
+pub(crate) fn batches<J: FnOnce() -> u64>(
+    size: u64,
+    tasks: u64,
+    submit: impl Fn(u64) -> J,
+) -> Figure {
     let mut joins = Vec::with_capacity(size as usize);
     let tally = Tally::start();
     let start = Instant::now();
     for first in (0..tasks).step_by(size as usize) {
         let numbers = first..tasks.min(first + size);
-        joins.extend(
-            numbers
-                .clone()
-                .map(|number| pool.submit(move || echo(number))),
-        );
+        joins.extend(numbers.clone().map(&submit));
         for (join, number) in joins.drain(..).zip(numbers) {
             assert_eq!(join(), number);
         }
@@ -138,7 +168,7 @@ fn backlog(pool: &impl Pool, depth: u64, case: Case) -> Figure {
         let tally = Tally::start();
         let start = Instant::now();
         let _kept: Vec<_> = (0..depth)
-            .map(|number| pool.execute(move || record(number)))
+            .map(|number| pool.execute(task(number)))
             .collect();
         drop(held);
         tally.expect(depth);
@@ -159,7 +189,7 @@ fn sparsely<K>(tasks: u64, execute: impl Fn(u64) -> K) {
 
 fn trickle(pool: &impl Pool, tasks: u64) -> Figure {
     let start = ProcessTime::now();
-    sparsely(tasks, |number| pool.execute(move || record(number)));
+    sparsely(tasks, |number| pool.execute(task(number)));
     Figure::per_task(start.elapsed(), tasks)
 }
 
@@ -177,11 +207,11 @@ pub(crate) struct Delays(Arc<Mutex<Vec<Option<Duration>>>>);
 
 impl Delays {
     pub fn task(&self, number: u64, due: Instant) -> impl FnOnce() + Send + use<> {
-        let delays = Arc::clone(&self.0);
+        let (delays, task) = (Arc::clone(&self.0), task(number));
         move || {
             let delay = Instant::now().checked_duration_since(due);
             delays.lock().unwrap().push(delay);
-            record(number);
+            task();
         }
     }
 

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use criterion::measurement::WallTime;
 use criterion::{BenchmarkGroup, Criterion, SamplingMode, Throughput};
-use workcrew_benches::{Case, Contender, Goal, Load, Shape, Unit, rows};
+use workcrew_benches::{Case, Contender, Load, Shape, Unit, rows};
 
 pub fn bench(criterion: &mut Criterion) {
     for row in rows() {
@@ -20,10 +20,11 @@ pub fn bench(criterion: &mut Criterion) {
         let mut group = criterion.benchmark_group(row.key);
         group.sampling_mode(SamplingMode::Flat);
         add(&mut group, "workcrew", Contender::Workcrew, row.case);
-        match row.goal {
-            Goal::Baseline { case, .. } => add(&mut group, "baseline", Contender::Workcrew, case),
-            Goal::Peers(_) | Goal::Ceiling(_) => {
-                for &peer in nearest_peers(row.case.shape) {
+        if let Some(baseline) = row.baseline {
+            add(&mut group, "baseline", Contender::Workcrew, baseline.case);
+        } else {
+            for &peer in nearest_peers(row.case.shape) {
+                if row.peers.contains(&peer) {
                     add(&mut group, &peer.name(), peer, row.case);
                 }
             }
@@ -39,7 +40,7 @@ fn nearest_peers(shape: Shape) -> &'static [Contender] {
         Shape::Cached => &[Contender::Tokio],
         Shape::Stealing => &[Contender::Rayon],
         Shape::Scheduled => &[Contender::ScheduledThreadPool, Contender::Tokio],
-        Shape::Hooked | Shape::Bare | Shape::Observed(_) => &[],
+        _ => &[],
     }
 }
 

@@ -7,9 +7,12 @@ use std::{env, fs, io, slice, thread};
 
 use anyhow::{Context, Result, ensure};
 use clap::{Parser, ValueEnum};
-use workcrew_benches::{Contender, Jvm, Results, Row, Runner, Series, chart, rows, tables};
+use workcrew_benches::{Contender, Jvm, Plan, Results, Row, Runner, Series, chart, rows, tables};
 
-/// Runs workcrew and its peers in interleaved rounds, and prints Markdown tables.
+/// How many peers of a row go on from the warm-up under `--quick`.
+const QUICK_PEERS: usize = 3;
+
+/// Runs workcrew and its peers in shuffled rounds, and prints Markdown tables.
 #[derive(Parser)]
 struct Options {
     /// Run only the rows whose key starts with this (repeatable); see --list
@@ -19,11 +22,17 @@ struct Options {
     #[arg(long, value_name = "NAME", value_delimiter = ',')]
     with: Vec<Contender>,
     /// How many times each contender runs each row
-    #[arg(long, value_name = "N", default_value = "7")]
+    #[arg(long, value_name = "N", default_value = "11")]
     rounds: std::num::NonZeroUsize,
     /// Leave out the JDK
     #[arg(long)]
     no_java: bool,
+    /// For tuning: leave out the JDK, and all but the three peers that warm up fastest
+    #[arg(long)]
+    quick: bool,
+    /// Multiply the number of tasks in each run by this; 0.01 only checks that the rows work
+    #[arg(long, value_name = "FACTOR", default_value = "1", value_parser = factor)]
+    scale: f64,
     /// Also write a chart of the ratios here
     #[arg(long, value_name = "PATH")]
     svg: Option<PathBuf>,
@@ -35,6 +44,15 @@ struct Options {
     pinned_row: Option<String>,
 }
 
+fn factor(text: &str) -> Result<f64> {
+    let factor = text.parse()?;
+    ensure!(
+        factor > 0.0 && factor <= 10.0,
+        "use a number above 0 and up to 10"
+    );
+    Ok(factor)
+}
+
 fn main() -> Result<()> {
     let options = Options::parse();
     if let Some(key) = &options.pinned_row {
@@ -43,7 +61,7 @@ fn main() -> Result<()> {
     let rows = chosen_rows(&options)?;
     if options.list {
         rows.iter()
-            .for_each(|row| println!("{:16} {}", row.key, row.name));
+            .for_each(|row| println!("{:20} {}", row.key, row.name));
         return Ok(());
     }
     ensure!(
@@ -52,6 +70,10 @@ fn main() -> Result<()> {
     );
 
     let mut runner = runner(&options, &rows)?;
+    for row in &rows {
+        runner.prepare(row)?;
+    }
+    let began = Instant::now();
     let mut results = Vec::new();
     for row in rows {
         if row.needs_linux() && !cfg!(target_os = "linux") {
@@ -61,17 +83,27 @@ fn main() -> Result<()> {
         eprint!("{} ... ", row.key);
         let start = Instant::now();
         let series = if row.pinned {
-            run_pinned(&options, &row)?
+            run_pinned(&row)?
         } else {
             runner.run(&row)?
         };
         eprintln!("{:.1} s", start.elapsed().as_secs_f64());
         results.push(Results { row, series });
     }
+    eprintln!("{:.0} s in all", began.elapsed().as_secs_f64());
 
     let cpus = thread::available_parallelism()?;
-    let jdk = runner.jvm.as_ref().map_or("not run", Jvm::version);
+    let jdk = runner.jdk().unwrap_or("not run");
     println!("Rounds: {}. CPUs: {cpus}. JDK: {jdk}.", options.rounds);
+    if options.scale != 1.0 {
+        println!(
+            "Sizes are {} times those that the rows name.",
+            options.scale
+        );
+    }
+    if options.quick {
+        println!("Only the {QUICK_PEERS} peers that warmed up fastest ran in each timed row.");
+    }
     print!("{}", tables(&results));
     if let Some(path) = &options.svg {
         fs::write(path, chart(&results)).with_context(|| format!("writing {}", path.display()))?;
@@ -91,44 +123,39 @@ fn chosen_rows(options: &Options) -> Result<Vec<Row>> {
     rows.retain(|row| {
         options.only.is_empty() || options.only.iter().any(|part| matches(row, part))
     });
-    Ok(rows)
+    Ok(rows.iter().map(|row| row.scaled(options.scale)).collect())
 }
 
 fn runner(options: &Options, rows: &[Row]) -> Result<Runner> {
     let mut contenders = Contender::value_variants().to_vec();
     contenders.retain(|contender| options.with.is_empty() || options.with.contains(contender));
-    contenders.retain(|contender| rows.iter().any(|row| row.contenders().contains(contender)));
+    let peers = || rows.iter().flat_map(|row| row.peers);
+    let wants_java = peers().any(|peer| peer.is_java() && contenders.contains(peer));
     let mut jvm = None;
-    if !options.no_java && contenders.iter().any(|contender| contender.is_java()) {
+    if wants_java && !options.no_java && !options.quick {
         match workcrew_jdk::newest_java() {
             Some(java) => jvm = Some(Jvm::start(&java)?),
             None => eprintln!("No JDK found, so its pools are skipped. Set JAVA_HOME to add them."),
         }
     }
     contenders.retain(|contender| jvm.is_some() || !contender.is_java());
-    Ok(Runner {
+    let plan = Plan {
         rounds: options.rounds.get(),
         contenders,
-        jvm,
-    })
+        most_peers: if options.quick {
+            QUICK_PEERS
+        } else {
+            usize::MAX
+        },
+    };
+    Ok(Runner::new(plan, jvm))
 }
 
-fn run_pinned(options: &Options, row: &Row) -> Result<Vec<Series>> {
+fn run_pinned(row: &Row) -> Result<Vec<Series>> {
     let mut child = Command::new(env::current_exe()?);
-    child.args([
-        "--pinned-row",
-        row.key,
-        "--rounds",
-        &options.rounds.to_string(),
-    ]);
-    child.args(
-        options
-            .with
-            .iter()
-            .map(|contender| format!("--with={}", contender.name())),
-    );
     child
-        .args(options.no_java.then_some("--no-java"))
+        .args(["--pinned-row", row.key])
+        .args(env::args_os().skip(1))
         .stderr(Stdio::inherit());
     // A process inherits the affinity of the thread that starts it.
     let start_pinned = move || {
@@ -155,7 +182,7 @@ fn be_pinned_child(options: &Options, key: &str) -> Result<()> {
         thread::available_parallelism()?.get() == 1,
         "this process is not pinned to one CPU"
     );
-    let row = rows()
+    let row = chosen_rows(options)?
         .into_iter()
         .find(|row| row.key == key)
         .context("no such row")?;

@@ -9,9 +9,9 @@ fn main() -> Result<()> {
     let request = env::args()
         .nth(1)
         .context("run `cargo xtask compare`, which calls this program")?;
-    let (_, case): (Contender, Case) = serde_json::from_str(&request)?;
+    let (contender, case): (Contender, Case) = serde_json::from_str(&request)?;
     Ok(serde_json::to_writer(
         io::stdout(),
-        &measure_observed(case)?,
+        &measure_observed(contender, case)?,
     )?)
 }

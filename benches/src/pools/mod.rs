@@ -6,7 +6,7 @@ pub(crate) mod peers;
 use futures::channel::oneshot;
 use futures::executor::block_on;
 
-pub(crate) trait Pool: Sync {
+pub(crate) trait Pool: Send + Sync + 'static {
     /// Runs a task whose result nobody wants. What it returns must be kept until the task has run.
     fn execute(&self, task: impl FnOnce() + Send + 'static) -> impl Send;
 
@@ -27,5 +27,19 @@ pub(crate) trait Pool: Sync {
         let (sender, receiver) = crossbeam_channel::bounded(1);
         let _kept = self.execute(move || sender.send(task()).unwrap());
         receiver.recv().unwrap()
+    }
+
+    /// Runs a task and awaits its result.
+    ///
+    /// A pool whose handles are not futures gets tokio's one-shot channel.
+    fn call_async(
+        &self,
+        task: impl FnOnce() -> u64 + Send + 'static,
+    ) -> impl Future<Output = u64> + Send {
+        async move {
+            let (sender, receiver) = tokio::sync::oneshot::channel();
+            let _kept = self.execute(move || sender.send(task()).unwrap());
+            receiver.await.unwrap()
+        }
     }
 }

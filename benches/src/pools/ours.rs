@@ -8,19 +8,22 @@ use workcrew::policy::Block;
 use workcrew::prelude::*;
 use workcrew::queue::{ArrayBlockingQueue, BlockingQueue, LinkedBlockingQueue};
 use workcrew::{
-    CancelOutcome, CancelToken, Executor, Executors, ThreadPoolExecutor, WorkStealingExecutor,
-    WorkStealingSpawner,
+    CancelOutcome, CancelToken, Executor, Executors, ThreadPoolExecutor, WorkStealingSpawner,
 };
 
 use super::Pool;
+use super::peers::Boxed;
 use crate::case::{Case, Extra, Figure, Load, Shape, Storage};
 use crate::counts::Heap;
-use crate::tally::{Tally, record};
-use crate::workloads::{children, echo, flood, hold_workers, run, start_workers};
+use crate::payload::{Payload, task};
+use crate::tally::Tally;
+use crate::workloads::{children, flood, hold_workers, run, start_workers};
 
-pub(crate) struct Ours<'a, E>(pub &'a E);
+pub(crate) struct Ours<E>(pub E);
 
-impl<E: Executor> Pool for Ours<'_, E> {
+type OurPool = Ours<ThreadPoolExecutor>;
+
+impl<E: Executor + 'static> Pool for Ours<E> {
     fn execute(&self, task: impl FnOnce() + Send + 'static) -> impl Send {
         self.0.execute(task).unwrap();
     }
@@ -33,26 +36,31 @@ impl<E: Executor> Pool for Ours<'_, E> {
     fn call(&self, task: impl FnOnce() -> u64 + Send + 'static) -> u64 {
         self.submit(task)()
     }
+
+    async fn call_async(&self, task: impl FnOnce() -> u64 + Send + 'static) -> u64 {
+        let handle = self.0.submit(task).unwrap();
+        handle.await.unwrap()
+    }
 }
 
 pub(crate) fn workcrew(case: Case) -> Figure {
     match (case.load, case.shape) {
-        (Load::Tree, _) => tree(&Executors::work_stealing(case.workers).unwrap(), case),
+        (Load::Tree, _) => tree(case),
         (Load::Flood(submitters), Shape::Bare) => bare(submitters, case),
         (Load::MapMemory(window), _) => map_memory(&build(case), window, case),
         (Load::Using(extra), _) => using(&build(case), extra, case),
         (Load::SubmitCancel, Shape::Bounded(_, capacity)) => {
             submit_cancel(&build(case), capacity as u64, case)
         }
-        _ => run(&Ours(&build(case)), case),
+        _ => run(build(case), case),
     }
 }
 
-fn build(case: Case) -> ThreadPoolExecutor {
+fn build(case: Case) -> OurPool {
     let builder = ThreadPoolExecutor::builder().core_threads(case.workers);
-    match case.shape {
+    let built = match case.shape {
         Shape::Cached => Ok(Executors::cached()),
-        Shape::Fixed => Executors::fixed(case.workers),
+        Shape::Fixed | Shape::Observed(_) => Executors::fixed(case.workers),
         Shape::Hooked => builder
             .before_execute(|_| ())
             .after_execute(|_, _| ())
@@ -63,68 +71,69 @@ fn build(case: Case) -> ThreadPoolExecutor {
         }
         .policy(Block::forever())
         .build(),
-        Shape::Observed(_) | Shape::Bare | Shape::Stealing | Shape::Scheduled => {
+        Shape::Bare | Shape::Stealing | Shape::Scheduled => {
             unreachable!("not built here: {case:?}")
         }
-    }
-    .unwrap()
+    };
+    Ours(built.unwrap())
 }
 
-fn tree(pool: &WorkStealingExecutor, case: Case) -> Figure {
-    fn grow(spawner: &WorkStealingSpawner, node: u64, nodes: u64) {
-        for child in children(node, nodes) {
+fn tree(case: Case) -> Figure {
+    fn grow(spawner: &WorkStealingSpawner, node: Payload, nodes: u64) {
+        for child in children(node.record(), nodes) {
             let theirs = spawner.clone();
             spawner
                 .execute(move || grow(&theirs, child, nodes))
                 .unwrap();
         }
-        record(node);
     }
-    start_workers(&Ours(pool), case.workers);
-    let (spawner, nodes) = (pool.spawner(), case.tasks);
+    let pool = Ours(Executors::work_stealing(case.workers).unwrap());
+    start_workers(&pool, case.workers);
+    let (spawner, nodes) = (pool.0.spawner(), case.tasks);
     let tally = Tally::start();
     let start = Instant::now();
-    pool.execute(move || grow(&spawner, 0, nodes)).unwrap();
+    pool.execute(move || grow(&spawner, Payload::new(0), nodes));
     tally.expect(nodes);
     Figure::per_task(start.elapsed(), nodes)
 }
 
-fn using(pool: &ThreadPoolExecutor, extra: Extra, case: Case) -> Figure {
+fn using(ours: &OurPool, extra: Extra, case: Case) -> Figure {
     const DEADLINE: Duration = Duration::from_secs(3600);
-    fn with_token(number: u64) {
-        black_box(CancelToken::current().is_cancelled());
-        record(number);
+    fn with_token(number: u64) -> impl FnOnce() + Send + 'static {
+        let task = task(number);
+        || {
+            black_box(CancelToken::current().is_cancelled());
+            task();
+        }
     }
-    start_workers(&Ours(pool), case.workers);
+    start_workers(ours, case.workers);
+    let pool = &ours.0;
     flood(1, case.tasks, |number| {
         match extra {
-            Extra::Priority => pool.task().priority(1).execute(move || record(number)),
-            Extra::Deadline => pool
-                .task()
-                .start_within(DEADLINE)
-                .execute(move || record(number)),
-            Extra::Token => pool.execute(move || with_token(number)),
+            Extra::Priority => pool.task().priority(1).execute(task(number)),
+            Extra::Deadline => pool.task().start_within(DEADLINE).execute(task(number)),
+            Extra::Token => pool.execute(with_token(number)),
             Extra::Rarely if number % 10_000 == 0 => {
-                let task = pool.task().priority(1).start_within(DEADLINE);
-                task.execute(move || with_token(number))
+                let options = pool.task().priority(1).start_within(DEADLINE);
+                options.execute(with_token(number))
             }
-            Extra::Rarely => pool.execute(move || record(number)),
+            Extra::Rarely => pool.execute(task(number)),
         }
         .unwrap();
     })
 }
 
-fn submit_cancel(pool: &ThreadPoolExecutor, capacity: u64, case: Case) -> Figure {
-    let ours = Ours(pool);
-    let held = hold_workers(&ours, case.workers);
+fn submit_cancel(ours: &OurPool, capacity: u64, case: Case) -> Figure {
+    let pool = &ours.0;
+    let held = hold_workers(ours, case.workers);
     let tally = Tally::start();
     let waiting = capacity - 1;
     for number in 0..waiting {
-        pool.try_execute(move || record(number)).unwrap();
+        pool.try_execute(task(number)).unwrap();
     }
     let start = Instant::now();
     for number in 0..case.tasks {
-        let handle = pool.try_submit(move || record(number)).unwrap();
+        let handle = pool.try_submit(task(number)).unwrap();
         assert!(matches!(handle.cancel(), CancelOutcome::Prevented));
     }
     let elapsed = start.elapsed();
@@ -135,35 +144,30 @@ fn submit_cancel(pool: &ThreadPoolExecutor, capacity: u64, case: Case) -> Figure
 }
 
 fn bare(submitters: u64, case: Case) -> Figure {
-    /// Four words, like a job.
-    struct Call(fn([u64; 3]), [u64; 3]);
-    let queue = LinkedBlockingQueue::unbounded();
+    let queue = LinkedBlockingQueue::<Boxed>::unbounded();
     thread::scope(|scope| {
         for _ in 0..case.workers {
             scope.spawn(|| {
-                while let Ok(Call(function, words)) = queue.take() {
-                    function(words);
+                while let Ok(task) = queue.take() {
+                    task();
                 }
             });
         }
         thread::sleep(Duration::from_millis(5));
         let figure = flood(submitters, case.tasks, |number| {
-            assert!(
-                queue
-                    .offer(Call(|words| record(words[0]), [number, 0, 0]))
-                    .is_ok()
-            );
+            assert!(queue.offer(Box::new(task(number))).is_ok());
         });
         queue.close();
         figure
     })
 }
 
-fn map_memory(pool: &ThreadPoolExecutor, window: usize, case: Case) -> Figure {
-    start_workers(&Ours(pool), case.workers);
+fn map_memory(pool: &OurPool, window: usize, case: Case) -> Figure {
+    start_workers(pool, case.workers);
     let tally = Tally::start();
     let heap = Heap::watch();
-    for (number, result) in (0..).zip(pool.map(0..case.tasks, window, echo)) {
+    let inputs = (0..case.tasks).map(Payload::new);
+    for (number, result) in (0..).zip(pool.0.map(inputs, window, Payload::record)) {
         assert_eq!(result.unwrap(), number);
     }
     let peak = heap.peak_growth();

@@ -9,14 +9,15 @@ use tokio::runtime::{self, Runtime};
 
 use super::Pool;
 use crate::case::{Case, Figure, Load, Shape};
-use crate::tally::{Tally, record};
+use crate::payload::Payload;
+use crate::tally::Tally;
 use crate::workloads::{children, run, start_workers};
 
 /// tokio's default limit on blocking threads, given to rusty_pool too.
 const CACHED_THREADS: usize = 512;
 
 pub(crate) fn threadpool(case: Case) -> Figure {
-    run(&threadpool::ThreadPool::new(case.workers), case)
+    run(threadpool::ThreadPool::new(case.workers), case)
 }
 
 impl Pool for threadpool::ThreadPool {
@@ -25,26 +26,27 @@ impl Pool for threadpool::ThreadPool {
     }
 }
 
+pub(crate) fn rayon_pool(workers: usize) -> rayon::ThreadPool {
+    let builder = rayon::ThreadPoolBuilder::new().num_threads(workers);
+    builder.build().unwrap()
+}
+
 pub(crate) fn rayon(case: Case) -> Figure {
-    let pool = rayon::ThreadPoolBuilder::new()
-        .num_threads(case.workers)
-        .build()
-        .unwrap();
+    let pool = rayon_pool(case.workers);
     if case.load != Load::Tree {
-        return run(&pool, case);
+        return run(pool, case);
     }
 
     // A scope's spawn updates one shared count, where `rayon::spawn` updates two.
-    fn grow(scope: &rayon::Scope<'_>, node: u64, nodes: u64) {
-        for child in children(node, nodes) {
+    fn grow(scope: &rayon::Scope<'_>, node: Payload, nodes: u64) {
+        for child in children(node.record(), nodes) {
             scope.spawn(move |scope| grow(scope, child, nodes));
         }
-        record(node);
     }
     start_workers(&pool, case.workers);
     let tally = Tally::start();
     let start = Instant::now();
-    pool.scope(|scope| grow(scope, 0, case.tasks));
+    pool.scope(|scope| grow(scope, Payload::new(0), case.tasks));
     tally.expect(case.tasks);
     Figure::per_task(start.elapsed(), case.tasks)
 }
@@ -64,7 +66,7 @@ pub(crate) fn tokio(case: Case) -> Figure {
     let runtime = runtime::Builder::new_current_thread()
         .max_blocking_threads(threads)
         .build();
-    run(&runtime.unwrap(), case)
+    run(runtime.unwrap(), case)
 }
 
 impl Pool for Runtime {
@@ -80,6 +82,10 @@ impl Pool for Runtime {
     fn call(&self, task: impl FnOnce() -> u64 + Send + 'static) -> u64 {
         self.submit(task)()
     }
+
+    async fn call_async(&self, task: impl FnOnce() -> u64 + Send + 'static) -> u64 {
+        self.spawn_blocking(task).await.unwrap()
+    }
 }
 
 pub(crate) fn rusty_pool(case: Case) -> Figure {
@@ -89,7 +95,7 @@ pub(crate) fn rusty_pool(case: Case) -> Figure {
         case.workers
     };
     run(
-        &rusty_pool::ThreadPool::new(case.workers, max, Duration::from_secs(60)),
+        rusty_pool::ThreadPool::new(case.workers, max, Duration::from_secs(60)),
         case,
     )
 }
@@ -110,7 +116,7 @@ impl Pool for rusty_pool::ThreadPool {
 }
 
 pub(crate) fn affinitypool(case: Case) -> Figure {
-    run(&affinitypool::Threadpool::new(case.workers), case)
+    run(affinitypool::Threadpool::new(case.workers), case)
 }
 
 impl Pool for affinitypool::Threadpool {
@@ -126,6 +132,10 @@ impl Pool for affinitypool::Threadpool {
     fn call(&self, task: impl FnOnce() -> u64 + Send + 'static) -> u64 {
         self.submit(task)()
     }
+
+    async fn call_async(&self, task: impl FnOnce() -> u64 + Send + 'static) -> u64 {
+        self.spawn(task).await
+    }
 }
 
 /// The pool people write by hand: threads that take boxed closures from a channel.
@@ -138,15 +148,14 @@ pub(crate) fn channel(case: Case) -> Figure {
         .into_iter()
         .map(|receiver| thread::spawn(move || receiver.iter().for_each(|task| task())))
         .collect();
-    let figure = run(&sender, case);
-    drop(sender);
+    let figure = run(sender, case);
     workers
         .into_iter()
         .for_each(|worker| worker.join().unwrap());
     figure
 }
 
-type Boxed = Box<dyn FnOnce() + Send>;
+pub(crate) type Boxed = Box<dyn FnOnce() + Send>;
 
 impl Pool for Sender<Boxed> {
     fn execute(&self, task: impl FnOnce() + Send + 'static) -> impl Send {

@@ -1,14 +1,20 @@
 //! The ratios as an SVG bar chart, on a logarithmic axis so that a loss looks as large as a win.
 
-use super::{Duel, Line, SHOWN, lines};
+use super::{Duel, Line, Rival, lines};
 use crate::rounds::Results;
+use crate::svg::{Key, document, heading, rect, text};
 
-/// The legend and colour of each of [`SHOWN`]. The colours stay apart for colour-blind readers.
-const KEYS: [(&str, &str); 3] = [
-    ("Best Rust peer", "#d55e00"),
-    ("JDK executor", "#0072b2"),
-    ("JDK ForkJoinPool", "#56b4e9"),
-];
+impl Rival {
+    /// The colours stay apart for colour-blind readers.
+    fn key(self) -> Key {
+        let (name, colour) = match self {
+            Self::Rust => ("Best Rust peer", "#d55e00"),
+            Self::Jdk => ("JDK executor", "#0072b2"),
+            Self::ForkJoin => ("JDK ForkJoinPool", "#56b4e9"),
+        };
+        Key { name, colour }
+    }
+}
 
 const WIDTH: f64 = 880.0;
 const PLOT_LEFT: f64 = 330.0;
@@ -42,7 +48,10 @@ pub fn chart(results: &[Results]) -> String {
     let groups: Vec<_> = lines(results)
         .into_iter()
         .filter(Line::is_race)
-        .map(|line| (SHOWN.map(|rival| line.duel(rival)), line.name))
+        .map(|line| {
+            let duels = Rival::ALL.map(|rival| line.duel(rival));
+            (duels, line.name_in_race().replace('`', ""))
+        })
         .filter(|(duels, _)| duels.iter().any(Option::is_some))
         .collect();
     let axis = Axis::covering(groups.iter().flat_map(|(duels, _)| duels).flatten());
@@ -54,39 +63,20 @@ pub fn chart(results: &[Results]) -> String {
             stripes += &rect(8.0, top, WIDTH - 16.0, height, "#f3f5f7");
         }
         bars += &text(16.0, top + height / 2.0 + 4.5, r#"font-size="13""#, name);
-        let present = duels
-            .iter()
-            .zip(KEYS)
-            .filter_map(|(duel, key)| Some((duel.as_ref()?, key.1)));
-        for (place, (duel, colour)) in present.enumerate() {
-            bars += &bar(&axis, top + PADDING + place as f64 * BAR, duel, colour);
+        for (place, duel) in duels.iter().flatten().enumerate() {
+            bars += &bar(&axis, top + PADDING + place as f64 * BAR, duel);
         }
         top += height;
     }
 
-    let height = top + 12.0;
-    format!(
-        "<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"{WIDTH}\" height=\"{height}\" \
-         viewBox=\"0 0 {WIDTH} {height}\" font-family=\"Helvetica, Arial, sans-serif\" \
-         font-size=\"11\" fill=\"#1f2328\">\n{}{}{stripes}{}{bars}</svg>\n",
-        rect(0.0, 0.0, WIDTH, height, "#fff"),
-        heading(),
-        grid(&axis, top),
-    )
-}
-
-fn heading() -> String {
-    let title = "Each peer's time over workcrew's";
-    let note =
-        "Right of 1×, workcrew is faster. Medians of interleaved rounds; whiskers are quartiles.";
-    let mut svg = text(16.0, 28.0, r#"font-size="17" font-weight="bold""#, title);
-    svg += &text(16.0, 48.0, r##"font-size="13" fill="#59636e""##, note);
-    for (index, (name, colour)) in KEYS.into_iter().enumerate() {
-        let x = 16.0 + 140.0 * index as f64;
-        svg += &rect(x, 64.0, 12.0, 12.0, colour);
-        svg += &text(x + 18.0, 74.5, r#"font-size="13""#, name);
-    }
-    svg
+    let heading = heading(
+        "Each peer's time over workcrew's",
+        "Right of 1×, workcrew is faster. Medians of shuffled rounds; whiskers are quartiles. \
+         † The peers run a plain task.",
+        &Rival::ALL.map(Rival::key),
+    );
+    let body = [heading, stripes, grid(&axis, top), bars].concat();
+    document(WIDTH, top + 12.0, &body)
 }
 
 fn grid(axis: &Axis, bottom: f64) -> String {
@@ -109,7 +99,8 @@ fn grid(axis: &Axis, bottom: f64) -> String {
     (axis.first..=axis.last).map(tick).collect()
 }
 
-fn bar(axis: &Axis, top: f64, duel: &Duel, colour: &str) -> String {
+fn bar(axis: &Axis, top: f64, duel: &Duel) -> String {
+    let colour = Rival::of(duel.peer).key().colour;
     let ratio = duel.ratio;
     let [even, low, median, high] = [1.0, ratio.low, ratio.median, ratio.high].map(|r| axis.x(r));
     let peer = if duel.peer.is_java() {
@@ -130,14 +121,4 @@ fn bar(axis: &Axis, top: f64, duel: &Duel, colour: &str) -> String {
             "",
             &format!("{:.2}×{peer}", ratio.median),
         )
-}
-
-fn rect(x: f64, y: f64, width: f64, height: f64, fill: &str) -> String {
-    format!(
-        r#"<rect x="{x:.1}" y="{y:.1}" width="{width:.1}" height="{height:.1}" fill="{fill}"/>"#
-    ) + "\n"
-}
-
-fn text(x: f64, y: f64, attributes: &str, content: &str) -> String {
-    format!(r#"<text x="{x:.1}" y="{y:.1}" {attributes}>{content}</text>"#) + "\n"
 }

@@ -1,4 +1,4 @@
-//! From figures to ratios and verdicts, and from those to tables and a chart.
+//! From figures to ratios, and from those to tables and a chart.
 
 mod chart;
 mod tables;
@@ -6,18 +6,30 @@ mod tables;
 pub use chart::chart;
 pub use tables::tables;
 
-use crate::case::Figure;
+use crate::case::{Figure, Unit};
 use crate::contender::Contender;
-use crate::goal::{Goal, Rival, Target};
-use crate::rounds::Results;
+use crate::rounds::{Results, Role};
 use crate::stats::{Ratio, quantile};
 
-/// The rivals that every line is shown against.
-const SHOWN: [Rival; 3] = [
-    Rival::Rust,
-    Rival::Only(Contender::Jdk),
-    Rival::Only(Contender::ForkJoin),
-];
+/// The groups of peers whose best is shown.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Rival {
+    Rust,
+    Jdk,
+    ForkJoin,
+}
+
+impl Rival {
+    const ALL: [Self; 3] = [Self::Rust, Self::Jdk, Self::ForkJoin];
+
+    fn of(peer: Contender) -> Self {
+        match peer {
+            Contender::Jdk => Self::Jdk,
+            Contender::ForkJoin => Self::ForkJoin,
+            _ => Self::Rust,
+        }
+    }
+}
 
 /// One statistic of one row. A row of delays has two.
 struct Line<'a> {
@@ -33,150 +45,127 @@ struct Duel {
     ratio: Ratio,
 }
 
-/// From best to worst, so that a line's verdict is the greatest of its targets'.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-enum Verdict {
-    Met,
-    /// Not missed so far, but a peer that the target names did not run.
-    Open,
-    Missed,
-}
-
-impl Verdict {
-    fn at_most(limit: f64, value: f64) -> Self {
-        if value <= limit {
-            Self::Met
-        } else {
-            Self::Missed
-        }
-    }
-}
-
 fn lines(all: &[Results]) -> Vec<Line<'_>> {
     let mut lines = Vec::new();
     for results in all {
-        let name = |suffix| format!("{}{suffix}", results.row.name);
+        let line = |suffix, read| Line {
+            name: format!("{}{suffix}", results.row.name),
+            results,
+            read,
+        };
         let mut figures = results.series.iter().flat_map(|series| &series.figures);
         if figures.any(|figure| figure.tail.is_some()) {
-            lines.push(Line {
-                name: name(", p50"),
-                results,
-                read: |figure| Some(figure.typical),
-            });
-            lines.push(Line {
-                name: name(", p99"),
-                results,
-                read: |figure| figure.tail,
-            });
+            lines.push(line(", p50", |figure| Some(figure.typical)));
+            lines.push(line(", p99", |figure| figure.tail));
         } else {
-            lines.push(Line {
-                name: name(""),
-                results,
-                read: |figure| Some(figure.typical),
-            });
+            lines.push(line("", |figure| Some(figure.typical)));
         }
     }
     lines
 }
 
 impl Line<'_> {
+    fn has_peers(&self) -> bool {
+        !self.results.row.peers.is_empty()
+    }
+
     /// Whether it sets workcrew's time against its peers'.
     fn is_race(&self) -> bool {
-        matches!(self.results.row.goal, Goal::Peers(_))
+        self.has_peers() && self.results.row.case.load.unit() == Unit::Nanos
     }
 
-    fn rounds(&self, contender: Contender) -> Option<Vec<f64>> {
+    /// Its name, with a dagger if the peers have an easier job than workcrew.
+    fn name_in_race(&self) -> String {
+        let case = self.results.row.case;
+        let mark = if case.for_peers() == case { "" } else { " †" };
+        format!("{}{mark}", self.name)
+    }
+
+    fn rounds(&self, role: Role) -> Option<Vec<f64>> {
         let mut all = self.results.series.iter();
-        let series = all.find(|series| series.contender == contender && !series.is_baseline)?;
+        let series = all.find(|series| series.role == role)?;
         series.figures.iter().map(self.read).collect()
     }
 
-    fn baseline_rounds(&self) -> Option<Vec<f64>> {
-        let series = self
-            .results
-            .series
-            .iter()
-            .find(|series| series.is_baseline)?;
-        series.figures.iter().map(self.read).collect()
+    fn median(&self, role: Role) -> Option<f64> {
+        Some(quantile(&self.rounds(role)?, 0.5))
     }
 
-    fn median(&self, contender: Contender) -> Option<f64> {
-        Some(quantile(&self.rounds(contender)?, 0.5))
+    fn ratio(&self, over: Role, under: Role) -> Option<Ratio> {
+        Some(Ratio::per_round(&self.rounds(over)?, &self.rounds(under)?))
     }
 
-    fn peers(&self, rival: Rival) -> impl Iterator<Item = Contender> {
-        let able = Contender::able_to_be(self.results.row.case.shape);
-        able.iter()
-            .copied()
-            .filter(move |&peer| rival.includes(peer))
+    fn control(&self) -> Option<Ratio> {
+        self.ratio(Role::Control, Role::Subject)
     }
 
+    /// Against the peer of this group that leaves workcrew the lowest ratio.
     fn duel(&self, rival: Rival) -> Option<Duel> {
-        let medians = self
-            .peers(rival)
-            .filter_map(|peer| Some((peer, self.median(peer)?)));
-        let (peer, median) = medians.min_by(|a, b| a.1.total_cmp(&b.1))?;
-        let ratio = Ratio::per_round(&self.rounds(peer)?, &self.rounds(Contender::Workcrew)?);
-        Some(Duel {
-            peer,
-            median,
-            ratio,
-        })
-    }
-
-    fn verdict(&self, target: Target) -> Verdict {
-        let all_ran = self
-            .peers(target.rival)
-            .all(|peer| self.rounds(peer).is_some());
-        match self.duel(target.rival) {
-            Some(duel) if duel.ratio.median < target.at_least => Verdict::Missed,
-            Some(_) if all_ran => Verdict::Met,
-            _ => Verdict::Open,
-        }
+        let duel = |&peer| {
+            Some(Duel {
+                peer,
+                median: self.median(Role::Peer(peer))?,
+                ratio: self.ratio(Role::Peer(peer), Role::Subject)?,
+            })
+        };
+        (self.results.row.peers.iter())
+            .filter(|&&peer| Rival::of(peer) == rival)
+            .filter_map(duel)
+            .min_by(|a, b| a.ratio.median.total_cmp(&b.ratio.median))
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::case::Shape;
     use crate::rounds::Series;
-    use Contender::{Channel, Jdk, Workcrew};
+    use Contender::{Channel, Jdk, Rayon};
 
-    /// The verdict on a bounded row, whose peers are the channel pool and the JDK.
-    fn verdict(rival: Rival, at_least: f64, nanos: &[(Contender, f64)]) -> Verdict {
-        let mut rows = crate::rows().into_iter();
-        let row = rows
-            .find(|row| matches!(row.case.shape, Shape::Bounded(..)))
-            .unwrap();
-        let series = nanos.iter().map(|&(contender, typical)| Series {
-            contender,
-            is_baseline: false,
-            figures: vec![Figure {
-                typical,
-                tail: None,
-            }],
+    fn results(key: &str, nanos: &[(Role, [f64; 3])]) -> [Results; 1] {
+        let row = crate::rows().into_iter().find(|row| row.key == key);
+        let row = row.unwrap();
+        let series = nanos.iter().map(|&(role, rounds)| Series {
+            role,
+            case: row.case,
+            figures: rounds.map(Figure::count).to_vec(),
         });
-        lines(&[Results {
-            row,
-            series: series.collect(),
-        }])[0]
-            .verdict(Target { rival, at_least })
+        let series = series.collect();
+        [Results { row, series }]
     }
 
     #[test]
-    fn a_target_is_judged_against_the_fastest_peer_it_names() {
-        let nanos = [(Workcrew, 100.0), (Channel, 200.0), (Jdk, 120.0)];
-        assert_eq!(verdict(Rival::Rust, 1.5, &nanos), Verdict::Met);
-        assert_eq!(verdict(Rival::Any, 1.5, &nanos), Verdict::Missed);
-        assert_eq!(verdict(Rival::Any, 1.1, &nanos), Verdict::Met);
+    fn the_best_peer_is_the_one_with_the_lowest_ratio() {
+        // The channel has the lower median, 200 against 300, and the higher ratio, 2 against 1.5.
+        let results = results(
+            "tiny-1x2",
+            &[
+                (Role::Subject, [100.0, 200.0, 400.0]),
+                (Role::Peer(Channel), [200.0, 200.0, 900.0]),
+                (Role::Peer(Rayon), [150.0, 300.0, 600.0]),
+                (Role::Peer(Jdk), [10.0, 20.0, 40.0]),
+            ],
+        );
+        let duel = lines(&results)[0].duel(Rival::Rust).unwrap();
+        assert_eq!((duel.peer, duel.ratio.median), (Rayon, 1.5));
     }
 
     #[test]
-    fn a_target_is_never_met_by_leaving_a_peer_out() {
-        let nanos = [(Workcrew, 100.0), (Channel, 200.0)];
-        assert_eq!(verdict(Rival::Any, 1.5, &nanos), Verdict::Open);
-        assert_eq!(verdict(Rival::Only(Jdk), 1.5, &nanos), Verdict::Open);
-        assert_eq!(verdict(Rival::Any, 3.0, &nanos), Verdict::Missed);
+    fn the_report_shows_peers_baseline_and_control() {
+        let report = tables(&results(
+            "extras-priority",
+            &[
+                (Role::Subject, [100.0; 3]),
+                (Role::Control, [110.0; 3]),
+                (Role::Baseline, [50.0; 3]),
+                (Role::Peer(Channel), [300.0; 3]),
+            ],
+        ));
+        for expected in [
+            "| With a priority † | 100 | channel 300: 3.00x (3.00–3.00) | – | – | 1.10x |",
+            "| With a priority | 100 | a plain task | 50 | 2.00x (2.00–2.00) | 1.10x |",
+            "Over all rows it reads 1.10x",
+        ] {
+            assert!(report.contains(expected), "no {expected:?} in {report}");
+        }
     }
 }
