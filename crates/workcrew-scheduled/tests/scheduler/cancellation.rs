@@ -2,11 +2,8 @@
 
 use std::sync::mpsc;
 
-use workcrew_core::prelude::*;
 use workcrew_core::{CancelOutcome, CancelToken, TaskError};
-use workcrew_testkit::{Defer, Latch};
-
-use crate::support::*;
+use workcrew_testkit::prelude::*;
 
 #[test]
 fn cancel_frees_a_timer_and_its_captures_at_once() {
@@ -36,7 +33,7 @@ fn a_timer_that_is_due_but_has_no_worker_can_be_prevented() {
         gate.started.wait_for(1);
         let timer = rig.schedule(NOW, rig.diary.task()).unwrap();
         assert_eq!(timer.cancel(), CancelOutcome::Prevented);
-        gate.latch.open();
+        gate.open();
         assert!(rig.wait_idle(FOR_EVER));
         assert_eq!(rig.diary.starts(), []);
     });
@@ -45,15 +42,19 @@ fn a_timer_that_is_due_but_has_no_worker_can_be_prevented() {
 #[test]
 fn dropping_a_handle_cancels_only_if_asked_to() {
     with_rig(threads(1), |rig| {
-        let order = Order::default();
-        drop(rig.schedule(HOUR, order.task(0)).unwrap());
-        drop(rig.schedule(HOUR, order.task(1)).unwrap().cancel_on_drop());
-        drop(rig.schedule_at_fixed_rate(HOUR, HOUR, order.task(2)));
-        let series = rig.schedule_at_fixed_rate(HOUR, HOUR, order.task(3));
+        let order = Log::new();
+        drop(rig.schedule(HOUR, order.recorder(0)).unwrap());
+        drop(
+            rig.schedule(HOUR, order.recorder(1))
+                .unwrap()
+                .cancel_on_drop(),
+        );
+        drop(rig.schedule_at_fixed_rate(HOUR, HOUR, order.recorder(2)));
+        let series = rig.schedule_at_fixed_rate(HOUR, HOUR, order.recorder(3));
         drop(series.unwrap().cancel_on_drop());
         assert_eq!(rig.pending(), 2);
         rig.advance(HOUR);
-        assert_eq!(order.labels(), [0, 2]);
+        assert_eq!(order.events(), [0, 2]);
     });
 }
 
@@ -81,7 +82,7 @@ fn a_cancelled_series_ends_only_after_its_current_run() {
         gate.started.wait_for(1);
         assert_eq!(series.cancel(), CancelOutcome::Signalled);
         assert!(!series.is_finished());
-        gate.latch.open();
+        gate.open();
         assert_cancelled(series);
         rig.advance(HOUR);
         assert_eq!((gate.started.get(), rig.pending()), (1, 0));
@@ -122,9 +123,9 @@ fn a_token_that_a_run_gave_away_ends_the_series() {
 #[test]
 fn a_destructor_may_use_the_scheduler_or_panic() {
     with_rig(threads(1), |rig| {
-        let order = Order::default();
+        let order = Log::new();
         let hostile = |label| {
-            let (spawner, sequel) = (rig.spawner(), order.task(label));
+            let (spawner, sequel) = (rig.spawner(), order.recorder(label));
             let capture = Defer::new(move || {
                 spawner.schedule(HOUR, sequel).unwrap();
                 boom();
@@ -138,6 +139,6 @@ fn a_destructor_may_use_the_scheduler_or_panic() {
             assert_cancelled(timer);
         }
         rig.advance(HOUR);
-        assert_eq!(order.labels(), [0, 1]);
+        assert_eq!(order.events(), [0, 1]);
     });
 }

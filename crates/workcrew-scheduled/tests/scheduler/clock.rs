@@ -1,13 +1,8 @@
 //! The manual clock.
 
-use std::time::Duration;
-
 use workcrew_core::CancelToken;
-use workcrew_core::prelude::*;
 use workcrew_scheduled::ScheduledSpawner;
-use workcrew_testkit::{Latch, wait_until};
-
-use crate::support::*;
+use workcrew_testkit::prelude::*;
 
 #[test]
 fn advance_returns_only_when_the_due_runs_have_finished() {
@@ -22,7 +17,7 @@ fn advance_returns_only_when_the_due_runs_have_finished() {
             gate.started.wait_for(1);
             assert!(!timer.wait_timeout(Duration::from_millis(2)));
             assert!(!returned.is_open());
-            gate.latch.open();
+            gate.open();
         });
         assert!(timer.is_finished());
     });
@@ -30,8 +25,8 @@ fn advance_returns_only_when_the_due_runs_have_finished() {
 
 #[test]
 fn advance_also_waits_for_timers_that_its_runs_make_due() {
-    fn chain(spawner: ScheduledSpawner, order: Order, link: usize) {
-        order.task(link)();
+    fn chain(spawner: ScheduledSpawner, order: Log<usize>, link: usize) {
+        order.recorder(link)();
         if link < 3 {
             let next = spawner.clone();
             let sequel = spawner.schedule(NOW, move || chain(next, order, link + 1));
@@ -40,11 +35,11 @@ fn advance_also_waits_for_timers_that_its_runs_make_due() {
     }
 
     with_rig(threads(2), |rig| {
-        let (spawner, order) = (rig.spawner(), Order::default());
+        let (spawner, order) = (rig.spawner(), Log::new());
         let seen = order.clone();
         rig.schedule(HOUR, || chain(spawner, order, 0)).unwrap();
         rig.advance(HOUR);
-        assert_eq!(seen.labels(), [0, 1, 2, 3]);
+        assert_eq!(seen.events(), [0, 1, 2, 3]);
     });
 }
 
@@ -92,4 +87,25 @@ fn advancing_for_ever_runs_all_that_can_fall_due() {
         assert!(far.is_finished() && !never.is_finished());
         assert_eq!(rig.stats().completed, 2);
     });
+}
+
+#[test]
+fn advance_waits_for_the_end_of_a_series_that_a_worker_has_joined() {
+    // Either worker may settle the last run, and the joiner may or may not be waiting by then.
+    for workers in [1, 2].repeat(20) {
+        with_rig(threads(workers), |rig| {
+            let dropped = Latch::new();
+            let capture = slow_to_drop(&dropped);
+            let last_run = move || {
+                let _owned = &capture;
+                CancelToken::current().cancel();
+            };
+            let series = rig.schedule_at_fixed_rate(HOUR, HOUR, last_run).unwrap();
+            let joiner = rig.submit(move || series.join()).unwrap();
+            wait_until("the joiner starts", || rig.stats().active == 1);
+            rig.advance(HOUR);
+            assert!(dropped.is_open(), "the series had not ended");
+            assert_matches!(joiner.join(), Ok(Err(TaskError::Cancelled)));
+        });
+    }
 }

@@ -7,4 +7,3 @@ mod model;
 mod one_shot;
 mod periodic;
 mod shutdown;
-mod support;

@@ -4,8 +4,7 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use workcrew_core::CancelOutcome;
 use workcrew_scheduled::{MissedTicks, ScheduledHandle};
-
-use crate::support::*;
+use workcrew_testkit::prelude::*;
 
 /// Times are in seconds.
 #[derive(Clone, Copy, Debug)]
@@ -65,13 +64,13 @@ impl List {
 }
 
 fn replay(rig: &Rig, steps: Vec<Step>) {
-    let (mut list, order) = (List::default(), Order::default());
+    let (mut list, order) = (List::default(), Log::new());
     let mut handles: Vec<ScheduledHandle<()>> = Vec::new();
     for step in steps {
         match step {
             Step::Schedule { delay, period } => {
                 let (due, label) = (list.now + delay, handles.len());
-                let (delay, task) = (seconds(delay), order.task(label));
+                let (delay, task) = (seconds(delay), order.recorder(label));
                 handles.push(match period.map(seconds) {
                     None => rig.schedule(delay, task).unwrap(),
                     Some(period) => rig.schedule_at_fixed_rate(delay, period, task).unwrap(),
@@ -88,7 +87,7 @@ fn replay(rig: &Rig, steps: Vec<Step>) {
                 list.advance(time);
             }
         }
-        assert_eq!(order.labels(), list.fired);
+        assert_eq!(order.events(), list.fired);
         assert_eq!(rig.pending(), list.timers.len());
         assert_eq!(rig.stats().queued, list.timers.len());
         for timer in &list.timers {

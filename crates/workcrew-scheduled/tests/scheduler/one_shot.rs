@@ -2,12 +2,9 @@
 
 use std::error::Error;
 use std::io;
-use std::time::{Duration, Instant};
 
 use workcrew_core::{RejectReason, TaskError, prelude::*};
-use workcrew_testkit::{Concurrency, Counter, Latch, watchdog};
-
-use crate::support::*;
+use workcrew_testkit::prelude::*;
 
 const MILLISECOND: Duration = Duration::from_millis(1);
 
@@ -42,31 +39,31 @@ fn nothing_starts_early_on_the_system_clock() {
 #[test]
 fn order_is_by_due_time_and_then_by_submission() {
     with_rig(threads(1), |rig| {
-        let order = Order::default();
+        let order = Log::new();
         for (label, delay) in [3, 1, 2, 1, 3, 1].into_iter().enumerate() {
-            rig.schedule(seconds(delay), order.task(label)).unwrap();
+            rig.schedule(seconds(delay), order.recorder(label)).unwrap();
         }
         rig.advance(HOUR);
-        assert_eq!(order.labels(), [1, 3, 5, 2, 0, 4]);
+        assert_eq!(order.events(), [1, 3, 5, 2, 0, 4]);
     });
 }
 
 #[test]
 fn a_plain_task_is_due_at_once_and_takes_its_turn_among_timers() {
     with_rig(threads(1), |rig| {
-        let (gate, order) = (Gate::default(), Order::default());
+        let (gate, order) = (Gate::default(), Log::new());
         let past = rig.diary.clock.now();
         rig.advance(HOUR);
         rig.execute(gate.task()).unwrap();
         gate.started.wait_for(1);
-        rig.schedule(NOW, order.task(1)).unwrap();
-        rig.execute(order.task(2)).unwrap();
-        rig.schedule(NOW, order.task(3)).unwrap();
-        rig.schedule_at(past, order.task(0)).unwrap();
+        rig.schedule(NOW, order.recorder(1)).unwrap();
+        rig.execute(order.recorder(2)).unwrap();
+        rig.schedule(NOW, order.recorder(3)).unwrap();
+        rig.schedule_at(past, order.recorder(0)).unwrap();
         assert_eq!((rig.pending(), rig.stats().queued), (0, 4));
-        gate.latch.open();
+        gate.open();
         assert!(rig.wait_idle(FOR_EVER));
-        assert_eq!(order.labels(), [0, 1, 2, 3]);
+        assert_eq!(order.events(), [0, 1, 2, 3]);
     });
 }
 
@@ -93,7 +90,7 @@ fn a_due_timer_waits_only_for_a_free_worker() {
             timer.unwrap();
         }
         gate.started.wait_for(4);
-        gate.latch.open();
+        gate.open();
     });
 }
 

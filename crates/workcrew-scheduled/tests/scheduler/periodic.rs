@@ -1,14 +1,8 @@
 //! Tasks that repeat: their grids, missed ticks and panics.
 
-use std::sync::Arc;
-use std::time::{Duration, Instant};
-
 use workcrew_core::TaskError;
-use workcrew_core::prelude::*;
 use workcrew_scheduled::{MissedTicks, PeriodicPanic, ScheduleError};
-use workcrew_testkit::{Concurrency, Counter, Latch, watchdog};
-
-use crate::support::*;
+use workcrew_testkit::prelude::*;
 
 const PERIOD: Duration = seconds(10);
 

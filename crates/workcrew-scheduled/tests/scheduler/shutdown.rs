@@ -1,13 +1,8 @@
 //! What each way of closing does to timers.
 
-use std::time::{Duration, Instant};
-
-use workcrew_core::prelude::*;
 use workcrew_core::{CancelOutcome, RejectReason, TaskError};
 use workcrew_scheduled::{ManualClock, ScheduleError};
-use workcrew_testkit::{Latch, wait_until, watchdog};
-
-use crate::support::*;
+use workcrew_testkit::prelude::*;
 
 #[test]
 fn by_default_timers_outlive_shutdown_and_series_do_not() {
@@ -46,7 +41,7 @@ fn shutdown_can_cancel_the_timers_that_are_not_yet_due() {
         let later = rig.schedule(HOUR, || ()).unwrap();
         rig.shutdown();
         assert_cancelled(later);
-        gate.latch.open();
+        gate.open();
         assert_eq!(due.join().unwrap(), 7);
         assert!(rig.await_termination(FOR_EVER));
     });
@@ -73,7 +68,7 @@ fn a_series_that_is_running_at_shutdown_ends_after_that_run() {
         gate.started.wait_for(1);
         rig.shutdown();
         assert!(!series.is_finished());
-        gate.latch.open();
+        gate.open();
         assert_cancelled(series);
         assert!(rig.await_termination(FOR_EVER));
     });
@@ -142,17 +137,17 @@ fn scheduling_after_shutdown_hands_the_task_back() {
 #[test]
 fn shutdown_now_returns_timers_in_due_order_and_ends_series() {
     with_rig(threads(1).repeat_after_shutdown(true), |rig| {
-        let order = Order::default();
-        let schedule = |hours| rig.schedule(HOUR * hours, order.task(hours as usize));
+        let order = Log::new();
+        let schedule = |hours| rig.schedule(HOUR * hours, order.recorder(hours as usize));
         let [third, first, second] = [3, 1, 2].map(|hours| schedule(hours).unwrap());
-        let series = rig.schedule_at_fixed_rate(HOUR, HOUR, order.task(9));
+        let series = rig.schedule_at_fixed_rate(HOUR, HOUR, order.recorder(9));
         let mut jobs = rig.shutdown_now();
         assert_cancelled(series.unwrap());
         assert!(rig.await_termination(FOR_EVER));
         assert_eq!((jobs.len(), rig.stats().discarded), (3, 3));
         drop(jobs.pop());
         jobs.into_iter().for_each(|job| job.run());
-        assert_eq!(order.labels(), [1, 2]);
+        assert_eq!(order.events(), [1, 2]);
         assert!(first.join().is_ok() && second.join().is_ok());
         assert!(matches!(third.join(), Err(TaskError::Discarded)));
     });

@@ -1,15 +1,9 @@
 //! Where a submission goes: a new thread, an idle one, the queue or the policy.
 
-use std::thread;
-use std::time::Duration;
-
 use workcrew::policy::{Discard, DiscardOldest};
-use workcrew::prelude::*;
 use workcrew::queue::{BlockingQueue, CustomBlockingQueue, LinkedBlockingQueue, Storage};
 use workcrew::{Executors, Growth, Job, RejectReason};
-use workcrew_testkit::{Counter, Defer, watchdog};
-
-use crate::support::*;
+use workcrew_testkit::prelude::*;
 
 const GROWTH_ORDERS: [Growth; 2] = [Growth::QueueFirst, Growth::ThreadsFirst];
 

@@ -1,16 +1,12 @@
 //! The `Block` policy: who waits, and what ends the wait.
 
-use std::sync::Arc;
 use std::thread::{self, JoinHandle};
-use std::time::{Duration, Instant};
 
 use workcrew::policy::{Block, RejectionPolicy};
-use workcrew::prelude::*;
 use workcrew::{Job, RejectReason, Rejected, TaskHandle, ThreadPoolExecutor};
-use workcrew_testkit::{Counter, Latch, wait_until, watchdog};
 
 use crate::policies::Policy;
-use crate::support::*;
+use workcrew_testkit::prelude::*;
 
 type Submitter = JoinHandle<Result<TaskHandle<()>, Rejected<Job>>>;
 

@@ -1,13 +1,11 @@
 //! An `on_cancel` callback that outlasts its task still holds the task's worker.
 
-use std::sync::Arc;
+use std::pin::Pin;
+use std::sync::Mutex;
 
 use workcrew::policy::Block;
-use workcrew::prelude::*;
 use workcrew::{CancelToken, RejectReason, TaskHandle};
-use workcrew_testkit::{Latch, watchdog};
-
-use crate::support::*;
+use workcrew_testkit::prelude::*;
 
 /// Cancels a running task, and runs `callback` from its token once that task has settled.
 fn cancel_with(pool: &impl workcrew::Executor, callback: impl FnOnce() + Send + 'static) {
@@ -103,6 +101,44 @@ fn a_worker_that_becomes_excess_during_the_callback_leaves_no_seat_behind() {
             assert_eq!(refusal(pool.execute(|| ())), RejectReason::Saturated);
             assert_eq!(pool.stats().threads, 1);
             gate.open();
+        }
+    });
+}
+
+#[test]
+fn a_callback_registered_as_the_seat_is_freed_holds_up_no_worker() {
+    watchdog(|| {
+        let pool = hand_off(1, 1).build().unwrap();
+        let (gate, tokens) = (Gate::default(), Log::new());
+        let task = pool.submit(with!(gate, tokens => move || {
+            tokens.push(CancelToken::current());
+            gate.pass();
+        }));
+        gate.started.wait_for(1);
+        let (task, token) = (task.unwrap(), tokens.events().remove(0));
+        token.on_cancel(move || {
+            gate.open();
+            task.join().unwrap();
+        });
+
+        // The seat is freed when that callback ends, which wakes this submission. Its waker has
+        // another thread register a second callback, which fires at once and then blocks.
+        let (late, registrars) = (Gate::default(), Arc::new(Mutex::new(Vec::new())));
+        let register = with!(token, late, registrars => move || {
+            let registrar = thread::spawn(with!(token, late => move || token.on_cancel(late.task())));
+            registrars.lock().unwrap().push(registrar);
+            late.started.wait_for(1);
+        });
+        let mut waiter = pool.submit_async(|| 7);
+        assert!(poll_with(Pin::new(&mut waiter), register).is_pending());
+        token.cancel();
+        late.started.wait_for(1);
+
+        let next = futures::executor::block_on(waiter).unwrap();
+        assert!(next.wait_timeout(PATIENCE / 4), "the worker is held up");
+        late.open();
+        for registrar in registrars.lock().unwrap().drain(..) {
+            registrar.join().unwrap();
         }
     });
 }

@@ -1,15 +1,10 @@
 //! Bad settings are refused with their values and a cure; extreme ones work.
 
 use std::num::NonZero;
-use std::thread;
-use std::time::Duration;
 
-use workcrew::prelude::*;
 use workcrew::queue::{ArrayBlockingQueue, MAX_CAPACITY, PriorityBlockingQueue};
 use workcrew::{ConfigError, Executors, Growth, Job, MAX_THREADS, ThreadPoolExecutor};
-use workcrew_testkit::watchdog;
-
-use crate::support::*;
+use workcrew_testkit::prelude::*;
 
 #[track_caller]
 fn assert_refused<T>(result: Result<T, ConfigError>, mentions: &[&str]) {

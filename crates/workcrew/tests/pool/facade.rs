@@ -2,18 +2,13 @@
 
 use std::error::Error;
 use std::fmt::Debug;
-use std::sync::Arc;
-use std::thread;
 
 use static_assertions::{assert_impl_all, assert_not_impl_any};
-use workcrew::prelude::*;
 use workcrew::{
     ConfigError, Executors, Job, MAX_THREADS, RejectReason, Rejected, SingleThreadExecutor,
     Spawner, Stats, TaskError, ThreadPoolBuilder, ThreadPoolExecutor,
 };
-use workcrew_testkit::{Counter, watchdog};
-
-use crate::support::*;
+use workcrew_testkit::prelude::*;
 
 assert_impl_all!(ThreadPoolExecutor: Debug, Send, Sync);
 assert_impl_all!(SingleThreadExecutor: Debug, Send, Sync);

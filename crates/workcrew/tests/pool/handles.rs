@@ -1,12 +1,7 @@
 //! When a handle settles, and what has happened by then.
 
-use std::time::Duration;
-
-use workcrew::prelude::*;
 use workcrew::{CancelOutcome, Job, TaskError, TaskHandle};
-use workcrew_testkit::{Counter, Defer, wait_until};
-
-use crate::support::*;
+use workcrew_testkit::prelude::*;
 
 fn slow_to_drop(drops: &Counter) -> Defer {
     let add = counting(drops);

@@ -1,8 +1,5 @@
 //! The thread pool and the work-stealing executor, through the public API alone.
 
-#[macro_use]
-mod support;
-
 mod admission;
 mod blocking;
 mod callbacks;

@@ -2,16 +2,15 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::pin::pin;
+use std::sync::Mutex;
 use std::thread::{self, ThreadId};
 
 use workcrew::policy::DiscardOldest;
-use workcrew::prelude::*;
 use workcrew::queue::PriorityBlockingQueue;
 use workcrew::{CancelOutcome, Executor, Job, RejectReason, TaskError};
-use workcrew_testkit::{Counter, Defer, watchdog};
 
 use crate::policies::Policy;
-use crate::support::*;
+use workcrew_testkit::prelude::*;
 
 fn worker_of(executor: &impl Executor) -> ThreadId {
     let handle = executor.submit(|| thread::current().id());
@@ -296,5 +295,36 @@ fn a_panic_in_the_destructor_of_a_replaced_policy_does_not_hide_its_verdict() {
         let gate = Gate::saturating(&pool);
         assert_eq!(refusal(pool.execute(|| ())), RejectReason::Saturated);
         gate.open();
+    });
+}
+
+#[test]
+fn a_canceller_that_drops_the_last_reference_to_a_pool_survives_its_hooks_destructors() {
+    watchdog(|| {
+        let (pool, dropped) = (Arc::new(Mutex::new(None)), Counter::new());
+        let fragile = Mutex::new(Defer::new(with!(dropped => move || {
+            dropped.add();
+            boom();
+        })));
+        let built = tiny().on_panic(move |_| _ = &fragile).build().unwrap();
+        let gate = Gate::holding(&built, 1);
+        let victim = built.submit(|| ()).unwrap();
+
+        // Cancelling frees a place, which wakes this submission on the canceller's thread. Its
+        // waker lets go of every other reference to the pool.
+        let waiter = Arc::new(Mutex::new(Some(built.submit_async(|| ()))));
+        *pool.lock().unwrap() = Some(built);
+        let let_go = with!(waiter => move || {
+            drop(waiter.lock().unwrap().take());
+            gate.open();
+            drop(pool.lock().unwrap().take());
+        });
+        let mut slot = waiter.lock().unwrap();
+        assert!(poll_with(std::pin::Pin::new(slot.as_mut().unwrap()), let_go).is_pending());
+        drop(slot);
+
+        assert_eq!(victim.cancel(), CancelOutcome::Prevented);
+        assert_matches!(victim.join(), Err(TaskError::Cancelled));
+        dropped.wait_for(1);
     });
 }

@@ -1,17 +1,12 @@
 //! The policies that do not wait, and users' own, on a real pool.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::Arc;
-use std::thread;
 
 use workcrew::policy::{
     Abort, Admission, Block, CallerRuns, Discard, DiscardOldest, RejectionPolicy,
 };
-use workcrew::prelude::*;
 use workcrew::{Executors, Job, RejectReason, Rejected, TaskError};
-use workcrew_testkit::{Counter, Defer, watchdog};
-
-use crate::support::*;
+use workcrew_testkit::prelude::*;
 
 /// A policy made of a closure.
 pub struct Policy<F>(F);

@@ -3,15 +3,12 @@
 use std::pin::{Pin, pin};
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, Weak};
-use std::thread;
 
 use workcrew::policy::{Abort, Discard, DiscardOldest};
-use workcrew::prelude::*;
 use workcrew::{CancelToken, ThreadPoolBuilder, ThreadPoolExecutor};
-use workcrew_testkit::{Counter, Defer, watchdog};
 
 use crate::policies::Policy;
-use crate::support::*;
+use workcrew_testkit::prelude::*;
 
 /// Calls back into a pool by every route that could take a lock, and counts the visits.
 #[derive(Clone)]

@@ -2,13 +2,9 @@
 
 use std::collections::HashSet;
 use std::sync::{Arc, Barrier, LazyLock};
-use std::thread;
 
-use workcrew::prelude::*;
 use workcrew::{Executors, RejectReason, ThreadPoolExecutor};
-use workcrew_testkit::{Concurrency, wait_until, watchdog};
-
-use crate::support::*;
+use workcrew_testkit::prelude::*;
 
 #[test]
 fn a_hundred_blocking_tasks_fill_core_then_the_queue_then_max_and_the_rest_are_refused() {

@@ -3,11 +3,8 @@
 use std::collections::HashSet;
 
 use workcrew::policy::Block;
-use workcrew::prelude::*;
 use workcrew::{Growth, Job, RejectReason};
-use workcrew_testkit::{Counter, wait_until, watchdog};
-
-use crate::support::*;
+use workcrew_testkit::prelude::*;
 
 #[test]
 fn core_and_max_change_in_one_step() {

@@ -2,11 +2,8 @@
 
 use std::sync::{Arc, Weak};
 
-use workcrew::prelude::*;
 use workcrew::{CancelOutcome, Executors, TaskError};
-use workcrew_testkit::{Counter, Latch, watchdog};
-
-use crate::support::*;
+use workcrew_testkit::prelude::*;
 
 #[test]
 fn on_a_worker_the_waits_are_false_at_once_and_close_only_shuts_down() {

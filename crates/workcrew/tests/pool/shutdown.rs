@@ -1,13 +1,7 @@
 //! What `shutdown` and `shutdown_now` do with the work a pool holds.
 
-use std::sync::Arc;
-use std::time::Duration;
-
-use workcrew::prelude::*;
 use workcrew::{CancelOutcome, CancelToken, Job, RejectReason, TaskError};
-use workcrew_testkit::{Counter, Defer, Latch, wait_until, watchdog};
-
-use crate::support::*;
+use workcrew_testkit::prelude::*;
 
 #[test]
 fn shutdown_returns_at_once_refuses_new_work_and_runs_the_accepted() {

@@ -6,11 +6,8 @@ use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
 
 use workcrew::policy::{Block, CallerRuns, Discard, DiscardOldest};
-use workcrew::prelude::*;
 use workcrew::{Growth, RejectReason, TaskError, ThreadPoolBuilder, ThreadPoolExecutor};
-use workcrew_testkit::{Counter, watchdog};
-
-use crate::support::*;
+use workcrew_testkit::prelude::*;
 
 #[derive(Clone, Copy, Debug)]
 enum Factory {

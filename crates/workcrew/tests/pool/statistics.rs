@@ -1,13 +1,8 @@
 //! What each counter counts, and that they add up.
 
-use std::thread;
-
 use workcrew::policy::{CallerRuns, Discard, DiscardOldest};
-use workcrew::prelude::*;
 use workcrew::{CancelToken, Stats};
-use workcrew_testkit::{Counter, Latch, wait_until, watchdog};
-
-use crate::support::*;
+use workcrew_testkit::prelude::*;
 
 fn counters(stats: &Stats) -> [u64; 8] {
     [

@@ -3,14 +3,11 @@
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, mpsc};
 
-use workcrew::prelude::*;
 use workcrew::{
     CancelOutcome, Executors, Job, MAX_THREADS, RejectReason, TaskError, WorkStealingExecutor,
     WorkStealingSpawner,
 };
-use workcrew_testkit::{Counter, Latch, watchdog};
-
-use crate::support::*;
+use workcrew_testkit::prelude::*;
 
 static_assertions::assert_not_impl_any!(WorkStealingExecutor: Clone);
 static_assertions::assert_impl_all!(WorkStealingSpawner: Clone, std::fmt::Debug, Send, Sync);

@@ -5,10 +5,7 @@ use std::task::Poll;
 
 use workcrew::RejectReason;
 use workcrew::policy::Discard;
-use workcrew::prelude::*;
-use workcrew_testkit::{Counter, Defer, wait_until, watchdog};
-
-use crate::support::*;
+use workcrew_testkit::prelude::*;
 
 #[test]
 fn with_room_the_first_poll_submits() {
@@ -28,7 +25,11 @@ fn it_waits_for_room_whatever_the_policy() {
         let gate = Gate::saturating(&pool);
         let mut waiter = Polled::pending(pool.submit_async(|| 1));
         assert!(waiter.poll().is_pending());
-        assert_eq!(waiter.wakes.get(), 0, "it must not poll itself in a loop");
+        assert_eq!(
+            waiter.wake_ups().get(),
+            0,
+            "it must not poll itself in a loop"
+        );
         gate.open();
         assert_eq!(waiter.finish().unwrap().join().unwrap(), 1);
         assert_eq!(pool.stats().rejected, 0);
@@ -109,7 +110,7 @@ fn a_waiter_that_is_woken_but_not_polled_does_not_delay_termination() {
         let gate = Gate::saturating(&pool);
         let waiter = Polled::pending(pool.submit_async(|| ()));
         gate.open();
-        waiter.wakes.wait_for(1);
+        waiter.wake_ups().wait_for(1);
         pool.close();
         match waiter.finish() {
             Ok(handle) => assert!(handle.is_finished()),
@@ -127,7 +128,7 @@ fn dropping_a_woken_waiter_passes_its_turn_on() {
         let first = Polled::pending(pool.submit_async(|| ()));
         let second = Polled::pending(pool.submit_async(|| ()));
         queued.cancel();
-        first.wakes.wait_for(1);
+        first.wake_ups().wait_for(1);
         drop(first);
         second.finish().unwrap();
         gate.open();
@@ -144,7 +145,7 @@ fn dropping_waiters_drops_their_tasks_and_loses_no_place() {
         drop(Polled::pending(submission()));
         let woken = Polled::pending(submission());
         gate.open();
-        woken.wakes.wait_for(1);
+        woken.wake_ups().wait_for(1);
         drop(woken);
         assert!(pool.wait_idle(FOR_EVER));
         assert_eq!((drops.get(), pool.stats().completed), (3, 2));
@@ -196,7 +197,7 @@ fn a_waiter_gets_a_thread_even_if_the_last_one_retired_before_it_was_polled() {
             while pool.try_execute(|| ()).is_ok() {}
             let waiter = Polled::pending(pool.submit_async(|| 1));
             gate.open();
-            waiter.wakes.wait_for(1);
+            waiter.wake_ups().wait_for(1);
             linger();
             assert_eq!(waiter.finish().unwrap().join().unwrap(), 1);
         }

@@ -1,13 +1,9 @@
 //! Waiting for the end: `await_termination`, `close`, `wait_idle` and drop.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::time::{Duration, Instant};
 
-use workcrew::prelude::*;
 use workcrew::{OnDrop, RejectReason};
-use workcrew_testkit::{Counter, Defer, wait_until, watchdog};
-
-use crate::support::*;
+use workcrew_testkit::prelude::*;
 
 /// A hook that slowly adds one to `counter`, so that anyone who does not wait for it misses it.
 fn slowly_counting(counter: &Counter) -> impl Fn() + Clone + Send + Sync + use<> {

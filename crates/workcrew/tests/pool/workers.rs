@@ -1,14 +1,9 @@
 //! A worker's life: its name, its hooks, and when it leaves.
 
 use std::cell::Cell;
-use std::thread;
-use std::time::{Duration, Instant};
 
-use workcrew::prelude::*;
 use workcrew::{Executors, Outcome};
-use workcrew_testkit::{Counter, wait_until, watchdog};
-
-use crate::support::*;
+use workcrew_testkit::prelude::*;
 
 #[test]
 fn the_first_thread_leaves_if_it_is_the_one_that_idles() {

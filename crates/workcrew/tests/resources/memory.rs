@@ -1,7 +1,6 @@
 //! Allocations per task, and memory that must not grow.
 
 use std::alloc::System;
-use std::collections::VecDeque;
 use std::hint::black_box;
 use std::time::Duration;
 
@@ -10,10 +9,10 @@ use workcrew::policy::Block;
 use workcrew::prelude::*;
 use workcrew::queue::{
     ArrayBlockingQueue, BlockingQueue, CustomBlockingQueue, LinkedBlockingQueue,
-    PriorityBlockingQueue, Storage,
+    PriorityBlockingQueue,
 };
 use workcrew::{Executor, ExecutorService, Executors, Job, ThreadPoolExecutor};
-use workcrew_testkit::{Latch, wait_until};
+use workcrew_testkit::{Fifo, occupy, wait_until};
 
 use crate::alone;
 
@@ -63,22 +62,6 @@ impl Growth {
     }
 }
 
-struct Fifo(VecDeque<Job>);
-
-impl Storage<Job> for Fifo {
-    fn push(&mut self, job: Job) {
-        self.0.push_back(job);
-    }
-
-    fn pop(&mut self) -> Option<Job> {
-        self.0.pop_front()
-    }
-
-    fn retain(&mut self, keep: &mut dyn FnMut(&Job) -> bool) {
-        self.0.retain(keep);
-    }
-}
-
 fn one_thread_on(queue: impl BlockingQueue<Job> + 'static) -> Box<dyn ExecutorService> {
     let builder = ThreadPoolExecutor::builder().core_threads(1).queue(queue);
     Box::new(builder.build().unwrap())
@@ -90,19 +73,6 @@ fn unbounded_executors() -> Vec<Box<dyn ExecutorService>> {
         #[cfg(feature = "steal")]
         Box::new(Executors::work_stealing(1).unwrap()),
     ]
-}
-
-/// Keeps the executor's one worker busy until the returned latch is opened.
-fn stall(executor: &impl Executor) -> Latch {
-    let (started, release) = (Latch::new(), Latch::new());
-    let (announce, gate) = (started.clone(), release.clone());
-    let task = move || {
-        announce.open();
-        gate.wait();
-    };
-    executor.execute(task).unwrap();
-    started.wait();
-    release
 }
 
 fn execute_small_tasks(executor: &impl Executor) {
@@ -162,11 +132,11 @@ fn a_queued_small_task_takes_at_most_48_bytes_and_gives_them_back() {
         let mut executors = unbounded_executors();
         executors.push(one_thread_on(LinkedBlockingQueue::bounded(TASKS).unwrap()));
         for executor in executors {
-            let (release, growth) = (stall(&executor), Growth::from_now());
+            let (busy, growth) = (occupy(&executor), Growth::from_now());
             execute_small_tasks(&executor);
             growth.assert_at_most(48 * TASKS);
             assert!(growth.bytes() >= 16 * TASKS, "the allocator counts");
-            release.open();
+            drop(busy);
             wait_until("the memory comes back", || growth.bytes() <= STRAY_BYTES);
         }
     });
@@ -211,14 +181,14 @@ fn endless_submit_and_cancel_behind_a_stuck_worker_is_bounded() {
             one_thread_on(ArrayBlockingQueue::new(8).unwrap()),
             one_thread_on(LinkedBlockingQueue::bounded(8).unwrap()),
             one_thread_on(PriorityBlockingQueue::unbounded(Job::priority)),
-            one_thread_on(CustomBlockingQueue::unbounded(Fifo(VecDeque::new()))),
+            one_thread_on(CustomBlockingQueue::unbounded(Fifo::default())),
         ]);
         for executor in executors {
-            let release = stall(&executor);
+            let busy = occupy(&executor);
             // A live task at the head, so that trimming the ends is not enough.
             let live = executor.submit(|| 1).unwrap();
             assert_submit_and_cancel_is_bounded(&executor);
-            release.open();
+            drop(busy);
             assert_eq!(live.join().unwrap(), 1);
         }
     });
@@ -244,7 +214,7 @@ fn waits_that_are_given_up_leave_nothing_behind() {
             .policy(Block::timeout(Duration::ZERO))
             .build()
             .unwrap();
-        let (release, queued) = (stall(&pool), pool.submit(|| ()).unwrap());
+        let (busy, queued) = (occupy(&pool), pool.submit(|| ()).unwrap());
         let growth = Growth::from_now();
         for _ in 0..4_000 {
             use futures::FutureExt;
@@ -254,7 +224,7 @@ fn waits_that_are_given_up_leave_nothing_behind() {
             assert!(!pool.wait_idle(Duration::ZERO) && !queued.wait_timeout(Duration::ZERO));
         }
         growth.assert_at_most(STRAY_BYTES);
-        release.open();
+        drop(busy);
     });
 }
 

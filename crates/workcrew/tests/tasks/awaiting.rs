@@ -5,7 +5,7 @@ use std::task::{Context, Poll, Wake, Waker};
 use futures::future::join_all;
 use futures::poll;
 
-use crate::support::*;
+use workcrew_testkit::prelude::*;
 
 #[test]
 fn awaiting_a_handle_gives_every_kind_of_ending() {
@@ -92,7 +92,7 @@ fn a_waker_that_panics_costs_neither_the_result_nor_the_worker() {
         let polled = std::pin::Pin::new(&mut handle).poll(&mut Context::from_waker(&waker));
         assert!(polled.is_pending());
         drop(busy);
-        assert!(pool.wait_idle(FOREVER));
+        assert!(pool.wait_idle(FOR_EVER));
         assert_eq!(
             handle.join().unwrap(),
             on_worker(&pool, |_| thread::current().id())
@@ -142,7 +142,7 @@ fn a_tokio_time_out_signals_the_task_it_gave_up_on() {
                 wait_for_cancel();
             }));
             started.wait();
-            tokio::time::timeout(BRIEFLY, handle.unwrap().cancel_on_drop())
+            tokio::time::timeout(MOMENT, handle.unwrap().cancel_on_drop())
                 .await
                 .unwrap_err();
             pool.shutdown();

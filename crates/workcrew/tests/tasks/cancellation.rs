@@ -5,8 +5,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use workcrew::policy::{Block, DiscardOldest};
 use workcrew::queue::{ArrayBlockingQueue, CustomBlockingQueue, Storage};
-
-use crate::support::*;
+use workcrew_testkit::prelude::*;
 
 #[test]
 fn cancelling_a_queued_task_drops_its_closure_at_once() {
@@ -33,7 +32,7 @@ fn cancelling_a_queued_task_drops_its_closure_at_once() {
 fn cancelling_a_finished_task_is_too_late_and_keeps_its_result() {
     on_each_executor(1, |pool| {
         let handle = pool.submit(|| 7).unwrap();
-        assert!(handle.wait_timeout(FOREVER));
+        assert!(handle.wait_timeout(FOR_EVER));
         assert_eq!(handle.cancel(), CancelOutcome::TooLate);
         assert_eq!(handle.join().unwrap(), 7);
     });
@@ -57,16 +56,16 @@ fn a_cancelled_task_frees_exactly_one_slot() {
 fn the_survivors_of_many_cancellations_keep_their_order() {
     on_each_bounded_queue(21, |pool| {
         let busy = occupy(pool);
-        let order = RunOrder::new();
+        let order = Log::new();
         for id in 0..1000 {
-            let handle = pool.submit(order.task(id)).unwrap();
+            let handle = pool.submit(order.recorder(id)).unwrap();
             if id % 50 != 0 {
                 handle.cancel();
             }
         }
         drop(busy);
         pool.close();
-        assert_eq!(order.ids(), Vec::from_iter((0..1000).step_by(50)));
+        assert_eq!(order.events(), Vec::from_iter((0..1000).step_by(50)));
     });
 }
 
@@ -227,13 +226,13 @@ fn cancellations_racing_a_draining_worker_lose_and_reorder_nothing() {
             .queue(ArrayBlockingQueue::new(16).unwrap())
             .build()
             .unwrap();
-        let order = RunOrder::new();
+        let order = Log::new();
         let survivors = Vec::from_iter((0..2000).filter(|&id| {
-            let handle = pool.submit(order.task(id)).unwrap();
+            let handle = pool.submit(order.recorder(id)).unwrap();
             id % 40 == 0 || handle.cancel() != CancelOutcome::Prevented
         }));
         pool.close();
-        assert_eq!(order.ids(), survivors);
+        assert_eq!(order.events(), survivors);
     });
 }
 
@@ -261,7 +260,7 @@ fn cancel_on_drop_signals_a_running_task() {
         let handle = pool.submit(task).unwrap().cancel_on_drop();
         started.wait();
         drop(handle);
-        assert!(pool.wait_idle(FOREVER));
+        assert!(pool.wait_idle(FOR_EVER));
         assert_eq!(pool.stats().completed, 1);
     });
 }

@@ -1,8 +1,7 @@
 //! `CompletionService`.
 
 use workcrew::CompletionService;
-
-use crate::support::*;
+use workcrew_testkit::prelude::*;
 
 #[test]
 fn results_come_in_the_order_their_tasks_finished() {
@@ -104,7 +103,7 @@ fn a_worker_of_another_pool_does_not_use_up_a_tasks_chance_to_run_in_place() {
             service.submit(|| 7).unwrap();
             other.scope(|scope| {
                 let stranger = scope.submit(|| (&service).next()).unwrap();
-                assert!(!stranger.wait_timeout(10 * BRIEFLY));
+                assert!(!stranger.wait_timeout(10 * MOMENT));
                 (&service).next().or(stranger.join().unwrap())
             })
         }));

@@ -3,11 +3,10 @@
 use std::task::Poll;
 
 use workcrew::policy::{Block, CallerRuns};
-
-use crate::support::*;
+use workcrew_testkit::prelude::*;
 
 fn let_the_deadline_pass() {
-    thread::sleep(2 * BRIEFLY);
+    thread::sleep(2 * MOMENT);
 }
 
 #[test]
@@ -15,9 +14,9 @@ fn join_reports_expiry_at_the_deadline_while_the_worker_is_still_stuck() {
     on_each_executor(1, |pool| {
         let _busy = occupy(&pool);
         let (probe, start) = (Probe::new(), Instant::now());
-        let handle = pool.task().start_within(BRIEFLY).submit(probe.task());
+        let handle = pool.task().start_within(MOMENT).submit(probe.task());
         assert_matches!(handle.unwrap().join(), Err(TaskError::Expired));
-        assert!(start.elapsed() >= BRIEFLY);
+        assert!(start.elapsed() >= MOMENT);
         probe.assert_dropped_unrun(1);
         assert_eq!(pool.stats().expired, 1);
         assert_eq!(pool.stats().queued, 0);
@@ -28,8 +27,8 @@ fn join_reports_expiry_at_the_deadline_while_the_worker_is_still_stuck() {
 fn a_timed_wait_ends_at_the_deadline_too() {
     on_each_executor(1, |pool| {
         let _busy = occupy(&pool);
-        let handle = pool.task().start_within(BRIEFLY).submit(|| ()).unwrap();
-        assert!(handle.wait_timeout(FOREVER));
+        let handle = pool.task().start_within(MOMENT).submit(|| ()).unwrap();
+        assert!(handle.wait_timeout(FOR_EVER));
         assert_eq!(handle.cancel(), CancelOutcome::TooLate);
         assert_matches!(handle.join(), Err(TaskError::Expired));
     });
@@ -39,9 +38,9 @@ fn a_timed_wait_ends_at_the_deadline_too() {
 fn a_timed_wait_that_ends_before_the_deadline_expires_nothing() {
     on_each_executor(1, |pool| {
         let busy = occupy(&pool);
-        let handles = [Duration::from_secs(3600), FOREVER]
+        let handles = [Duration::from_secs(3600), FOR_EVER]
             .map(|limit| pool.task().start_within(limit).submit(|| 7).unwrap());
-        assert!(handles.iter().all(|handle| !handle.wait_timeout(BRIEFLY)));
+        assert!(handles.iter().all(|handle| !handle.wait_timeout(MOMENT)));
         drop(busy);
         assert_eq!(handles.map(|handle| handle.join().unwrap()), [7, 7]);
     });
@@ -53,12 +52,12 @@ fn a_worker_drops_the_overdue_tasks_that_nobody_waits_for() {
         let busy = occupy(&pool);
         let probe = Probe::new();
         pool.task()
-            .start_within(BRIEFLY)
+            .start_within(MOMENT)
             .execute(probe.task())
             .unwrap();
         drop(
             pool.task()
-                .start_within(BRIEFLY)
+                .start_within(MOMENT)
                 .submit(probe.task())
                 .unwrap(),
         );
@@ -77,12 +76,12 @@ fn an_overdue_task_is_not_run_in_place_or_by_hand() {
             let (probe, keeper) = (Probe::new(), Keeper::new());
             let joined = pool
                 .task()
-                .start_within(BRIEFLY)
+                .start_within(MOMENT)
                 .submit(probe.task())
                 .unwrap();
             let kept = keeper
                 .task()
-                .start_within(BRIEFLY)
+                .start_within(MOMENT)
                 .submit(probe.task())
                 .unwrap();
             let_the_deadline_pass();
@@ -118,7 +117,7 @@ fn a_task_that_started_in_time_may_run_past_its_deadline() {
 fn an_expired_task_frees_its_slot() {
     on_each_bounded_queue(1, |pool| {
         let _busy = occupy(pool);
-        let handle = pool.task().start_within(BRIEFLY).submit(|| ()).unwrap();
+        let handle = pool.task().start_within(MOMENT).submit(|| ()).unwrap();
         assert_matches!(handle.join(), Err(TaskError::Expired));
         pool.execute(|| ()).unwrap();
         pool.execute(|| ()).unwrap_err();
@@ -129,7 +128,7 @@ fn an_expired_task_frees_its_slot() {
 fn an_await_learns_of_expiry_when_it_is_next_polled() {
     on_each_executor(1, |pool| {
         let _busy = occupy(&pool);
-        let mut handle = pool.task().start_within(BRIEFLY).submit(|| ()).unwrap();
+        let mut handle = pool.task().start_within(MOMENT).submit(|| ()).unwrap();
         let_the_deadline_pass();
         assert_matches!(
             Poller::new().poll(&mut handle),
@@ -144,7 +143,7 @@ fn an_await_is_woken_when_its_overdue_task_is_dequeued() {
     on_each_executor(1, |pool| {
         let busy = occupy(&pool);
         let poller = Poller::new();
-        let mut handle = pool.task().start_within(BRIEFLY).submit(|| ()).unwrap();
+        let mut handle = pool.task().start_within(MOMENT).submit(|| ()).unwrap();
         let mut polled = poller.poll(&mut handle);
         // On a busy machine even the first poll can come after the deadline.
         if polled.is_pending() {
@@ -189,9 +188,9 @@ fn a_blocked_submitter_stops_waiting_at_the_deadline() {
     watchdog(|| {
         let pool = tiny_pool_with(Block::forever());
         let (_busy, probe, start) = (saturate(&pool), Probe::new(), Instant::now());
-        let handle = pool.task().start_within(BRIEFLY).submit(probe.task());
+        let handle = pool.task().start_within(MOMENT).submit(probe.task());
         assert_matches!(handle.unwrap().join(), Err(TaskError::Expired));
-        assert!(start.elapsed() >= BRIEFLY);
+        assert!(start.elapsed() >= MOMENT);
         probe.assert_dropped_unrun(1);
     });
 }

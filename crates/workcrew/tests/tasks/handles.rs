@@ -1,6 +1,6 @@
 //! When a handle settles, and what is true by then.
 
-use crate::support::*;
+use workcrew_testkit::prelude::*;
 
 #[test]
 fn a_handle_is_unfinished_until_the_body_ends() {
@@ -10,10 +10,10 @@ fn a_handle_is_unfinished_until_the_body_ends() {
             .submit(with!(release => move || release.wait()))
             .unwrap();
         assert!(!handle.wait_timeout(Duration::ZERO));
-        assert!(!handle.wait_timeout(BRIEFLY));
+        assert!(!handle.wait_timeout(MOMENT));
         assert!(!handle.is_finished());
         release.open();
-        assert!(handle.wait_timeout(FOREVER));
+        assert!(handle.wait_timeout(FOR_EVER));
         assert!(handle.is_finished());
         assert!(handle.wait_timeout(Duration::ZERO));
         handle.join().unwrap();
@@ -32,7 +32,7 @@ fn a_signalled_handle_does_not_settle_while_the_body_still_runs() {
         started.wait();
         assert_eq!(handle.cancel(), CancelOutcome::Signalled);
         pool.shutdown_now();
-        assert!(!handle.wait_timeout(BRIEFLY));
+        assert!(!handle.wait_timeout(MOMENT));
         release.open();
         handle.join().unwrap();
     });
@@ -45,7 +45,7 @@ fn every_thread_that_waits_on_a_shared_handle_is_woken() {
         let handle = pool.submit(|| 7).unwrap();
         thread::scope(|threads| {
             for _ in 0..3 {
-                threads.spawn(|| assert!(handle.wait_timeout(FOREVER)));
+                threads.spawn(|| assert!(handle.wait_timeout(FOR_EVER)));
             }
             linger();
             drop(busy);
@@ -81,7 +81,7 @@ fn another_waiter_sees_a_cancelled_task_settle_only_once_it_is_dropped_and_count
         let handle = pool.submit(move || drop(capture)).unwrap();
         thread::scope(|threads| {
             threads.spawn(|| handle.cancel());
-            assert!(handle.wait_timeout(FOREVER));
+            assert!(handle.wait_timeout(FOR_EVER));
             assert!(dropped.is_open());
             assert_eq!(pool.stats().cancelled, 1);
         });

@@ -1,8 +1,7 @@
 //! Everything works the same through a reference, a box, an `Arc` or a spawner.
 
 use workcrew::{CompletionService, Executor, ExecutorService};
-
-use crate::support::*;
+use workcrew_testkit::prelude::*;
 
 fn use_every_combinator<E: Executor + ?Sized>(executor: &E) {
     let ran = Latch::new();
@@ -14,7 +13,7 @@ fn use_every_combinator<E: Executor + ?Sized>(executor: &E) {
         Ok(2)
     );
     assert_matches!(executor.invoke_all([|| 3])[..], [Ok(3)]);
-    assert_matches!(executor.invoke_all_timeout([|| 4], FOREVER)[..], [Ok(4)]);
+    assert_matches!(executor.invoke_all_timeout([|| 4], FOR_EVER)[..], [Ok(4)]);
     assert_matches!(executor.invoke_any([|| Ok::<_, ()>(5)]), Ok(5));
     assert_matches!(executor.map([6], 1, |n| n).next(), Some(Ok(6)));
     assert_matches!(executor.map_unordered([7], 1, |n| n).next(), Some(Ok(7)));

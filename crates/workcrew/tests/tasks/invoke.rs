@@ -2,8 +2,7 @@
 
 use workcrew::policy::Discard;
 use workcrew::{Failure, Rejected};
-
-use crate::support::*;
+use workcrew_testkit::prelude::*;
 
 #[test]
 fn invoke_all_keeps_input_order_when_tasks_end_in_reverse() {
@@ -42,7 +41,7 @@ fn empty_batches_give_no_results() {
     on_each_executor(1, |pool| {
         let nothing: [fn(); 0] = [];
         assert!(pool.invoke_all(nothing).is_empty());
-        assert!(pool.invoke_all_timeout(nothing, FOREVER).is_empty());
+        assert!(pool.invoke_all_timeout(nothing, FOR_EVER).is_empty());
     });
 }
 
@@ -52,7 +51,7 @@ fn a_panic_spoils_no_other_result() {
         let tasks = [0, 1, 2].map(|n| move || if n == 1 { fail("body") } else { n });
         for results in [
             pool.invoke_all(tasks),
-            pool.invoke_all_timeout(tasks, FOREVER),
+            pool.invoke_all_timeout(tasks, FOR_EVER),
         ] {
             assert_matches!(results[..], [Ok(0), Err(TaskError::Panicked(_)), Ok(2)]);
         }
@@ -74,7 +73,7 @@ fn a_refusal_spoils_no_other_result() {
         let untimed = refusing_the_middle.invoke_all(tasks);
         for results in [
             untimed,
-            refusing_the_middle.invoke_all_timeout(tasks, FOREVER),
+            refusing_the_middle.invoke_all_timeout(tasks, FOR_EVER),
         ] {
             assert_matches!(
                 results[..],
@@ -153,7 +152,7 @@ fn the_timed_form_signals_what_is_running_and_does_not_wait_for_it() {
             });
             Ok(())
         });
-        let results = starting_at_once.invoke_all_timeout([task], 5 * BRIEFLY);
+        let results = starting_at_once.invoke_all_timeout([task], 5 * MOMENT);
         assert_matches!(results[..], [Err(TaskError::Expired)]);
         returned.open();
         pool.close();
@@ -174,7 +173,7 @@ fn the_timed_form_keeps_results_that_came_in_time_behind_one_that_did_not() {
             Ok(())
         });
         let results =
-            running_the_second.invoke_all_timeout([probe.task(), probe.task()], 5 * BRIEFLY);
+            running_the_second.invoke_all_timeout([probe.task(), probe.task()], 5 * MOMENT);
         assert_matches!(results[0], Err(TaskError::Expired));
         // On a busy machine the second can be late too.
         assert_eq!(results[1].is_ok(), probe.runs() == 1);
@@ -186,7 +185,7 @@ fn a_batch_gets_the_time_out_even_when_the_pool_would_block_its_submitter() {
     watchdog(|| {
         let pool = Executors::bounded(1, 1).unwrap();
         let (_busy, probe) = (saturate(&pool), Probe::new());
-        let results = pool.invoke_all_timeout([probe.task(), probe.task()], BRIEFLY);
+        let results = pool.invoke_all_timeout([probe.task(), probe.task()], MOMENT);
         assert_matches!(
             results[..],
             [Err(TaskError::Expired), Err(TaskError::Expired)]
@@ -287,4 +286,14 @@ fn invoke_any_of_nothing_is_an_error() {
         let nothing: [fn() -> Result<(), ()>; 0] = [];
         assert!(pool.invoke_any(nothing).unwrap_err().failures().is_empty());
     });
+}
+
+#[test]
+fn a_losers_error_that_panics_when_dropped_does_not_cost_invoke_any_its_winner() {
+    let at_once = FnExecutor(|job: Job| {
+        job.run();
+        Ok(())
+    });
+    let attempt = |wins: bool| move || wins.then_some(7).ok_or_else(|| Defer::new(boom));
+    assert_eq!(at_once.invoke_any([false, true].map(attempt)).unwrap(), 7);
 }

@@ -1,7 +1,5 @@
 //! Controlling and composing tasks, through the public API alone.
 
-mod support;
-
 mod awaiting;
 mod bounds;
 mod cancellation;

@@ -4,8 +4,7 @@ use std::cell::Cell;
 
 use workcrew::Executor;
 use workcrew::policy::Discard;
-
-use crate::support::*;
+use workcrew_testkit::prelude::*;
 
 #[derive(Clone, Copy, Debug)]
 enum Form {
@@ -178,7 +177,7 @@ fn dropping_the_iterator_signals_what_is_running() {
             });
             assert_matches!(results.next(), Some(Ok(0)));
             drop(results);
-            assert!(pool.wait_idle(FOREVER));
+            assert!(pool.wait_idle(FOR_EVER));
         }
         assert_eq!(pool.stats().completed, 4);
     });
@@ -211,7 +210,7 @@ fn a_pool_full_of_other_work_fails_that_input_and_goes_on() {
                 Some(Err(TaskError::Rejected(RejectReason::Saturated)))
             );
             drop(busy);
-            assert!(pool.wait_idle(FOREVER));
+            assert!(pool.wait_idle(FOR_EVER));
             assert_eq!(form.values(results), [1, 2]);
         }
     });

@@ -1,8 +1,7 @@
 //! Waits from inside a task. With one thread, a wait that does not run its task in place hangs.
 
 use workcrew::CompletionService;
-
-use crate::support::*;
+use workcrew_testkit::prelude::*;
 
 fn fibonacci(pool: &Arc<dyn Pool>, n: u32) -> u32 {
     if n < 2 {
@@ -28,33 +27,33 @@ fn recursive_joins_finish_on_any_number_of_threads() {
 #[test]
 fn a_join_runs_its_own_task_and_no_other() {
     on_each_executor(1, |pool| {
-        let order = RunOrder::new();
+        let order = Log::new();
         on_worker(
             &pool,
             with!(order => move |pool| {
-                let [_, wanted, _] = [0, 1, 2].map(|id| pool.submit(order.task(id)).unwrap());
+                let [_, wanted, _] = [0, 1, 2].map(|id| pool.submit(order.recorder(id)).unwrap());
                 wanted.join().unwrap();
-                assert_eq!(order.ids(), [1]);
+                assert_eq!(order.events(), [1]);
                 assert_eq!(pool.stats().queued, 2);
             }),
         );
         pool.close();
-        assert_eq!(order.ids().len(), 3);
+        assert_eq!(order.events().len(), 3);
     });
 }
 
 #[test]
 fn the_tasks_a_join_overtakes_keep_their_order() {
     watchdog(|| {
-        let (pool, order) = (Executors::single(), RunOrder::new());
+        let (pool, order) = (Executors::single(), Log::new());
         let spawner = pool.spawner();
         let outer = pool.submit(with!(order => move || {
-            let [_, _, wanted, _] = [0, 1, 2, 3].map(|id| spawner.submit(order.task(id)).unwrap());
+            let [_, _, wanted, _] = [0, 1, 2, 3].map(|id| spawner.submit(order.recorder(id)).unwrap());
             wanted.join().unwrap();
         }));
         outer.unwrap().join().unwrap();
         pool.close();
-        assert_eq!(order.ids(), [2, 0, 1, 3]);
+        assert_eq!(order.events(), [2, 0, 1, 3]);
     });
 }
 
@@ -119,7 +118,7 @@ fn a_join_in_place_still_works_after_shutdown() {
 fn nobody_but_the_pools_own_workers_runs_a_task_in_place() {
     on_each_executor(1, |pool| {
         let _busy = occupy(&pool);
-        let join = with!(pool => move || pool.task().start_within(BRIEFLY).submit(|| ())?.join());
+        let join = with!(pool => move || pool.task().start_within(MOMENT).submit(|| ())?.join());
         assert_matches!(join.clone()(), Err(TaskError::Expired));
         let other = Executors::single();
         assert_matches!(
@@ -135,14 +134,14 @@ fn awaits_and_timed_waits_never_run_a_task() {
         on_worker(&pool, |pool| {
             let probe = Probe::new();
             let mut handle = pool.submit(probe.task()).unwrap();
-            assert!(!handle.wait_timeout(BRIEFLY));
+            assert!(!handle.wait_timeout(MOMENT));
             assert!(Poller::new().poll(&mut handle).is_pending());
             pool.scope(|s| {
                 let scoped = s.submit(probe.task()).unwrap();
-                assert!(!scoped.wait_timeout(BRIEFLY));
+                assert!(!scoped.wait_timeout(MOMENT));
                 scoped.cancel();
             });
-            let timed = pool.invoke_all_timeout([probe.task()], BRIEFLY);
+            let timed = pool.invoke_all_timeout([probe.task()], MOMENT);
             assert_matches!(timed[..], [Err(TaskError::Expired)]);
             assert_eq!(probe.runs(), 0);
         });

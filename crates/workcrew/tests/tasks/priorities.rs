@@ -5,8 +5,7 @@ use std::sync::mpsc;
 use workcrew::TaskInfo;
 use workcrew::policy::DiscardOldest;
 use workcrew::queue::PriorityBlockingQueue;
-
-use crate::support::*;
+use workcrew_testkit::prelude::*;
 
 fn priority_pool(capacity: usize) -> ThreadPoolExecutor {
     let queue = PriorityBlockingQueue::bounded(capacity, Job::priority).unwrap();
@@ -17,16 +16,16 @@ fn priority_pool(capacity: usize) -> ThreadPoolExecutor {
 /// Queues a task of each priority behind a busy worker, and gives their positions as they ran.
 fn run_order(pool: &ThreadPoolExecutor, priorities: &[i32]) -> Vec<i32> {
     let busy = occupy(pool);
-    let order = RunOrder::new();
+    let order = Log::new();
     for (id, &priority) in (0..).zip(priorities) {
         pool.task()
             .priority(priority)
-            .execute(order.task(id))
+            .execute(order.recorder(id))
             .unwrap();
     }
     drop(busy);
     pool.close();
-    order.ids()
+    order.events()
 }
 
 #[test]
@@ -59,14 +58,14 @@ fn eviction_takes_the_oldest_of_the_least_urgent() {
 fn a_plain_task_ranks_at_zero() {
     watchdog(|| {
         let pool = priority_pool(4);
-        let (busy, order) = (occupy(&pool), RunOrder::new());
-        pool.task().priority(-1).submit(order.task(3)).unwrap();
-        pool.execute(order.task(1)).unwrap();
-        pool.submit(order.task(2)).unwrap();
-        pool.task().priority(1).submit(order.task(0)).unwrap();
+        let (busy, order) = (occupy(&pool), Log::new());
+        pool.task().priority(-1).submit(order.recorder(3)).unwrap();
+        pool.execute(order.recorder(1)).unwrap();
+        pool.submit(order.recorder(2)).unwrap();
+        pool.task().priority(1).submit(order.recorder(0)).unwrap();
         drop(busy);
         pool.close();
-        assert_eq!(order.ids(), [0, 1, 2, 3]);
+        assert_eq!(order.events(), [0, 1, 2, 3]);
     });
 }
 
@@ -74,12 +73,12 @@ fn a_plain_task_ranks_at_zero() {
 fn cancelling_keeps_the_rest_in_priority_order() {
     watchdog(|| {
         let pool = priority_pool(11);
-        let (busy, order) = (occupy(&pool), RunOrder::new());
+        let (busy, order) = (occupy(&pool), Log::new());
         for id in 0..500 {
             let handle = pool
                 .task()
                 .priority(id / 100)
-                .submit(order.task(id))
+                .submit(order.recorder(id))
                 .unwrap();
             if id % 50 != 0 {
                 handle.cancel();
@@ -87,7 +86,10 @@ fn cancelling_keeps_the_rest_in_priority_order() {
         }
         drop(busy);
         pool.close();
-        assert_eq!(order.ids(), [400, 450, 300, 350, 200, 250, 100, 150, 0, 50]);
+        assert_eq!(
+            order.events(),
+            [400, 450, 300, 350, 200, 250, 100, 150, 0, 50]
+        );
     });
 }
 

@@ -3,8 +3,7 @@
 use std::mem;
 
 use workcrew::policy::{CallerRuns, Discard, DiscardOldest};
-
-use crate::support::*;
+use workcrew_testkit::prelude::*;
 
 #[test]
 fn tasks_borrow_from_the_caller_and_have_all_ended_on_return() {
@@ -110,7 +109,7 @@ fn a_panic_resumes_whether_its_handle_was_dropped_early_or_late_or_forgotten() {
             pool.scope(|s| {
                 s.submit(|| fail::<()>("late"))
                     .unwrap()
-                    .wait_timeout(FOREVER)
+                    .wait_timeout(FOR_EVER)
             })
         };
         assert_eq!(failure_of(late), "late");

@@ -4,8 +4,7 @@
 use std::mem;
 
 use workcrew::{Executor, Rejected};
-
-use crate::support::*;
+use workcrew_testkit::prelude::*;
 
 /// A borrowing call that waits for its one task.
 type Borrower = fn(&dyn Executor, Box<dyn FnOnce() + Send + '_>);
@@ -87,7 +86,7 @@ fn a_leaked_job_holds_the_scope_until_its_handle_cancels_it() {
         let probe = Probe::new();
         leaker.scope(|s| {
             let handle = s.submit(probe.task()).unwrap();
-            assert!(!handle.wait_timeout(BRIEFLY));
+            assert!(!handle.wait_timeout(MOMENT));
             assert_eq!(handle.cancel(), CancelOutcome::Prevented);
         });
         probe.assert_dropped_unrun(1);
@@ -129,6 +128,28 @@ fn a_scoped_job_wrapped_in_a_plain_one_holds_the_scope_after_shutdown_now() {
                 });
             });
             assert!(ran);
+        });
+    });
+}
+
+#[test]
+fn a_scope_on_a_worker_outlasts_a_task_whose_run_in_place_is_cut_short() {
+    // The hooks panic on either side of the body, so that the attempt to run the task in place ends
+    // abnormally. The scope must go by the task's own state, and not by that attempt having ended.
+    on_every_executor!(|| {
+        let hostile = builder!(1).before_execute(|_| boom());
+        let pool = Arc::new(hostile.after_execute(|_, _| boom()).build().unwrap());
+        on_worker(&pool, |pool| {
+            for borrower in BORROWERS {
+                let (dropped, mut ran) = (Latch::new(), false);
+                let (capture, flag) = (slow_to_drop(&dropped), &mut ran);
+                let task = move || {
+                    let _owned = capture;
+                    *flag = true;
+                };
+                borrower(pool, Box::new(task));
+                assert!(dropped.is_open() && ran);
+            }
         });
     });
 }

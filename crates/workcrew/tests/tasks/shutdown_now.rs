@@ -2,16 +2,15 @@
 
 use workcrew::policy::{Admission, RejectionPolicy};
 use workcrew::{Rejected, Spawner};
-
-use crate::support::*;
+use workcrew_testkit::prelude::*;
 
 #[test]
 fn only_live_jobs_are_returned_and_in_queue_order() {
     on_each_bounded_queue(5, |pool| {
         let _busy = occupy(pool);
-        let order = RunOrder::new();
-        let handles = [0, 1, 2, 3].map(|id| pool.submit(order.task(id)).unwrap());
-        pool.execute(order.task(4)).unwrap();
+        let order = Log::new();
+        let handles = [0, 1, 2, 3].map(|id| pool.submit(order.recorder(id)).unwrap());
+        pool.execute(order.recorder(4)).unwrap();
         handles[0].cancel();
         handles[2].cancel();
 
@@ -19,7 +18,7 @@ fn only_live_jobs_are_returned_and_in_queue_order() {
         assert_eq!(returned.len(), 3);
         assert!(pool.shutdown_now().is_empty());
         returned.into_iter().for_each(Job::run);
-        assert_eq!(order.ids(), [1, 3, 4]);
+        assert_eq!(order.events(), [1, 3, 4]);
     });
 }
 
@@ -64,7 +63,7 @@ fn a_task_running_in_place_and_the_one_that_joins_it_are_both_signalled() {
         let outer = pool.submit(with!(pool => move || {
             let token = CancelToken::current();
             pool.submit(inner).unwrap().join().unwrap();
-            token.sleep(FOREVER)
+            token.sleep(FOR_EVER)
         }));
         started.wait();
         assert!(pool.shutdown_now().is_empty());

@@ -6,8 +6,7 @@ use futures::future::join_all;
 use futures::poll;
 use workcrew::policy::CallerRuns;
 use workcrew::queue::SynchronousQueue;
-
-use crate::support::*;
+use workcrew_testkit::prelude::*;
 
 #[test]
 fn a_pool_with_room_admits_on_the_first_poll() {
@@ -195,7 +194,7 @@ fn tokio_tasks_aborted_wherever_they_wait_lose_no_capacity() {
                 assert_matches!(outcome, Ok(Ok(())));
             }
         });
-        assert!(pool.wait_idle(FOREVER));
+        assert!(pool.wait_idle(FOR_EVER));
         assert_eq!(probe.drops(), 120);
         let _busy = saturate(&pool);
         pool.try_execute(|| ()).unwrap_err();

@@ -2,8 +2,7 @@
 
 use workcrew::TaskHandle;
 use workcrew::policy::CallerRuns;
-
-use crate::support::*;
+use workcrew_testkit::prelude::*;
 
 /// Submits a task and returns once `prepare` has run in it. The task then goes on to `finish`.
 fn start<T: Send + 'static>(
@@ -275,8 +274,8 @@ fn a_callback_may_use_its_own_token() {
 #[test]
 fn an_undisturbed_sleep_lasts_its_whole_time() {
     let start = Instant::now();
-    CancelToken::new().sleep(BRIEFLY).unwrap();
-    assert!(start.elapsed() >= BRIEFLY);
+    CancelToken::new().sleep(MOMENT).unwrap();
+    assert!(start.elapsed() >= MOMENT);
 }
 
 #[test]
@@ -284,7 +283,7 @@ fn cancelling_a_token_ends_the_sleep_of_all_its_clones() {
     watchdog(|| {
         let token = CancelToken::new();
         let sleepers =
-            [(); 3].map(|()| thread::spawn(with!(token => move || token.sleep(FOREVER))));
+            [(); 3].map(|()| thread::spawn(with!(token => move || token.sleep(FOR_EVER))));
         linger();
         token.cancel();
         for sleeper in sleepers {
@@ -300,7 +299,7 @@ fn a_callback_may_wait_for_the_task_that_it_interrupts() {
         let (share, shared) = std::sync::mpsc::channel::<Arc<TaskHandle<()>>>();
         let saw_the_end = Latch::new();
         let callback = with!(saw_the_end => move || {
-            assert!(shared.recv().unwrap().wait_timeout(FOREVER));
+            assert!(shared.recv().unwrap().wait_timeout(FOR_EVER));
             saw_the_end.open();
         });
         let register = move || CancelToken::current().on_cancel(callback);

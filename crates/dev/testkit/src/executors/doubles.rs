@@ -3,11 +3,10 @@
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use workcrew::{Executor, Rejected};
-
-use super::*;
+use workcrew::{Executor, Job, Rejected};
 
 /// An executor whose `execute_job` is a closure.
+#[derive(Clone, Debug)]
 pub struct FnExecutor<F>(pub F);
 
 impl<F: Fn(Job) -> Result<(), Rejected<Job>> + Send + Sync> Executor for FnExecutor<F> {
@@ -17,7 +16,7 @@ impl<F: Fn(Job) -> Result<(), Rejected<Job>> + Send + Sync> Executor for FnExecu
 }
 
 /// Accepts every job and keeps it for the test.
-#[derive(Default)]
+#[derive(Debug, Default)]
 pub struct Keeper {
     jobs: Mutex<Vec<Job>>,
     arrivals: AtomicUsize,
@@ -25,6 +24,7 @@ pub struct Keeper {
 }
 
 impl Keeper {
+    /// Keeps every job.
     pub fn new() -> Self {
         Self::default()
     }
@@ -42,6 +42,7 @@ impl Keeper {
         std::mem::take(&mut self.jobs.lock().unwrap())
     }
 
+    /// Runs the jobs kept so far, on this thread.
     pub fn run_all(&self) {
         self.take().into_iter().for_each(Job::run);
     }
