@@ -1,5 +1,6 @@
 //! Development commands for the workcrew workspace.
 
+mod compat;
 mod loom;
 mod mutants;
 mod packages;
@@ -17,6 +18,8 @@ use xshell::{Shell, cmd};
 enum Command {
     /// Time workcrew beside its peers
     Compare(Forwarded),
+    /// Check the API, and run the released commit's tests, against today's crates
+    Compat(compat::Options),
     /// Check the loom models of the concurrency protocols
     Loom(Forwarded),
     /// Break each ordering and recheck in turn, and expect a loom model to fail
@@ -45,6 +48,7 @@ fn main() -> Result<()> {
     sh.change_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join(".."));
     match command {
         Command::Compare(rest) => run_release(&sh, "workcrew-benches", "compare", &rest.args),
+        Command::Compat(options) => compat::run(&sh, &options),
         Command::Loom(rest) => loom::run(&sh, &rest.args),
         Command::Mutants(options) => mutants::run(&sh, &options),
         Command::Packages => packages::run(&sh),
