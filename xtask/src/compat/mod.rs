@@ -13,10 +13,12 @@ use xshell::{Shell, cmd};
 
 const RELEASED: &str = "0bf1d1e96e1bbc1c2fc0565b055351bda6511961";
 const HOME: &str = "target/compat";
+/// This crate was released with the notice that it has no stable API.
+const INTERNAL: &str = "workcrew-sync";
 
 #[derive(Debug, Args)]
 pub struct Options {
-    /// Run the released tests, and not cargo-semver-checks
+    /// Run the released tests, and neither cargo-semver-checks nor the check of the skipped ones
     #[arg(long)]
     tests_only: bool,
     /// Arguments for `cargo test`, such as `--test pool shutdown`
@@ -27,10 +29,12 @@ pub struct Options {
 pub fn run(sh: &Shell, options: &Options) -> Result<()> {
     let released = unpack_release(sh)?;
     suite::prepare(sh, &released)?;
-    if !options.tests_only {
-        check_api(sh, &released)?;
+    if options.tests_only {
+        return suite::run(sh, &options.args);
     }
-    suite::run(sh, &options.args)
+    check_api(sh, &released)?;
+    suite::run(sh, &options.args)?;
+    suite::check_skipped(sh)
 }
 
 /// Returns the folder that holds the released sources.
@@ -65,7 +69,7 @@ fn check_api(sh: &Shell, released: &Path) -> Result<()> {
         sh,
         "cargo semver-checks --baseline-root {released} --release-type minor --all-features"
     );
-    for name in published_crates(sh, released)? {
+    for name in stable_crates(sh, released)? {
         let is_kept = sh.path_exists(format!("crates/{name}/Cargo.toml"));
         ensure!(is_kept, "{name} was released, and is gone from crates/");
         check = check.args(["--package", &name]);
@@ -73,8 +77,8 @@ fn check_api(sh: &Shell, released: &Path) -> Result<()> {
     Ok(check.run()?)
 }
 
-/// The crates that the released commit publishes. A newer crate has no promise to keep.
-fn published_crates(sh: &Shell, released: &Path) -> Result<Vec<String>> {
+/// The released crates that have a stable API. A newer crate has no promise to keep.
+fn stable_crates(sh: &Shell, released: &Path) -> Result<Vec<String>> {
     #[derive(serde::Deserialize)]
     struct Manifest {
         package: Package,
@@ -88,7 +92,7 @@ fn published_crates(sh: &Shell, released: &Path) -> Result<Vec<String>> {
     let mut names = Vec::new();
     for folder in sh.read_dir(released.join("crates"))? {
         let Manifest { package } = toml::from_str(&sh.read_file(folder.join("Cargo.toml"))?)?;
-        if package.publish != Some(false) {
+        if package.publish != Some(false) && package.name != INTERNAL {
             names.push(package.name);
         }
     }

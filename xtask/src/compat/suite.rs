@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use regex::Regex;
 use walkdir::WalkDir;
-use xshell::{Shell, cmd};
+use xshell::{Cmd, Shell, cmd};
 
 use super::{HOME, RELEASED};
 
@@ -24,6 +24,22 @@ const TESTED: [&str; 5] = [
 /// The text of each file, by its path inside a `tests` folder.
 type Sources = BTreeMap<PathBuf, String>;
 
+/// The reason for skipping each test, by its name.
+#[derive(serde::Deserialize)]
+struct Skipped {
+    /// These fail only in some runs, so a pass proves nothing.
+    #[serde(default)]
+    intermittent: BTreeMap<String, String>,
+    #[serde(flatten)]
+    failing: BTreeMap<String, String>,
+}
+
+impl Skipped {
+    fn read(sh: &Shell) -> Result<Self> {
+        toml::from_str(&sh.read_file(SKIPPED)?).context(SKIPPED)
+    }
+}
+
 fn package() -> PathBuf {
     Path::new(HOME).join("tests")
 }
@@ -31,9 +47,8 @@ fn package() -> PathBuf {
 /// Writes the package.
 pub fn prepare(sh: &Shell, released: &Path) -> Result<()> {
     let mut sources = read_sources(sh, released)?;
-    let skipped: BTreeMap<String, String> =
-        toml::from_str(&sh.read_file(SKIPPED)?).context(SKIPPED)?;
-    for (test, reason) in &skipped {
+    let skipped = Skipped::read(sh)?;
+    for (test, reason) in skipped.failing.iter().chain(&skipped.intermittent) {
         skip(&mut sources, test, reason).context(SKIPPED)?;
     }
     for (path, text) in sources {
@@ -51,20 +66,38 @@ pub fn prepare(sh: &Shell, released: &Path) -> Result<()> {
 
 /// Runs every test, or else `cargo test` with `args`.
 pub fn run(sh: &Shell, args: &[String]) -> Result<()> {
+    if !args.is_empty() {
+        return Ok(cargo_test(sh).args(args).run()?);
+    }
+    let plain = cargo_test(sh).arg("--no-fail-fast").run();
+    cargo_test_target(sh, "features").run()?;
+    Ok(plain?)
+}
+
+/// Runs each skipped test alone, and expects it to fail.
+pub fn check_skipped(sh: &Shell) -> Result<()> {
+    for test in Skipped::read(sh)?.failing.keys() {
+        let (target, name) = test.split_once("::").expect("`prepare` checked the name");
+        let run = cargo_test_target(sh, target).args(["--", "--ignored", "--exact", name]);
+        let has_passed = run.ignore_status().output()?.status.success();
+        ensure!(!has_passed, "`{test}` passes; remove it from {SKIPPED}");
+        println!("{test} is skipped, and still fails");
+    }
+    Ok(())
+}
+
+fn cargo_test(sh: &Shell) -> Cmd<'_> {
     let manifest = package().join("Cargo.toml");
     // The workspace's build folder already has most of the dependencies.
-    let test = || {
-        cmd!(
-            sh,
-            "cargo test --manifest-path {manifest} --target-dir target"
-        )
-    };
-    if !args.is_empty() {
-        return Ok(test().args(args).run()?);
-    }
-    let plain = test().arg("--no-fail-fast").run();
-    test().args(["--all-features", "--test=features"]).run()?;
-    Ok(plain?)
+    cmd!(
+        sh,
+        "cargo test --manifest-path {manifest} --target-dir target"
+    )
+}
+
+fn cargo_test_target<'a>(sh: &'a Shell, target: &str) -> Cmd<'a> {
+    let features = (target == "features").then_some("--all-features");
+    cargo_test(sh).args(["--test", target]).args(features)
 }
 
 fn read_sources(sh: &Shell, released: &Path) -> Result<Sources> {
