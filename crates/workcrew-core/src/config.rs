@@ -22,6 +22,9 @@ pub enum Growth {
     QueueFirst,
     /// An idle worker; else, below max, a new thread; else the queue.
     ThreadsFirst,
+    /// As `ThreadsFirst`, up to a size between core and max that the pool finds for itself. It adds
+    /// threads while work waits and either throughput rises with them or no task ends.
+    Adaptive,
 }
 
 /// What dropping an executor does after shutting it down.
@@ -161,7 +164,7 @@ impl Limits {
     pub(crate) fn eager_threads(&self) -> usize {
         match self.growth {
             Growth::QueueFirst => self.core.max(1),
-            Growth::ThreadsFirst => self.max,
+            Growth::ThreadsFirst | Growth::Adaptive => self.max,
         }
     }
 }

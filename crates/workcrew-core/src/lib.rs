@@ -1,17 +1,21 @@
 #![doc = include_str!("../README.md")]
 #![forbid(unsafe_code)]
 
+#[cfg_attr(not(test), expect(dead_code, unused_imports))]
+mod adaptive;
 mod config;
 mod engine;
 mod macros;
 mod observe;
 mod pool;
+mod pool_config;
 mod stats;
 
 pub use config::{ConfigError, Growth, MAX_THREADS, OnDrop};
 pub use engine::Terminated;
 pub use observe::{Outcome, TaskInfo};
 pub use pool::{SingleThreadExecutor, Spawner, SubmitAsync, ThreadPoolBuilder, ThreadPoolExecutor};
+pub use pool_config::{PolicyConfig, PoolConfig};
 pub use stats::Stats;
 pub use workcrew_policy as policy;
 pub use workcrew_queue as queue;

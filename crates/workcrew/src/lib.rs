@@ -9,9 +9,9 @@ pub use executors::Executors;
 pub use workcrew_core::{
     AllFailed, CancelOutcome, CancelToken, CompletionService, ConfigError, Executor, ExecutorExt,
     ExecutorService, Failure, Growth, Job, MAX_THREADS, Map, MapUnordered, OnDrop, Outcome, Panic,
-    RejectReason, Rejected, Scope, ScopedHandle, SingleThreadExecutor, Spawner, Stats, SubmitAsync,
-    TaskBuilder, TaskError, TaskHandle, TaskInfo, Terminated, ThreadPoolBuilder,
-    ThreadPoolExecutor, prelude,
+    PolicyConfig, PoolConfig, RejectReason, Rejected, Scope, ScopedHandle, SingleThreadExecutor,
+    Spawner, Stats, SubmitAsync, TaskBuilder, TaskError, TaskHandle, TaskInfo, Terminated,
+    ThreadPoolBuilder, ThreadPoolExecutor, prelude,
 };
 #[doc(inline)]
 pub use workcrew_core::{policy, queue};

@@ -1,0 +1,10 @@
+//! Finds the size at which a pool does the most work on the fewest threads.
+
+mod controller;
+mod estimator;
+#[cfg(test)]
+mod simulation;
+#[cfg(test)]
+mod tests;
+
+pub(crate) use controller::{Controller, Decision, Sample};
