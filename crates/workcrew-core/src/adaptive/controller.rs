@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use super::estimator::Estimator;
+use super::stall::StallDetector;
 
 /// Throughput is measured for at least this long at each size.
 const WINDOW: Duration = Duration::from_millis(40);
@@ -10,8 +11,6 @@ const WINDOW: Duration = Duration::from_millis(40);
 const WINDOW_TASKS: u64 = 12;
 /// The shortest time between samples.
 const TICK: Duration = Duration::from_millis(5);
-/// A pool in which nothing ends is given at least this long before it gets more threads.
-const STALL: Duration = Duration::from_millis(250);
 /// While no work waits, the unused part of the limit halves in this time.
 const HALF_LIFE: Duration = Duration::from_millis(300);
 
@@ -27,7 +26,7 @@ pub(crate) struct Sample {
     pub(crate) threads: usize,
     /// The threads that are running a task.
     pub(crate) active: usize,
-    /// The lowest limit allowed, which is at least 1.
+    /// The lowest limit allowed. A limit is never below 1.
     pub(crate) min: usize,
     pub(crate) max: usize,
 }
@@ -49,17 +48,29 @@ struct Window {
     settled: bool,
 }
 
+impl Window {
+    fn settled() -> Self {
+        Self {
+            settled: true,
+            ..Self::default()
+        }
+    }
+
+    fn throughput(&self) -> f64 {
+        self.ended as f64 / self.elapsed.max(TICK).as_secs_f64()
+    }
+}
+
 /// Sizes one pool. The same samples always give the same decisions.
 #[derive(Debug)]
 pub(crate) struct Controller {
     cpus: usize,
     limit: usize,
     estimator: Estimator,
+    stall: StallDetector,
     window: Window,
-    /// How long work has waited since a task ended or the limit was raised for a stall.
-    stalled_for: Duration,
-    /// The value of `stalled_for` that counts as a stall. Slow tasks make it longer.
-    stall_after: Duration,
+    /// After the limit was raised, a throughput below this shows that it did harm.
+    collapse: f64,
 }
 
 impl Controller {
@@ -69,9 +80,9 @@ impl Controller {
             cpus,
             limit: cpus,
             estimator: Estimator::new(cpus),
+            stall: StallDetector::default(),
             window: Window::default(),
-            stalled_for: Duration::ZERO,
-            stall_after: STALL,
+            collapse: 0.0,
         }
     }
 
@@ -82,18 +93,17 @@ impl Controller {
     }
 
     pub(crate) fn step(&mut self, sample: Sample) -> Decision {
-        self.stalled_for = match sample.ended {
-            0 if sample.queued > 0 => self.stalled_for + sample.elapsed,
-            _ => Duration::ZERO,
-        };
         let wanted = if sample.queued == 0 {
             self.shed(sample)
-        } else if self.stalled_for >= self.stall_after {
-            self.relieve_stall(sample)
+        } else if self.stall.observe(sample.elapsed, sample.ended) {
+            // The running tasks may be waiting for queued ones. They may also just be long, so the
+            // limit doubles only while it is small.
+            self.collapse = 0.0;
+            sample.threads + sample.threads.clamp(1, (self.cpus / 4).max(8))
         } else {
             self.measure(sample)
         };
-        let threads = wanted.max(sample.min).min(sample.max);
+        let threads = wanted.max(sample.min).max(1).min(sample.max);
         if threads != self.limit {
             self.limit = threads;
             self.window = Window::default();
@@ -108,7 +118,7 @@ impl Controller {
         };
         Decision {
             threads,
-            next_sample: next_sample.clamp(TICK, STALL / 2),
+            next_sample: next_sample.clamp(TICK, WINDOW),
         }
     }
 
@@ -116,46 +126,42 @@ impl Controller {
     /// falls towards the threads in use, with room to spare for the next burst.
     fn shed(&mut self, sample: Sample) -> usize {
         self.window = Window::default();
-        self.stall_after = STALL;
+        self.stall = StallDetector::default();
+        self.collapse = 0.0;
         let needed = (sample.active + sample.active / 2).max(self.cpus);
         let unused = self.limit.saturating_sub(needed);
         let kept = 0.5_f64.powf(sample.elapsed.div_duration_f64(HALF_LIFE));
         self.limit - unused + (unused as f64 * kept) as usize
     }
 
-    /// The running tasks may be waiting for queued ones. They may also just be long, so the limit
-    /// doubles only while it is small.
-    fn relieve_stall(&mut self, sample: Sample) -> usize {
-        self.stalled_for = Duration::ZERO;
-        self.stall_after = STALL;
-        sample.threads + sample.threads.clamp(1, self.cpus.max(8))
-    }
-
     fn measure(&mut self, sample: Sample) -> usize {
+        // While excess workers leave, tasks end but none start, which says little about the limit.
+        if sample.threads > self.limit {
+            return self.limit;
+        }
+        let threads = sample.threads.max(1);
         let window = &mut self.window;
         window.elapsed += sample.elapsed;
         window.ended += sample.ended;
-        let threads = sample.threads.max(1);
-        if window.ended < threads as u64 {
-            return self.limit;
+        let throughput = window.throughput();
+        let long_enough = window.elapsed >= WINDOW && window.ended >= WINDOW_TASKS;
+        // An overloaded server can take very long to end a task for each thread.
+        let collapsed = long_enough && throughput < self.collapse;
+        if !collapsed {
+            if window.ended < threads as u64 || (window.settled && !long_enough) {
+                return self.limit;
+            }
+            if !window.settled {
+                *window = Window::settled();
+                return self.limit;
+            }
         }
-        if window.settled && (window.elapsed < WINDOW || window.ended < WINDOW_TASKS) {
-            return self.limit;
-        }
-        let next = Window {
-            settled: true,
-            ..Window::default()
-        };
-        let window = std::mem::replace(window, next);
-        // Ten times the usual gap between two tasks' ends almost never passes by chance.
-        let gap = window.elapsed.div_f64(window.ended as f64);
-        self.stall_after = STALL.max(gap * 10);
-        if !window.settled {
-            return self.limit;
-        }
-        let throughput = window.ended as f64 / window.elapsed.as_secs_f64();
+        *window = Window::settled();
+        self.stall.expect(Duration::from_secs_f64(threads as f64 / throughput));
         self.estimator.observe(threads, throughput);
         // Starting threads is costly and overload can be slow to clear, so growth is gradual.
-        self.estimator.suggest().clamp(threads / 4, threads * 2)
+        let wanted = self.estimator.suggest(threads).clamp(threads / 3, threads * 2);
+        self.collapse = if wanted > threads { throughput / 4.0 } else { 0.0 };
+        wanted
     }
 }

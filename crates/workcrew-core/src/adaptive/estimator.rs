@@ -9,18 +9,29 @@
 
 use crate::MAX_THREADS;
 
-const KNEES_PER_DOUBLING: u32 = 6;
+const KNEES_PER_DOUBLING: u32 = 10;
 /// How steeply throughput may fall past the knee, each with its prior probability.
-const FALLS: [(f64, f64); 3] = [(0.0, 0.7), (1.0, 0.15), (3.0, 0.15)];
+const FALLS: [(f64, f64); 3] = [(0.0, 0.6), (1.0, 0.3), (2.2, 0.1)];
 /// Where spare threads do no harm, running this far past the knee allows for error.
-const HEADROOM: f64 = 1.3;
+const HEADROOM: f64 = 1.25;
 /// The chance, per measurement, that the knee moves while throughput stays as it was.
-const DRIFT: f64 = 0.02;
+const DRIFT: f64 = 0.004;
 /// The density of a measurement that follows a change of load, and so could have any value.
-const JUMP: f64 = 0.005;
-/// Suggestions take turns among these quantiles of the best size. While the estimate is sure, they
-/// are all much the same. `DRIFT` spreads them out again, which is what makes the pool probe.
-const QUANTILES: [f64; 4] = [0.5, 0.9, 0.5, 0.1];
+const JUMP: f64 = 0.003;
+/// The quantiles of the best size that are tried. While the estimate is sure, they are all much the
+/// same. `DRIFT` spreads them out again, which is what makes the pool probe.
+const LOW: f64 = 0.1;
+const LIKELY: f64 = 0.4;
+const HIGH: f64 = 0.95;
+
+/// Which way the size that is being measured lies from the likely best size.
+#[derive(Clone, Copy, Debug)]
+enum Turn {
+    BeforeUp,
+    Up,
+    BeforeDown,
+    Down,
+}
 
 /// One way in which throughput could depend on size.
 #[derive(Debug)]
@@ -52,7 +63,7 @@ pub(super) struct Estimator {
     curves: Vec<Curve>,
     /// The variance of measurements about what was predicted.
     variance: f64,
-    turn: usize,
+    turn: Turn,
 }
 
 impl Estimator {
@@ -72,7 +83,7 @@ impl Estimator {
             cpus: (cpus as f64).ln(),
             curves,
             variance: 0.02,
-            turn: 0,
+            turn: Turn::BeforeUp,
         }
     }
 
@@ -80,11 +91,11 @@ impl Estimator {
     pub(super) fn observe(&mut self, threads: usize, throughput: f64) {
         let (size, throughput) = ((threads as f64).ln(), throughput.ln());
         // A new load's knee is most likely to be near the present size or the number of CPUs.
-        let near = |distance: f64| 1.0 / (1.0 + distance * distance);
+        let near = |distance: f64| 1.0 / (1.0 + 0.5 * distance * distance);
         let prior = |c: &Curve| c.prior * (near(c.knee - size) + near(c.knee - self.cpus));
         let priors: f64 = self.curves.iter().map(prior).sum();
 
-        let (mut total, mut variance) = (0.0, 0.0);
+        let (mut total, mut changed, mut variance) = (0.0, 0.0, 0.0);
         for curve in &mut self.curves {
             let prior = prior(curve) / priors;
             let error = throughput - curve.throughput(size);
@@ -95,24 +106,48 @@ impl Estimator {
             let new_load = prior * JUMP;
             curve.probability = same_load + new_load;
             // The level follows the machine's changing speed, and starts afresh with a new load.
-            curve.level += error * (0.4 * same_load + new_load) / curve.probability;
+            curve.level += error * (0.3 * same_load + new_load) / curve.probability;
             total += curve.probability;
+            changed += new_load;
             variance += curve.probability * (error * error).min(9.0 * self.variance);
         }
         for curve in &mut self.curves {
             curve.probability /= total;
         }
-        self.variance = (0.9 * self.variance + 0.1 * variance / total).clamp(0.002, 0.25);
+        self.variance = (0.9 * self.variance + 0.1 * variance / total).clamp(0.001, 0.25);
+        if changed > total / 2.0 {
+            // Too many threads are slower to measure than too few, so a large pool looks down first.
+            let large = size > self.cpus + 4.5_f64.ln();
+            self.turn = if large { Turn::BeforeDown } else { Turn::BeforeUp };
+        }
     }
 
-    /// The size to measure next.
-    pub(super) fn suggest(&mut self) -> usize {
-        self.turn = (self.turn + 1) % QUANTILES.len();
+    /// The size to measure after `threads`. It alternates between the likely best size and a
+    /// probe above or below it, and repeats a probe for as long as that pays.
+    pub(super) fn suggest(&mut self, threads: usize) -> usize {
+        let likely = self.quantile(LIKELY);
+        self.turn = match self.turn {
+            Turn::Up if likely > threads => Turn::Up,
+            Turn::Up => Turn::BeforeDown,
+            Turn::BeforeDown => Turn::Down,
+            Turn::Down if likely < threads => Turn::Down,
+            Turn::Down => Turn::BeforeUp,
+            Turn::BeforeUp => Turn::Up,
+        };
+        match self.turn {
+            Turn::Up => self.quantile(HIGH),
+            Turn::Down => self.quantile(LOW),
+            Turn::BeforeUp | Turn::BeforeDown => likely,
+        }
+    }
+
+    /// The size that the best size is at or below, with this probability.
+    fn quantile(&self, probability: f64) -> usize {
         let mut below = 0.0;
-        let quantile = self.curves.iter().find(|curve| {
+        let curve = self.curves.iter().find(|curve| {
             below += curve.probability;
-            below >= QUANTILES[self.turn]
+            below >= probability
         });
-        quantile.map_or(1, Curve::best_threads)
+        curve.map_or(1, Curve::best_threads)
     }
 }

@@ -4,6 +4,7 @@ mod controller;
 mod estimator;
 #[cfg(test)]
 mod simulation;
+mod stall;
 #[cfg(test)]
 mod tests;
 
