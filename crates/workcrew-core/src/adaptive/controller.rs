@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::estimator::Estimator;
 use super::stall::StallDetector;
 
-/// Throughput is measured for at least this long at each size.
+/// Throughput is measured for at least this long at each size. Samples are never further apart.
 const WINDOW: Duration = Duration::from_millis(40);
 /// A window also lasts until this many tasks have ended, and one for each thread.
 const WINDOW_TASKS: u64 = 12;
@@ -69,7 +69,7 @@ pub(crate) struct Controller {
     estimator: Estimator,
     stall: StallDetector,
     window: Window,
-    /// After the limit was raised, a throughput below this shows that it did harm.
+    /// A throughput below this is so much worse than the last that it need not be measured well.
     collapse: f64,
 }
 
@@ -157,11 +157,20 @@ impl Controller {
             }
         }
         *window = Window::settled();
-        self.stall.expect(Duration::from_secs_f64(threads as f64 / throughput));
+        self.stall
+            .expect(Duration::from_secs_f64(threads as f64 / throughput));
         self.estimator.observe(threads, throughput);
         // Starting threads is costly and overload can be slow to clear, so growth is gradual.
-        let wanted = self.estimator.suggest(threads).clamp(threads / 3, threads * 2);
-        self.collapse = if wanted > threads { throughput / 4.0 } else { 0.0 };
+        let wanted = self
+            .estimator
+            .suggest(threads)
+            .clamp(threads / 3, threads * 2);
+        // A smaller pool is expected to do less.
+        self.collapse = if wanted >= threads {
+            throughput / 4.0
+        } else {
+            0.0
+        };
         wanted
     }
 }

@@ -90,9 +90,10 @@ impl Estimator {
     /// Takes in that `threads` threads ended `throughput` tasks a second.
     pub(super) fn observe(&mut self, threads: usize, throughput: f64) {
         let (size, throughput) = ((threads as f64).ln(), throughput.ln());
-        // A new load's knee is most likely to be near the present size or the number of CPUs.
+        // A new load's knee is most likely to be near the present size, or down at the CPUs.
         let near = |distance: f64| 1.0 / (1.0 + 0.5 * distance * distance);
-        let prior = |c: &Curve| c.prior * (near(c.knee - size) + near(c.knee - self.cpus));
+        let prior =
+            |c: &Curve| c.prior * (near(c.knee - size) + near(c.knee - self.cpus.min(size)));
         let priors: f64 = self.curves.iter().map(prior).sum();
 
         let (mut total, mut changed, mut variance) = (0.0, 0.0, 0.0);
@@ -117,8 +118,11 @@ impl Estimator {
         self.variance = (0.9 * self.variance + 0.1 * variance / total).clamp(0.001, 0.25);
         if changed > total / 2.0 {
             // Too many threads are slower to measure than too few, so a large pool looks down first.
-            let large = size > self.cpus + 4.5_f64.ln();
-            self.turn = if large { Turn::BeforeDown } else { Turn::BeforeUp };
+            self.turn = if threads > 8 {
+                Turn::BeforeDown
+            } else {
+                Turn::BeforeUp
+            };
         }
     }
 

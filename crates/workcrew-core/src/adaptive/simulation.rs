@@ -2,10 +2,12 @@
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
-
-use super::{Controller, Sample};
 use std::time::Duration;
 
+use super::{Controller, Decision, Sample};
+
+/// The maximum of a simulated pool.
+pub(super) const MAX: usize = 1024;
 /// Shorter tasks are simulated in batches of this many seconds, to keep the tests quick.
 const BATCH: f64 = 0.003;
 /// The machine's speed changes this often, in seconds.
@@ -44,6 +46,13 @@ impl Load {
         }
     }
 
+    /// The fewest threads that reach the most throughput, or nearly where it never stops rising.
+    pub(super) fn best_threads(&self) -> usize {
+        let speeds = (1..=MAX).map(|threads| self.speed(threads));
+        let best = speeds.clone().fold(0.0, f64::max);
+        1 + speeds.take_while(|speed| *speed < 0.97 * best).count()
+    }
+
     /// The speed of `active` tasks together, where one task alone has a speed of 1.
     pub(super) fn speed(&self, active: usize) -> f64 {
         let n = active as f64;
@@ -58,14 +67,15 @@ impl Load {
     }
 }
 
-/// Averages over a stretch of simulated time.
+/// What happened over a stretch of simulated time.
 #[derive(Debug, Default)]
 pub(super) struct Report {
-    /// As [`Load::speed`], so the machine's noise is left out.
+    /// The mean of [`Load::speed`], so the machine's noise is left out.
     pub(super) speed: f64,
+    /// The mean number of threads.
     pub(super) threads: f64,
     pub(super) peak_threads: usize,
-    pub(super) samples: usize,
+    pub(super) ended: u64,
 }
 
 pub(super) struct Simulation {
@@ -88,15 +98,15 @@ pub(super) struct Simulation {
 }
 
 impl Simulation {
-    pub(super) fn new(cpus: usize, max: usize, seed: u64) -> Self {
+    pub(super) fn new(cpus: usize, seed: u64) -> Self {
         let controller = Controller::new(cpus);
         let mut rng = fastrand::Rng::with_seed(seed);
         Self {
             min: 1,
-            max,
+            max: MAX,
             noise: 0.15,
             swing: 1.0,
-            limit: controller.threads().min(max),
+            limit: controller.threads(),
             controller,
             noise_seed: rng.u64(..),
             rng,
@@ -114,7 +124,7 @@ impl Simulation {
             let elapsed = self.next_sample + Duration::from_micros(self.rng.u64(50..1000));
             let ended = self.advance(load, elapsed.as_secs_f64(), &mut report);
             let active = self.running.len();
-            let decision = self.controller.step(Sample {
+            let decision: Decision = self.controller.step(Sample {
                 elapsed,
                 ended,
                 queued: load.clients.saturating_sub(active),
@@ -125,7 +135,7 @@ impl Simulation {
             });
             assert!((self.min..=self.max).contains(&decision.threads));
             (self.limit, self.next_sample) = (decision.threads, decision.next_sample);
-            report.samples += 1;
+            report.ended += ended;
         }
         report.speed /= self.now - start;
         report.threads /= self.now - start;
