@@ -6,9 +6,10 @@ use std::{fmt, io};
 
 use workcrew_queue::CapacityError;
 use workcrew_sync::thread::{Builder, JoinHandle};
+use workcrew_task::__private::Decorator;
 use workcrew_task::Panic;
 
-use crate::{Outcome, TaskInfo};
+use crate::{Dump, Outcome, TaskInfo};
 
 /// The most threads a pool can be set to. The OS usually gives out far fewer.
 pub const MAX_THREADS: usize = 1 << 20;
@@ -98,6 +99,25 @@ pub enum ConfigError {
         /// What was asked for.
         capacity: usize,
     },
+    /// An adaptive pool was given a queue that stores nothing.
+    #[error(
+        "Growth::Adaptive sizes the pool by its backlog, and a queue_capacity of 0 has none: use a \
+         queue that stores tasks, or another growth"
+    )]
+    AdaptiveWithoutQueue,
+    /// A setting cannot take this value while the pool exists.
+    #[error(
+        "{setting} cannot change from {from} to {to} while the pool runs: build a new pool for that"
+    )]
+    #[non_exhaustive]
+    CannotChange {
+        /// The setting, as a [`PoolConfig`](crate::PoolConfig) names it.
+        setting: &'static str,
+        /// Its present value.
+        from: String,
+        /// What was asked for.
+        to: String,
+    },
     /// The queue had been closed.
     #[error("the queue is closed, so the pool could take no task: give it an open one")]
     QueueClosed,
@@ -136,6 +156,12 @@ impl Limits {
         }
     }
 
+    /// The same limits with other sizes.
+    #[must_use]
+    pub fn resized(self, core: usize, max: usize) -> Self {
+        Self { core, max, ..self }
+    }
+
     pub(crate) fn check(&self) -> Result<(), ConfigError> {
         let Self { core, max, .. } = *self;
         if max == 0 {
@@ -148,7 +174,10 @@ impl Limits {
             Err(ConfigError::CoreAboveMax { core, max })
         } else if self.core_timeout && self.keep_alive.is_zero() {
             Err(ConfigError::ZeroKeepAlive)
-        } else if !self.is_metered() && max > core.max(1) {
+        } else if self.growth == Growth::Adaptive && self.capacity == Some(0) {
+            Err(ConfigError::AdaptiveWithoutQueue)
+        } else if self.growth == Growth::QueueFirst && self.capacity.is_none() && max > core.max(1)
+        {
             Err(ConfigError::UnreachableMax { core, max })
         } else {
             Ok(())
@@ -156,16 +185,8 @@ impl Limits {
     }
 
     /// Whether admission depends on how many tasks are unfinished. Never changes for a pool.
-    pub(crate) fn is_metered(&self) -> bool {
+    pub(crate) fn is_bounded(&self) -> bool {
         self.capacity.is_some() || self.growth == Growth::ThreadsFirst
-    }
-
-    /// How many threads the pool starts before it lets a task wait.
-    pub(crate) fn eager_threads(&self) -> usize {
-        match self.growth {
-            Growth::QueueFirst => self.core.max(1),
-            Growth::ThreadsFirst | Growth::Adaptive => self.max,
-        }
     }
 }
 
@@ -177,10 +198,23 @@ pub(crate) type BeforeHook = Box<dyn Fn(&TaskInfo) + Send + Sync>;
 pub(crate) type AfterHook = Box<dyn Fn(&TaskInfo, Outcome) + Send + Sync>;
 pub(crate) type PanicHook = Box<dyn Fn(&Panic) + Send + Sync>;
 
-/// The options that every executor's builder has. `crew_options!` documents them.
+/// What to call for each task that has run for a given time.
+#[allow(missing_docs)]
+pub struct StallHook {
+    pub after: Duration,
+    pub hook: Box<dyn Fn(&Dump) + Send + Sync>,
+}
+
+impl fmt::Debug for StallHook {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("StallHook").field(&self.after).finish()
+    }
+}
+
+/// The options that every executor's builder has. `common_options!` documents them.
 #[derive(Default)]
 #[allow(missing_docs)]
-pub struct CrewOptions {
+pub struct CommonOptions {
     pub name: Option<String>,
     pub stack_size: Option<usize>,
     pub factory: Option<Factory>,
@@ -191,9 +225,12 @@ pub struct CrewOptions {
     pub on_panic: Option<PanicHook>,
     pub on_terminated: Option<Work>,
     pub on_drop: OnDrop,
+    pub decorator: Option<Decorator>,
+    pub on_stall: Option<StallHook>,
+    pub no_metrics: bool,
 }
 
-impl CrewOptions {
+impl CommonOptions {
     pub(crate) fn check(&self) -> Result<(), ConfigError> {
         match &self.name {
             Some(name) if name.contains('\0') => Err(ConfigError::NulInName { name: name.clone() }),
@@ -202,9 +239,9 @@ impl CrewOptions {
     }
 }
 
-impl fmt::Debug for CrewOptions {
+impl fmt::Debug for CommonOptions {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("CrewOptions")
+        f.debug_struct("CommonOptions")
             .field("name", &self.name)
             .field("stack_size", &self.stack_size)
             .field("on_drop", &self.on_drop)

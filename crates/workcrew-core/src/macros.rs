@@ -1,20 +1,20 @@
 //! The public methods that all the executors, and all their builders, have in common.
 
-/// The builder methods for threads and hooks. The builder needs a field `crew: CrewOptions`.
+/// The builder methods for threads and hooks. The builder needs a field `common: CommonOptions`.
 #[doc(hidden)]
 #[macro_export]
-macro_rules! crew_options {
+macro_rules! common_options {
     () => {
         /// Names the pool, and its threads `name-1`, `name-2` and so on. By default the pool is
         /// `pool-N` and its threads `pool-N-thread-M`.
         pub fn name(mut self, name: impl Into<String>) -> Self {
-            self.crew.name = Some(name.into());
+            self.common.name = Some(name.into());
             self
         }
 
         /// Sets each thread's stack size. The default is that of `std::thread`.
         pub fn stack_size(mut self, bytes: usize) -> Self {
-            self.crew.stack_size = Some(bytes);
+            self.common.stack_size = Some(bytes);
             self
         }
 
@@ -32,30 +32,30 @@ macro_rules! crew_options {
                 + Sync
                 + 'static,
         {
-            self.crew.factory = Some(Box::new(factory));
+            self.common.factory = Some(Box::new(factory));
             self
         }
 
         /// Runs `hook` on each new worker, before its first task.
         pub fn on_thread_start(mut self, hook: impl Fn() + Send + Sync + 'static) -> Self {
-            self.crew.on_thread_start = Some(Box::new(hook));
+            self.common.on_thread_start = Some(Box::new(hook));
             self
         }
 
         /// Runs `hook` on each worker as it leaves.
         pub fn on_thread_stop(mut self, hook: impl Fn() + Send + Sync + 'static) -> Self {
-            self.crew.on_thread_stop = Some(Box::new(hook));
+            self.common.on_thread_stop = Some(Box::new(hook));
             self
         }
 
         /// Runs `hook` on the worker before each task. This turns on timing, which costs each task
-        /// three clock readings and up to one allocation.
+        /// three clock readings.
         #[doc(alias = "beforeExecute")]
         pub fn before_execute(
             mut self,
             hook: impl Fn(&$crate::TaskInfo) + Send + Sync + 'static,
         ) -> Self {
-            self.crew.before_execute = Some(Box::new(hook));
+            self.common.before_execute = Some(Box::new(hook));
             self
         }
 
@@ -66,75 +66,151 @@ macro_rules! crew_options {
             mut self,
             hook: impl Fn(&$crate::TaskInfo, $crate::Outcome) + Send + Sync + 'static,
         ) -> Self {
-            self.crew.after_execute = Some(Box::new(hook));
+            self.common.after_execute = Some(Box::new(hook));
             self
         }
 
         /// Runs `hook` on the worker when a task panics, whether or not the task has a handle.
         #[doc(alias = "UncaughtExceptionHandler")]
         pub fn on_panic(mut self, hook: impl Fn(&$crate::Panic) + Send + Sync + 'static) -> Self {
-            self.crew.on_panic = Some(Box::new(hook));
+            self.common.on_panic = Some(Box::new(hook));
             self
         }
 
         /// Runs `hook` once, after shutdown, when the last task has ended and the last worker has
         /// left.
         pub fn on_terminated(mut self, hook: impl FnOnce() + Send + 'static) -> Self {
-            self.crew.on_terminated = Some(Box::new(hook));
+            self.common.on_terminated = Some(Box::new(hook));
+            self
+        }
+
+        /// Applies `decorator` to each job, once, on the thread that submits it. With
+        /// [`Job::around`](crate::Job::around), that carries the submitter's context to the worker.
+        /// A second decorator is applied after the first.
+        #[doc(alias = "TaskDecorator")]
+        pub fn decorate(
+            mut self,
+            decorator: impl Fn($crate::Job) -> $crate::Job + Send + Sync + 'static,
+        ) -> Self {
+            let earlier = self.common.decorator.take();
+            self.common.decorator = Some($crate::__private::Decorator::new(earlier, decorator));
+            self
+        }
+
+        /// Runs `hook` once for each task that has run for `after`, on a thread that is not a
+        /// worker. Tasks pay nothing for it: the pool looks at them every few milliseconds while it
+        /// is busy.
+        pub fn on_stall(
+            mut self,
+            after: ::std::time::Duration,
+            hook: impl Fn(&$crate::Dump) + Send + Sync + 'static,
+        ) -> Self {
+            let hook = Box::new(hook);
+            self.common.on_stall = Some($crate::__private::StallHook { after, hook });
+            self
+        }
+
+        /// Sets whether the pool reports through the `metrics` crate. By default it does if the
+        /// feature `metrics` is on and a recorder is installed when the pool is built.
+        pub fn metrics(mut self, report: bool) -> Self {
+            self.common.no_metrics = !report;
             self
         }
 
         /// Sets whether dropping the executor waits for its work. By default it does.
         pub fn on_drop(mut self, on_drop: $crate::OnDrop) -> Self {
-            self.crew.on_drop = on_drop;
+            self.common.on_drop = on_drop;
             self
         }
     };
 }
 
-/// Makes `$name`, which has a field `pool: Owned<_>` and is an `Executor`, an `ExecutorService`.
+/// Makes `$name` an `Executor` that submits to the pool at `$pool`, and gives it `stats`.
+#[doc(hidden)]
+#[macro_export]
+macro_rules! executor {
+    ($name:ident, |$this:ident| $pool:expr) => {
+        impl $name {
+            /// The executor's counters and sizes now. Reading them holds up no submitter.
+            pub fn stats(&self) -> $crate::Stats {
+                let $this = self;
+                $pool.statistics()
+            }
+        }
+
+        impl $crate::Executor for $name {
+            #[inline]
+            fn execute_job(&self, job: $crate::Job) -> Result<(), $crate::Rejected<$crate::Job>> {
+                use $crate::__private::{Admit, Backend};
+                let $this = self;
+                $pool.admit(job, Admit::Policy)
+            }
+
+            #[inline]
+            fn __backend(&self) -> Option<&dyn $crate::__private::Backend> {
+                let $this = self;
+                let pool: &$crate::__private::Pool<_> = &$pool;
+                Some(pool)
+            }
+        }
+    };
+}
+
+/// Makes `$name`, which has a field `pool: Owned<_>`, a `ManagedExecutor`.
 #[doc(hidden)]
 #[macro_export]
 macro_rules! executor_service {
     ($name:ident) => {
-        impl $name {
-            /// The counters and sizes now. Reading them holds up no submitter.
-            pub fn stats(&self) -> $crate::Stats {
-                self.pool.stats()
-            }
+        $crate::executor!($name, |executor| executor.pool);
 
-            /// Waits at most `timeout` until no task is queued or running, and says whether that
-            /// came. On one of the executor's own workers it is false at once.
+        impl $name {
+            /// Waits at most `timeout` for a moment when no task is queued or running, and says
+            /// whether one came. On one of the executor's own workers it is false at once.
             pub fn wait_idle(&self, timeout: ::std::time::Duration) -> bool {
-                self.pool.wait_idle(timeout)
+                $crate::ManagedExecutor::wait_idle(self, timeout)
             }
 
             /// A future for termination, which async code can await after `shutdown` so that the
             /// drop has no work left to wait for.
             pub fn terminated(&self) -> $crate::Terminated {
-                self.pool.terminated()
+                $crate::ManagedExecutor::terminated(self)
+            }
+
+            /// Starts the core threads that are missing, and returns how many started. Threads that
+            /// start on demand instead inherit the CPU mask of whoever submits.
+            #[doc(alias = "prestartAllCoreThreads")]
+            pub fn prestart_core_threads(&self) -> usize {
+                self.pool.prestart_core_threads()
             }
         }
 
+        impl $crate::__private::HasService for $name {
+            fn __service(&self) -> ::std::sync::Arc<dyn $crate::__private::Service> {
+                (*self.pool).clone()
+            }
+        }
+
+        impl $crate::ManagedExecutor for $name {}
+
         impl $crate::ExecutorService for $name {
             fn shutdown(&self) {
-                self.pool.shutdown();
+                $crate::__private::Service::shutdown(&**self.pool);
             }
 
             fn shutdown_now(&self) -> Vec<$crate::Job> {
-                self.pool.shutdown_now()
+                $crate::__private::Service::shutdown_now(&**self.pool)
             }
 
             fn await_termination(&self, timeout: ::std::time::Duration) -> bool {
-                self.pool.await_termination(timeout)
+                $crate::__private::Service::await_termination(&**self.pool, timeout)
             }
 
             fn is_shutdown(&self) -> bool {
-                self.pool.is_shutdown()
+                self.pool.refuses_outsiders()
             }
 
             fn is_terminated(&self) -> bool {
-                self.pool.is_terminated()
+                $crate::__private::Service::terminated_event(&**self.pool).is_set()
             }
         }
 

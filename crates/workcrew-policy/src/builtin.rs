@@ -3,6 +3,7 @@
 
 use std::time::Duration;
 
+use crate::__private::Builtin;
 use crate::{Admission, RejectReason, Rejected, RejectionPolicy};
 
 fn if_saturated<T>(task: T, reason: RejectReason) -> Result<T, Rejected<T>> {
@@ -18,6 +19,10 @@ fn if_saturated<T>(task: T, reason: RejectReason) -> Result<T, Rejected<T>> {
 pub struct Abort;
 
 impl<T> RejectionPolicy<T> for Abort {
+    fn __builtin(&self) -> Option<Builtin> {
+        Some(Builtin::Abort)
+    }
+
     fn reject(
         &self,
         task: T,
@@ -36,6 +41,10 @@ impl<T> RejectionPolicy<T> for Abort {
 pub struct CallerRuns;
 
 impl<T> RejectionPolicy<T> for CallerRuns {
+    fn __builtin(&self) -> Option<Builtin> {
+        Some(Builtin::CallerRuns)
+    }
+
     fn reject(
         &self,
         task: T,
@@ -52,6 +61,10 @@ impl<T> RejectionPolicy<T> for CallerRuns {
 pub struct Discard;
 
 impl<T> RejectionPolicy<T> for Discard {
+    fn __builtin(&self) -> Option<Builtin> {
+        Some(Builtin::Discard)
+    }
+
     fn reject(
         &self,
         task: T,
@@ -71,6 +84,10 @@ impl<T> RejectionPolicy<T> for Discard {
 pub struct DiscardOldest;
 
 impl<T> RejectionPolicy<T> for DiscardOldest {
+    fn __builtin(&self) -> Option<Builtin> {
+        Some(Builtin::DiscardOldest)
+    }
+
     fn reject(
         &self,
         task: T,
@@ -103,6 +120,10 @@ impl Block {
 }
 
 impl<T> RejectionPolicy<T> for Block {
+    fn __builtin(&self) -> Option<Builtin> {
+        Some(Builtin::Block(self.timeout))
+    }
+
     fn reject(
         &self,
         task: T,

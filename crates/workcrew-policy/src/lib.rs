@@ -39,6 +39,27 @@ pub trait RejectionPolicy<T>: Send + Sync {
         reason: RejectReason,
         pool: &dyn Admission<T>,
     ) -> Result<(), Rejected<T>>;
+
+    /// Which built-in policy this is. Not part of the stable API.
+    #[doc(hidden)]
+    fn __builtin(&self) -> Option<__private::Builtin> {
+        None
+    }
+}
+
+/// For the other workcrew crates only. Not part of the stable API.
+#[doc(hidden)]
+pub mod __private {
+    /// A built-in policy, as a configuration names it.
+    #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+    #[allow(missing_docs)]
+    pub enum Builtin {
+        Abort,
+        CallerRuns,
+        Discard,
+        DiscardOldest,
+        Block(std::time::Duration),
+    }
 }
 
 impl<T, P: RejectionPolicy<T> + ?Sized> RejectionPolicy<T> for Box<P> {
@@ -50,6 +71,10 @@ impl<T, P: RejectionPolicy<T> + ?Sized> RejectionPolicy<T> for Box<P> {
     ) -> Result<(), Rejected<T>> {
         (**self).reject(task, reason, pool)
     }
+
+    fn __builtin(&self) -> Option<__private::Builtin> {
+        (**self).__builtin()
+    }
 }
 
 impl<T, P: RejectionPolicy<T> + ?Sized> RejectionPolicy<T> for Arc<P> {
@@ -60,6 +85,10 @@ impl<T, P: RejectionPolicy<T> + ?Sized> RejectionPolicy<T> for Arc<P> {
         pool: &dyn Admission<T>,
     ) -> Result<(), Rejected<T>> {
         (**self).reject(task, reason, pool)
+    }
+
+    fn __builtin(&self) -> Option<__private::Builtin> {
+        (**self).__builtin()
     }
 }
 
@@ -89,7 +118,8 @@ pub trait Admission<T> {
     /// Hands the task back if there is nothing to evict, or the executor has shut down.
     fn displace(&self, task: T) -> Result<Option<T>, Rejected<T>>;
 
-    /// Runs the task on this thread, without the executor's hooks.
+    /// Runs the task on this thread, without the executor's hooks. If 16 tasks run this way are on
+    /// the stack already, workcrew's executors queue it over capacity instead.
     fn run_on_caller(&self, task: T);
 
     /// Whether this thread is one of the executor's own workers, or runs a cancellation callback

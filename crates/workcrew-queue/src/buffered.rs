@@ -12,6 +12,11 @@ use crate::{BlockingQueue, CapacityError, MAX_CAPACITY, Storage};
 /// An array queue allocates up front, and a failed allocation would abort the process.
 const MAX_ARRAY_BYTES: usize = 1 << 30;
 
+/// The most items that an array queue can be made to hold.
+pub const fn max_array_capacity<T>() -> usize {
+    MAX_ARRAY_BYTES / size_of::<(u64, T)>()
+}
+
 /// A first-in, first-out queue that allocates all its room up front.
 ///
 /// ```
@@ -31,7 +36,7 @@ impl<T> ArrayBlockingQueue<T> {
     /// If `capacity` is zero, or its slots would take more than 1 GiB.
     pub fn new(capacity: usize) -> Result<Self, CapacityError> {
         // Each slot holds a sequence number beside its item.
-        let capacity = check_capacity(capacity, MAX_ARRAY_BYTES / size_of::<(u64, T)>())?;
+        let capacity = check_capacity(capacity, max_array_capacity::<T>())?;
         Ok(Self(Buffer::new(Store::array(capacity), Some(capacity))))
     }
 }

@@ -24,6 +24,7 @@ pub use synchronous::SynchronousQueue;
 #[doc(hidden)]
 pub mod __private {
     pub use crate::blocking::{Parts, Private};
+    pub use crate::buffered::max_array_capacity;
     pub use crate::error::check_capacity;
     pub use crate::store::Store;
 }

@@ -1,92 +1,40 @@
-//! What timers count by: the system's monotonic clock, or one that a test moves.
+//! A clock that a test moves.
 
 use std::fmt;
 use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
-use workcrew_sync::{Deadline, Mutex, now};
+use workcrew_core::__private::Service;
+use workcrew_sync::__private::{Clock, ManualTime};
+use workcrew_sync::{Deadline, Mutex};
 
-use crate::agenda::{Agenda, Scheduler};
+use crate::queue::{TimerPool, TimerQueue};
 
 /// How long `advance` lets runs that are already due finish at the old time. It is limited because
 /// such a run may be waiting for the clock to move.
 const HEAD_START: Duration = Duration::from_secs(1);
 
-pub(crate) enum Clock {
-    System,
-    Manual(Arc<Dial>),
+/// What the clones of a clock share. Its schedulers share only the time.
+#[derive(Default)]
+struct Shared {
+    time: Arc<ManualTime>,
+    schedulers: Mutex<Vec<Weak<TimerPool>>>,
 }
 
-impl Clock {
-    #[inline]
-    pub(crate) fn now(&self) -> Instant {
-        match self {
-            Self::System => now(),
-            Self::Manual(dial) => dial.0.lock().now,
-        }
-    }
-
-    #[inline]
-    pub(crate) fn after(&self, delay: Duration) -> Deadline {
-        Deadline::from_start(self.now(), delay)
-    }
-
-    pub(crate) fn has_reached(&self, due: Deadline) -> bool {
-        due <= Deadline::at(self.now())
-    }
-
-    pub(crate) fn can_reach(&self, due: Deadline) -> bool {
-        let stopped = matches!(self, Self::Manual(dial) if dial.0.lock().stopped);
-        due != Deadline::NEVER && !stopped
-    }
-
-    pub(crate) fn time_until(&self, due: Deadline) -> Duration {
-        due.instant().map_or(Duration::MAX, |due| {
-            due.saturating_duration_since(self.now())
-        })
-    }
-
-    /// When, in real time, a thread that waits for `due` must wake unasked.
-    pub(crate) fn alarm_for(&self, due: Deadline) -> Deadline {
-        match self {
-            Self::System => due,
-            Self::Manual(_) => Deadline::NEVER,
-        }
-    }
-
-    /// When, in real time, `due` was reached, as nearly as is known.
-    pub(crate) fn fell_due_at(&self, due: Deadline) -> Instant {
-        self.alarm_for(due).instant().unwrap_or_else(now)
+impl Shared {
+    fn schedulers(&self) -> Vec<Arc<TimerPool>> {
+        let schedulers = self.schedulers.lock();
+        schedulers.iter().filter_map(Weak::upgrade).collect()
     }
 }
 
-/// A manual clock as its schedulers see it.
-pub(crate) struct Dial(Mutex<Face>);
-
-struct Face {
-    now: Instant,
-    /// Nobody is left who could move it.
-    stopped: bool,
-    schedulers: Vec<Weak<Scheduler>>,
-}
-
-impl Dial {
-    fn schedulers(&self) -> Vec<Arc<Scheduler>> {
-        let face = self.0.lock();
-        face.schedulers.iter().filter_map(Weak::upgrade).collect()
-    }
-}
-
-/// The users' share of a dial.
-struct Winder(Arc<Dial>);
-
-impl Drop for Winder {
+impl Drop for Shared {
     fn drop(&mut self) {
-        self.0.0.lock().stopped = true;
+        self.time.stop();
         // A scheduler that has shut down would wait for ever for its timers.
-        for scheduler in self.0.schedulers() {
-            Agenda::purge(&scheduler, None);
+        for scheduler in self.schedulers() {
+            TimerQueue::purge(&scheduler, None);
         }
     }
 }
@@ -114,21 +62,17 @@ impl Drop for Winder {
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 #[derive(Clone)]
-pub struct ManualClock(Arc<Winder>);
+pub struct ManualClock(Arc<Shared>);
 
 impl ManualClock {
     /// A clock that stands at the present moment.
     pub fn new() -> Self {
-        Self(Arc::new(Winder(Arc::new(Dial(Mutex::new(Face {
-            now: now(),
-            stopped: false,
-            schedulers: Vec::new(),
-        }))))))
+        Self(Arc::default())
     }
 
     /// The time that it shows.
     pub fn now(&self) -> Instant {
-        self.dial().0.lock().now
+        self.0.time.now()
     }
 
     /// Moves the clock on, and returns once the runs that fell due have finished.
@@ -138,7 +82,7 @@ impl ManualClock {
     /// at the old time. Called by a task of one of its schedulers, as to act out a slow run, this
     /// waits for nothing. The clock stops at the last moment that an `Instant` can hold.
     pub fn advance(&self, time: Duration) {
-        let schedulers = self.dial().schedulers();
+        let schedulers = self.0.schedulers();
         let may_wait = !schedulers
             .iter()
             .any(|one| one.is_waiting_for_this_thread());
@@ -149,42 +93,33 @@ impl ManualClock {
         };
         await_due_runs(Deadline::after(HEAD_START));
 
-        let mut face = self.dial().0.lock();
-        face.now = saturating_add(face.now, time);
-        drop(face);
+        self.0.time.advance(time);
         // Listed again, for any that were built meanwhile.
-        for scheduler in self.dial().schedulers() {
-            let agenda = scheduler.source();
-            agenda.announce(&agenda.timetable.lock());
+        let all = self.0.schedulers();
+        // The alarms are those of lanes, whose tasks then count as runs that fell due.
+        all.iter().for_each(|one| one.source().set_advancing(true));
+        self.0.time.run_due_alarms();
+        for scheduler in all {
+            scheduler.source().set_advancing(false);
             scheduler.notify();
         }
         await_due_runs(Deadline::NEVER);
     }
 
-    fn dial(&self) -> &Arc<Dial> {
-        &self.0.0
-    }
-
     pub(crate) fn for_scheduler(&self) -> Clock {
-        Clock::Manual(self.dial().clone())
+        Clock::Manual(self.0.time.clone())
     }
 
-    pub(crate) fn drive(&self, scheduler: &Arc<Scheduler>) {
-        let schedulers = &mut self.dial().0.lock().schedulers;
-        schedulers.retain(|other| other.strong_count() > 0);
+    pub(crate) fn drive(&self, scheduler: &Arc<TimerPool>) {
+        let mut schedulers = self.0.schedulers.lock();
+        // Only when the list is full, so that each scheduler costs a constant time.
+        if schedulers.len() == schedulers.capacity() {
+            schedulers.retain(|other| other.strong_count() > 0);
+            let live = schedulers.len();
+            schedulers.reserve(live);
+        }
         schedulers.push(Arc::downgrade(scheduler));
     }
-}
-
-fn saturating_add(start: Instant, time: Duration) -> Instant {
-    start.checked_add(time).unwrap_or_else(|| {
-        let halves = std::iter::successors(Some(time), |step| Some(*step / 2));
-        halves
-            .take_while(|step| !step.is_zero())
-            .fold(start, |moment, step| {
-                moment.checked_add(step).unwrap_or(moment)
-            })
-    })
 }
 
 impl Default for ManualClock {

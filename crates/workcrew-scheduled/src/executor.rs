@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use workcrew_core::__private::{CrewOptions, Limits, Owned, Pool, default_threads};
-use workcrew_core::{ConfigError, crew_options, executor_service};
+use workcrew_core::__private::{CommonOptions, Limits, Owned, Pool, default_threads};
+use workcrew_core::{ConfigError, common_options, executor_service};
+use workcrew_sync::__private::Clock;
 use workcrew_sync::Deadline;
 
-use crate::agenda::Agenda;
-use crate::clock::Clock;
+use crate::queue::TimerQueue;
 use crate::series::SeriesRules;
 use crate::timetable::AfterShutdown;
 use crate::{ManualClock, MissedTicks, PeriodicPanic, ScheduledSpawner};
@@ -20,7 +20,7 @@ use crate::{ManualClock, MissedTicks, PeriodicPanic, ScheduledSpawner};
 ///
 /// | | One-shot timers not yet due | Periodic tasks |
 /// |---|---|---|
-/// | `shutdown`, `close` | [run when due](ScheduledBuilder::run_timers_after_shutdown) | [cancelled](ScheduledBuilder::repeat_after_shutdown) |
+/// | `shutdown`, `close`, `drain` | [run when due](ScheduledBuilder::run_timers_after_shutdown) | [cancelled](ScheduledBuilder::repeat_after_shutdown) |
 /// | `shutdown_now` | returned as jobs | cancelled |
 /// | drop | cancelled | cancelled |
 ///
@@ -31,7 +31,7 @@ use crate::{ManualClock, MissedTicks, PeriodicPanic, ScheduledSpawner};
     alias = "ScheduledExecutorService"
 )]
 pub struct ScheduledExecutor {
-    pub(crate) pool: Owned<Agenda>,
+    pub(crate) pool: Owned<TimerQueue>,
     pub(crate) spawner: ScheduledSpawner,
 }
 
@@ -46,11 +46,21 @@ impl ScheduledExecutor {
         self.spawner.clone()
     }
 
+    /// Changes the number of threads. Those above a lowered number leave now if idle, and otherwise
+    /// after their task.
+    ///
+    /// # Errors
+    /// If `threads` is zero or past the limit.
+    #[doc(alias = "setCorePoolSize")]
+    pub fn resize(&self, threads: usize) -> Result<(), ConfigError> {
+        (self.pool).change_limits(|limits| Ok(limits.resized(threads, threads)))
+    }
+
     /// How many timers are not yet due. A periodic task has one, except while it is due or running.
     pub fn pending(&self) -> usize {
-        let agenda = self.pool.source();
-        let now = Deadline::at(agenda.clock.now());
-        agenda.timetable.lock().heap.count_after(now)
+        let queue = self.pool.source();
+        let now = Deadline::at(queue.clock.now());
+        queue.timetable.lock().heap.count_after(now)
     }
 }
 
@@ -64,7 +74,7 @@ pub struct ScheduledBuilder {
     clock: Option<ManualClock>,
     rules: SeriesRules,
     after_shutdown: AfterShutdown,
-    crew: CrewOptions,
+    common: CommonOptions,
 }
 
 impl ScheduledBuilder {
@@ -109,7 +119,7 @@ impl ScheduledBuilder {
         self
     }
 
-    crew_options!();
+    common_options!();
 
     /// Makes the executor, which has no threads until it has tasks.
     ///
@@ -121,8 +131,11 @@ impl ScheduledBuilder {
             .clock
             .as_ref()
             .map_or(Clock::System, ManualClock::for_scheduler);
-        let pool = Pool::build(Agenda::new(clock, self.after_shutdown), limits, self.crew)?;
-        pool.source().owner.get_or_init(|| pool.id());
+        let pool = Pool::build(
+            TimerQueue::new(clock, self.after_shutdown),
+            limits,
+            self.common,
+        )?;
         if let Some(clock) = &self.clock {
             clock.drive(&pool);
         }

@@ -7,13 +7,11 @@ use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
-use workcrew_task::__private::PoolHandle;
-use workcrew_task::{CancelOutcome, TaskError, TaskHandle};
+use workcrew_task::__private::task_of;
+use workcrew_task::{CancelOutcome, CancelReason, Canceller, TaskError, TaskHandle};
 
-use crate::agenda::Scheduler;
-use crate::heap::Turn;
+use crate::queue::TimerPool;
 use crate::series::Series;
-use crate::timer::Timer;
 
 /// The result of a delayed task, or the end of a periodic one, to [`join`](Self::join) or to
 /// `.await` on any runtime. Dropping it lets the task go on.
@@ -23,31 +21,17 @@ use crate::timer::Timer;
 pub struct ScheduledHandle<T> {
     result: TaskHandle<T>,
     plan: Plan,
-    cancel_on_drop: bool,
 }
 
 pub(crate) enum Plan {
-    Once { pool: Arc<Scheduler>, turn: Turn },
+    Once(Arc<TimerPool>),
     Repeat(Arc<Series>),
 }
 
 impl<T> ScheduledHandle<T> {
     #[inline]
     pub(crate) fn new(result: TaskHandle<T>, plan: Plan) -> Self {
-        Self {
-            result,
-            plan,
-            cancel_on_drop: false,
-        }
-    }
-
-    #[inline]
-    fn timer<'a>(&'a self, pool: &'a Scheduler, turn: Turn) -> Timer<'a, T> {
-        Timer {
-            pool,
-            turn,
-            handle: &self.result,
-        }
+        Self { result, plan }
     }
 
     /// Waits for the result. One of the scheduler's own workers runs the task in place once it is
@@ -57,15 +41,7 @@ impl<T> ScheduledHandle<T> {
     /// Says why the task gave no result.
     #[doc(alias = "get")]
     pub fn join(self) -> Result<T, TaskError> {
-        match &self.plan {
-            Plan::Once { pool, turn } if pool.is_own_worker() => {
-                self.timer(pool, *turn).wait_as_worker(|| ());
-            }
-            Plan::Once { .. } => {}
-            Plan::Repeat(series) => series.wait_as_worker(&self.result),
-        }
-        self.result.wait();
-        self.result.take_result()
+        self.result.join()
     }
 
     /// Waits at most `timeout` of real time, and never runs the task. If true, `join` will not
@@ -85,16 +61,30 @@ impl<T> ScheduledHandle<T> {
     #[inline]
     pub fn cancel(&self) -> CancelOutcome {
         match &self.plan {
-            Plan::Once { pool, turn } => self.timer(pool, *turn).cancel(),
-            Plan::Repeat(series) => series.cancel(),
+            Plan::Once(pool) => {
+                task_of(&self.result).cancel_in(Some(&**pool), CancelReason::Requested)
+            }
+            Plan::Repeat(_) => self.result.cancel(),
         }
+    }
+
+    /// As [`TaskHandle::canceller`].
+    pub fn canceller(&self) -> Canceller {
+        self.result.canceller()
+    }
+
+    /// As [`TaskHandle::on_done`].
+    pub fn on_done(self, callback: impl FnOnce(Result<T, TaskError>) + Send + 'static)
+    where
+        T: Send + 'static,
+    {
+        self.result.on_done(callback);
     }
 
     /// Makes dropping the handle cancel the task.
     #[must_use = "dropping the handle now cancels the task"]
-    pub fn cancel_on_drop(mut self) -> Self {
-        self.cancel_on_drop = true;
-        self
+    pub fn cancel_on_drop(self) -> Self {
+        Self::new(self.result.cancel_on_drop(), self.plan)
     }
 
     /// The time until the task is next due. It is zero while the task is due or running and once it
@@ -102,7 +92,7 @@ impl<T> ScheduledHandle<T> {
     #[doc(alias = "getDelay")]
     pub fn due_in(&self) -> Duration {
         match &self.plan {
-            Plan::Once { pool, turn } => self.timer(pool, *turn).due_in(),
+            Plan::Once(pool) => pool.source().due_in(task_of(&self.result)),
             Plan::Repeat(series) => series.due_in(),
         }
     }
@@ -113,15 +103,6 @@ impl<T> Future for ScheduledHandle<T> {
 
     fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Self::Output> {
         Pin::new(&mut self.result).poll(context)
-    }
-}
-
-impl<T> Drop for ScheduledHandle<T> {
-    #[inline]
-    fn drop(&mut self) {
-        if self.cancel_on_drop {
-            self.cancel();
-        }
     }
 }
 

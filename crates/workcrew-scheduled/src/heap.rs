@@ -1,7 +1,7 @@
 //! Timers in due order: a binary heap whose jobs know their positions, so any can be removed.
 
 use workcrew_sync::Deadline;
-use workcrew_task::__private::PoolJob;
+use workcrew_task::__private::{HeldJob, Task};
 use workcrew_task::Job;
 
 /// A task's place in the order of starts. No two are equal.
@@ -23,6 +23,16 @@ pub(crate) struct Entry {
     pub(crate) job: Job,
 }
 
+impl Entry {
+    /// Tells the job's task where it is. A bare closure has no handle that could ask.
+    #[inline]
+    fn set_position(&self, position: usize) {
+        if let Some(task) = self.job.task() {
+            task.set_stamp(position as u64);
+        }
+    }
+}
+
 /// Room for this many is kept, so that a heap which is often empty does not allocate each time.
 const KEPT_CAPACITY: usize = 8;
 
@@ -30,9 +40,11 @@ const KEPT_CAPACITY: usize = 8;
 pub(crate) struct Heap(Vec<Entry>);
 
 impl Heap {
+    /// Where the task's job is. Once the job has left, its stamp means something else.
     #[inline]
-    pub(crate) fn len(&self) -> usize {
-        self.0.len()
+    pub(crate) fn position_of(&self, task: &Task) -> Option<usize> {
+        let position = task.stamp() as usize;
+        (self.0.get(position)?.job.task() == Some(task)).then_some(position)
     }
 
     #[inline]
@@ -100,7 +112,7 @@ impl Heap {
         while position > 0 && self.0[position].turn < self.0[(position - 1) / 2].turn {
             position = self.step(position, (position - 1) / 2);
         }
-        self.0[position].job.set_position(position);
+        self.0[position].set_position(position);
         position
     }
 
@@ -111,7 +123,7 @@ impl Heap {
                 Some(child) if self.0[child].turn < self.0[position].turn => {
                     position = self.step(position, child);
                 }
-                _ => return self.0[position].job.set_position(position),
+                _ => return self.0[position].set_position(position),
             }
         }
     }
@@ -119,7 +131,7 @@ impl Heap {
     /// Moves an entry, and tells the one that it displaces. Returns `to`.
     fn step(&mut self, from: usize, to: usize) -> usize {
         self.0.swap(from, to);
-        self.0[from].job.set_position(from);
+        self.0[from].set_position(from);
         to
     }
 }

@@ -1,15 +1,14 @@
 #![doc = include_str!("../README.md")]
 #![forbid(unsafe_code)]
 
-mod agenda;
 mod cadence;
 mod clock;
 mod executor;
 mod handle;
 mod heap;
+mod queue;
 mod series;
 mod spawner;
-mod timer;
 mod timetable;
 
 pub use cadence::MissedTicks;
@@ -20,8 +19,10 @@ pub use series::PeriodicPanic;
 pub use spawner::{ScheduleError, ScheduledSpawner};
 #[doc(no_inline)]
 pub use workcrew_core::{
-    AllFailed, CancelOutcome, CancelToken, CompletionService, ConfigError, Executor, ExecutorExt,
-    ExecutorService, Failure, Job, MAX_THREADS, Map, MapUnordered, OnDrop, Outcome, Panic,
-    RejectReason, Rejected, Scope, ScopedHandle, Stats, TaskBuilder, TaskError, TaskHandle,
-    TaskInfo, Terminated, prelude,
+    AllFailed, Body, CancelGuard, CancelOutcome, CancelReason, CancelToken, Canceller,
+    CompletionService, ConfigError, Drain, Dump, Executor, ExecutorExt, ExecutorService, Failure,
+    Idle, Job, JobBuilder, MAX_THREADS, ManagedExecutor, Map, MapUnordered, OnDrop, Outcome, Panic,
+    Promise, RejectReason, Rejected, RunningTask, Scheduler, SchedulerExt, Scope, ScopedHandle,
+    ScopedMap, ScopedTaskBuilder, Stats, SubmitAsync, TaskBuilder, TaskError, TaskHandle, TaskInfo,
+    Terminated, WorkerLocal, prelude,
 };

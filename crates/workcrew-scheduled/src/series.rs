@@ -1,22 +1,27 @@
 //! A periodic task: a chain of timers, of which at most one exists at a time.
 //!
-//! Each run is a task of its own, so the pool hooks and counts it like any other. The series is the
-//! waker of that task's handle. When the run settles, however it does, the series either sets the
-//! next or ends. So runs never overlap, and there is one way to end.
+//! Each run is a task of its own, so the pool hooks and counts it like any other. When the run
+//! settles, however it does, its callback either sets the next or ends the series. So runs never
+//! overlap, and there is one way to end.
+//!
+//! The series' handle belongs to a task that never runs. The series is linked to that task, and so
+//! hears when it is cancelled or joined.
 
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::Arc;
-use std::task::Wake;
 use std::time::{Duration, Instant};
 
-use workcrew_sync::{Deadline, Mutex, discard, thread};
-use workcrew_task::__private::{PoolHandle, PoolJob};
-use workcrew_task::{CancelOutcome, CancelToken, Job, TaskError, TaskHandle};
+use workcrew_sync::{Deadline, Mutex, contain, drop_contained};
+use workcrew_task::__private::{Backend, ClosureName, HeldJob, Help, Link, Place, Task, task_of};
+use workcrew_task::{
+    CancelOutcome, CancelReason, CancelToken, Job, Rejected, TaskError, TaskHandle,
+};
 
-use crate::MissedTicks;
-use crate::agenda::Scheduler;
 use crate::cadence::{Cadence, Timing};
-use crate::heap::{Entry, Kind, Turn};
-use crate::timer::{self, Set, Timer};
+use crate::handle::Plan;
+use crate::heap::Kind;
+use crate::queue::{Set, TimerPool, TimerQueue};
+use crate::{MissedTicks, ScheduledHandle};
 
 /// What a periodic task does after a run panics. Either way the panic reaches `on_panic`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -36,12 +41,11 @@ pub(crate) struct SeriesRules {
     pub(crate) on_panic: PeriodicPanic,
 }
 
-pub(crate) type Body = Box<dyn FnMut() + Send>;
-
 pub(crate) struct Series {
-    pool: Arc<Scheduler>,
+    pool: Arc<TimerPool>,
     cadence: Cadence,
     rules: SeriesRules,
+    name: ClosureName,
     /// Taken before the timetable's lock, never after.
     state: Mutex<State>,
 }
@@ -49,18 +53,19 @@ pub(crate) struct Series {
 #[derive(Default)]
 struct State {
     /// `None` while it runs, and once the series has ended.
-    body: Option<Body>,
+    body: Option<Box<dyn FnMut() + Send>>,
     /// Never run: abandoning it settles the series' handle.
     ending: Option<Job>,
     /// `None` once the series has ended.
-    current: Option<Arc<Run>>,
+    current: Option<Task>,
     begun: Option<Begun>,
+    next: Option<Run>,
     previous_end: Option<Instant>,
     cancelled: bool,
 }
 
 struct Run {
-    turn: Turn,
+    job: Job,
     handle: TaskHandle<()>,
 }
 
@@ -69,163 +74,93 @@ struct Begun {
     token: CancelToken,
 }
 
-/// The body, out of the lock for a run. It goes back even after a panic.
-struct Borrowed<'a> {
-    series: &'a Series,
-    body: Option<Body>,
-}
-
-impl Drop for Borrowed<'_> {
-    fn drop(&mut self) {
-        self.series.state.lock().body = self.body.take();
-    }
-}
-
 impl Series {
-    /// Sets the first run, which the pool has accepted already.
-    pub(crate) fn start(
-        pool: Arc<Scheduler>,
+    pub(crate) fn start<F: FnMut() + Send + 'static>(
+        pool: Arc<TimerPool>,
         cadence: Cadence,
         rules: SeriesRules,
-        body: Body,
-        ending: Job,
+        body: F,
         due: Deadline,
-    ) -> Arc<Self> {
-        let state = State {
-            body: Some(body),
+    ) -> Result<ScheduledHandle<()>, Rejected<Job>> {
+        let (ending, result) = Job::with_handle(|| ());
+        let state = Mutex::new(State {
+            body: Some(Box::new(body)),
             ending: Some(ending),
             ..State::default()
-        };
+        });
         let series = Arc::new(Self {
             pool,
             cadence,
             rules,
-            state: Mutex::new(state),
+            name: ClosureName::of::<F>(),
+            state,
         });
-        series.set_run(due).follow_up(&series.pool);
+        let Run { job, handle } = series.new_run();
+        let job = series.pool.admit_delayed(job).map_err(|rejected| {
+            let (reason, (_, cause)) = (rejected.reason(), rejected.into_task_and_source());
+            let body = series.state.lock().body.take();
+            let once = Job::new(move || body.into_iter().for_each(|mut body| body()));
+            (cause.into_iter()).fold(Rejected::new(once, reason), Rejected::with_source)
+        })?;
+        task_of(&result).link(series.clone(), 0);
         series
+            .set_run(Run { job, handle }, due)
+            .follow_up(&series.pool);
+        Ok(ScheduledHandle::new(result, Plan::Repeat(series)))
     }
 
-    fn set_run(self: &Arc<Self>, due: Deadline) -> Set {
+    /// A run that carries this thread's context.
+    fn new_run(self: &Arc<Self>) -> Run {
         let series = self.clone();
-        let (job, handle) = Job::with_handle(move || series.run());
-        handle.wake_when_settled(self.clone().into());
-        let agenda = self.pool.source();
-        let (turn, kind) = (agenda.next_turn(due), Kind::Periodic);
+        let (job, handle) = Job::with_name(move || series.run(), self.name);
+        let job = self.pool.decorate(job);
+        Run { job, handle }
+    }
 
+    /// Sets the timer of a run that the pool has accepted.
+    fn set_run(self: &Arc<Self>, Run { job, handle }: Run, due: Deadline) -> Set {
+        let (series, task) = (self.clone(), task_of(&handle).clone());
+        handle.on_done(move |result| series.after_run(result, due));
         // Under one lock, so that a canceller either stops this or finds the new run.
         let mut state = self.state.lock();
-        state.current = Some(Arc::new(Run { turn, handle }));
-        if state.cancelled {
-            return Set::TooLate(agenda.bound(job));
+        state.current = Some(task);
+        if !state.cancelled {
+            return TimerQueue::set(&self.pool, due, Kind::Periodic, job);
         }
-        timer::set(&self.pool, Entry { turn, kind, job })
+        match job.bind(Some(self.pool.id()), Place::Delayed) {
+            Ok(()) => Set::TooLate(job),
+            Err(ending) => Set::Tombstone(ending),
+        }
     }
 
-    fn run(&self) {
+    fn run(self: Arc<Self>) {
         let begun = Begun {
             start: self.pool.source().clock.now(),
             token: CancelToken::current(),
         };
         let mut state = self.state.lock();
         state.begun = Some(begun);
-        let body = state.body.take();
+        let mut body = state.body.take();
         drop(state);
-        let mut borrowed = Borrowed { series: self, body };
-        if let Some(body) = &mut borrowed.body {
-            body();
-        }
+        let result = catch_unwind(AssertUnwindSafe(|| body.iter_mut().for_each(|body| body())));
+        self.state.lock().body = body;
+        // Made here, inside this run's wrappers and span, so that it inherits them.
+        let next = self.new_run();
+        self.state.lock().next = Some(next);
+        result.unwrap_or_else(|payload| resume_unwind(payload));
     }
 
-    /// When the run after `run` is due, or why there is none.
-    fn after(self: &Arc<Self>, run: &Run) -> Result<Deadline, TaskError> {
-        match (run.handle.take_result(), self.rules.on_panic) {
-            (Err(TaskError::Panicked(panic)), PeriodicPanic::Continue) => discard(panic),
-            (result, _) => result?,
-        }
-        let begun = self.state.lock().begun.take();
-        let Begun { start, token } = begun.expect("a run that has a result has begun");
-        // Fires now if the run cancelled its token, and later if it gave the token away.
-        let series = Arc::downgrade(self);
-        token.on_cancel(move || _ = series.upgrade().map(|series| series.cancel()));
-
-        let end = self.pool.source().clock.now();
-        let mut state = self.state.lock();
-        let timing = Timing {
-            previous_end: state.previous_end.replace(end),
-            due: run.turn.due.instant().unwrap_or(start),
-            start,
-            end,
-        };
-        let due = self.cadence.next_due(self.rules.missed_ticks, &timing);
-        if state.cancelled || !timer::may_repeat(&self.pool, due) {
-            return Err(TaskError::Cancelled);
-        }
-        Ok(due)
-    }
-
-    fn end(&self, why: TaskError) {
-        let State { body, ending, .. } = std::mem::take(&mut *self.state.lock());
-        discard(body);
-        if let Some(ending) = ending {
-            ending.abandon(why);
-        }
-    }
-
-    fn current(&self) -> Option<Arc<Run>> {
-        self.state.lock().current.clone()
-    }
-
-    fn timer<'a>(&'a self, run: &'a Run) -> Timer<'a, ()> {
-        Timer {
-            pool: &self.pool,
-            turn: run.turn,
-            handle: &run.handle,
-        }
-    }
-
-    pub(crate) fn due_in(&self) -> Duration {
-        self.current()
-            .map_or(Duration::ZERO, |run| self.timer(&run).due_in())
-    }
-
-    pub(crate) fn cancel(&self) -> CancelOutcome {
-        let mut state = self.state.lock();
-        state.cancelled = true;
-        let current = state.current.clone();
-        drop(state);
-        match current.map(|run| self.timer(&run).cancel()) {
-            None => CancelOutcome::TooLate,
-            Some(CancelOutcome::Prevented) => CancelOutcome::Prevented,
-            // A run that has just ended will see the flag, as one that is running will.
-            Some(_) => CancelOutcome::Signalled,
-        }
-    }
-
-    /// Waits for the end on one of the scheduler's own workers, which takes part in the runs.
-    pub(crate) fn wait_as_worker<T>(&self, ending: &TaskHandle<T>) {
-        while let Some(run) = self.current().filter(|_| self.pool.is_own_worker()) {
-            self.timer(&run).wait_as_worker(|| {
-                // Whoever settled the run may not have set the next yet.
-                while self.current().is_some_and(|now| Arc::ptr_eq(&now, &run)) {
-                    thread::yield_now();
-                }
-                if self.current().is_none() {
-                    ending.wait();
-                }
-            });
-        }
-    }
-}
-
-impl Wake for Series {
-    /// The current run has settled.
-    fn wake(self: Arc<Self>) {
-        let run = self.current().expect("only the current run can settle");
-        match self.after(&run) {
-            Ok(due) => {
-                self.pool.accept_sequel();
-                match self.set_run(due) {
+    fn after_run(self: Arc<Self>, result: Result<(), TaskError>, was_due: Deadline) {
+        let next = self.next_due(result, was_due).and_then(|due| {
+            let next = self.state.lock().next.take();
+            // A wrapper or a decorator may have panicked before the run could make the next.
+            let next = next.or_else(|| contain(|| self.new_run()));
+            Ok((next.ok_or(TaskError::Discarded)?, due))
+        });
+        match next {
+            Ok((run, due)) => {
+                self.pool.admit_sequel();
+                match self.set_run(run, due) {
                     // This is a worker, which will see to it next.
                     Set::NeedsWorker => {}
                     set => set.follow_up(&self.pool),
@@ -233,5 +168,85 @@ impl Wake for Series {
             }
             Err(why) => self.end(why),
         }
+    }
+
+    /// When the next run is due, or why there is none.
+    fn next_due(
+        self: &Arc<Self>,
+        result: Result<(), TaskError>,
+        was_due: Deadline,
+    ) -> Result<Deadline, TaskError> {
+        match (result, self.rules.on_panic) {
+            (Err(TaskError::Panicked(panic)), PeriodicPanic::Continue) => drop_contained(panic),
+            (result, _) => result?,
+        }
+        let queue = self.pool.source();
+        let begun = self.state.lock().begun.take();
+        if let Some(Begun { token, .. }) = &begun {
+            // Fires now if the run cancelled its token, and later if it gave the token away.
+            let series = Arc::downgrade(self);
+            token
+                .on_cancel(move || _ = series.upgrade().map(|it| it.stop(CancelReason::Requested)));
+        }
+        let end = queue.clock.now();
+        let start = begun.map_or(end, |begun| begun.start);
+        let mut state = self.state.lock();
+        let timing = Timing {
+            previous_end: state.previous_end.replace(end),
+            due: was_due.instant().unwrap_or(start),
+            start,
+            end,
+        };
+        let due = self.cadence.next_due(self.rules.missed_ticks, &timing);
+        if state.cancelled
+            || !queue
+                .timetable
+                .lock()
+                .keeps(Kind::Periodic, due, &queue.clock)
+        {
+            return Err(TaskError::Cancelled);
+        }
+        Ok(due)
+    }
+
+    fn end(&self, why: TaskError) {
+        let state = std::mem::take(&mut *self.state.lock());
+        drop_contained(state.body);
+        drop(state.next);
+        if let Some(ending) = state.ending {
+            ending.abandon(why);
+        }
+    }
+
+    fn current(&self) -> Option<Task> {
+        self.state.lock().current.clone()
+    }
+
+    pub(crate) fn due_in(&self) -> Duration {
+        (self.current()).map_or(Duration::ZERO, |run| self.pool.source().due_in(&run))
+    }
+
+    fn stop(&self, reason: CancelReason) -> CancelOutcome {
+        let mut state = self.state.lock();
+        state.cancelled = true;
+        let current = state.current.clone();
+        drop(state);
+        match current.map(|run| run.cancel(reason)) {
+            None => CancelOutcome::TooLate,
+            Some(CancelOutcome::Prevented) => CancelOutcome::Prevented,
+            // A run that has just ended will see the flag, as one that is running will.
+            Some(_) => CancelOutcome::Signalled,
+        }
+    }
+}
+
+impl Link for Series {
+    fn cancel(&self, _: u64, reason: CancelReason) -> Option<CancelOutcome> {
+        Some(self.stop(reason))
+    }
+
+    fn help(&self, _: u64, _: &Task) -> Help {
+        self.current()
+            .map_or(Help::Wait, |run| Help::After(vec![run]))
     }
 }

@@ -3,16 +3,16 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use workcrew_core::executor;
 use workcrew_sync::Deadline;
-use workcrew_task::__private::repeat_in_span;
-use workcrew_task::{Executor, Job, Rejected};
+use workcrew_task::{Job, Rejected, Scheduler};
 
-use crate::agenda::Scheduler;
 use crate::cadence::Cadence;
 use crate::handle::Plan;
-use crate::heap::{Entry, Kind};
+use crate::heap::Kind;
+use crate::queue::{TimerPool, TimerQueue};
 use crate::series::{Series, SeriesRules};
-use crate::{ScheduledExecutor, ScheduledHandle, timer};
+use crate::{ScheduledExecutor, ScheduledHandle};
 
 /// Why a periodic task was not scheduled. It holds the task, unrun, as a job that runs it once.
 #[derive(Debug, thiserror::Error)]
@@ -40,7 +40,7 @@ impl ScheduleError {
 /// should capture.
 #[derive(Clone, Debug)]
 pub struct ScheduledSpawner {
-    pub(crate) pool: Arc<Scheduler>,
+    pub(crate) pool: Arc<TimerPool>,
     pub(crate) rules: SeriesRules,
 }
 
@@ -52,11 +52,15 @@ impl ScheduledSpawner {
         T: Send + 'static,
     {
         let (job, result) = Job::with_handle(closure);
-        let job = self.pool.accept_deferred(job, |job| job)?;
-        let (turn, kind) = (self.pool.source().next_turn(due), Kind::OneShot);
-        timer::set(&self.pool, Entry { turn, kind, job }).follow_up(&self.pool);
-        let pool = self.pool.clone();
-        Ok(ScheduledHandle::new(result, Plan::Once { pool, turn }))
+        self.set_timer(due, job)?;
+        Ok(ScheduledHandle::new(result, Plan::Once(self.pool.clone())))
+    }
+
+    #[inline]
+    fn set_timer(&self, due: Deadline, job: Job) -> Result<(), Rejected<Job>> {
+        let job = self.pool.admit_delayed(job)?;
+        TimerQueue::set(&self.pool, due, Kind::OneShot, job).follow_up(&self.pool);
+        Ok(())
     }
 
     fn repeat(
@@ -69,11 +73,13 @@ impl ScheduledSpawner {
             return Err(ScheduleError::ZeroPeriod(Job::new(closure)));
         }
         let due = self.pool.source().clock.after(initial_delay);
-        let closure = self.pool.accept_deferred(closure, Job::new)?;
-        let (ending, result) = Job::with_handle(|| ());
-        let body = Box::new(repeat_in_span(closure));
-        let series = Series::start(self.pool.clone(), cadence, self.rules, body, ending, due);
-        Ok(ScheduledHandle::new(result, Plan::Repeat(series)))
+        Ok(Series::start(
+            self.pool.clone(),
+            cadence,
+            self.rules,
+            closure,
+            due,
+        )?)
     }
 }
 
@@ -156,14 +162,19 @@ macro_rules! scheduling_methods {
             }
         }
 
-        impl Executor for $name {
-            #[inline]
-            fn execute_job(&self, job: Job) -> Result<(), Rejected<Job>> {
-                self.pool.submit(job)
+        impl Scheduler for $name {
+            fn schedule_job(&self, delay: Duration, job: Job) -> Result<(), Rejected<Job>> {
+                self.as_spawner()
+                    .set_timer(self.pool.source().clock.after(delay), job)
+            }
+
+            fn now(&self) -> Instant {
+                self.pool.source().clock.now()
             }
         }
     };
 }
 
+executor!(ScheduledSpawner, |spawner| spawner.pool);
 scheduling_methods!(ScheduledSpawner, |spawner| spawner);
 scheduling_methods!(ScheduledExecutor, |executor| &executor.spawner);

@@ -1,6 +1,6 @@
 //! The timers that have not started, and who is watching the clock for them.
 //!
-//! There is no timer thread, whose hand-over would make every timer late by a second wake-up. A
+//! The scheduler uses no timer thread, whose hand-over would make every timer late by a second wake-up. A
 //! worker about to sleep sets its alarm for the first timer, unless another has. The next sets its
 //! alarm for the second, so that the first can run without waking anyone to take over.
 //!
@@ -8,9 +8,9 @@
 //! work unseen while a worker sleeps, also leaves no timer unwatched.
 
 use workcrew_core::__private::Closing;
+use workcrew_sync::__private::Clock;
 use workcrew_sync::Deadline;
 
-use crate::clock::Clock;
 use crate::heap::{Entry, Heap, Kind};
 
 /// Which timers outlive `shutdown`.
@@ -36,7 +36,7 @@ pub(crate) struct Timetable {
     alarms: Vec<Deadline>,
     /// Timers that have left the heap to run, and have not finished.
     pub(crate) running: usize,
-    /// Threads waiting on `Agenda::changed`.
+    /// Threads waiting on `TimerQueue::changed`.
     pub(crate) watchers: usize,
     closing: Option<Closing>,
     after_shutdown: AfterShutdown,

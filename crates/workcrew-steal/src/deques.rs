@@ -4,33 +4,31 @@
 //! in cache. With nothing of its own it takes from the shared queue, and then steals the oldest job
 //! of another. Every push notifies the pool, and every deque counts as work, so the jobs of a
 //! worker that blocks are reached by the others.
+//!
+//! A worker that never runs dry would starve old jobs that way. So it regularly takes the oldest
+//! job of the shared queue, and more rarely the oldest of every deque in turn.
 
-use std::cell::{Cell, RefCell};
-use std::rc::Rc;
+use std::cell::Cell;
 use std::sync::Arc;
 
 use crossbeam_deque::Steal;
 #[cfg(not(workcrew_loom))]
 use crossbeam_deque::{Injector, Stealer, Worker};
-use workcrew_core::__private::{Pool, Source, Tally};
+use workcrew_core::__private::{Pool, Source};
 use workcrew_sync::{CachePadded, Mutex, RwLock};
-use workcrew_task::__private::PoolJob;
-use workcrew_task::{Job, Rejected};
+use workcrew_task::Job;
 
 use crate::WorkStealingSpawner;
 #[cfg(workcrew_loom)]
 use crate::model::{Injector, Stealer, Worker};
 
-/// How often a worker with jobs of its own takes the oldest from the shared queue instead, so that
-/// tasks which keep spawning cannot starve those from outside.
+/// How many jobs a worker takes for each that it takes from the shared queue out of turn.
 const SHARED_QUEUE_TURN: u32 = 61;
-/// How often it takes its own oldest job, so that such tasks cannot bury that either. Rarely, since
-/// each turn opens another branch of a tree.
-const OLDEST_JOB_TURN: u32 = SHARED_QUEUE_TURN << 10;
-
-workcrew_sync::thread_local! {
-    static LOCAL: RefCell<Option<Rc<Local>>> = RefCell::new(None);
-}
+/// How many it takes between its visits to the deques. Each visit opens another branch of a tree,
+/// so they are as rare as they can be while no job is overtaken by more than 512.
+const DEQUES_TURN: u32 = SHARED_QUEUE_TURN * 8;
+/// A longer deque moves its older half to the shared queue, which gives memory back as it drains.
+const MAX_DEQUE_LEN: usize = 1024;
 
 #[derive(Default)]
 pub(crate) struct Deques {
@@ -43,39 +41,11 @@ pub(crate) struct Deques {
 pub(crate) struct Local {
     deque: Worker<Job>,
     stealer: Arc<Stealer<Job>>,
-    tally: Arc<Tally>,
     turn: Cell<u32>,
+    /// How many queues are still to be visited out of turn. The last is the shared queue.
+    visits_left: Cell<usize>,
     /// The spawner that clones made on this worker share, so that they count on its cache line.
     pub(crate) spawner: WorkStealingSpawner,
-}
-
-/// Runs `action` with this thread's part of `pool`, if it is one of its workers.
-#[inline(always)]
-pub(crate) fn with_local<R>(
-    pool: &Arc<Pool<Deques>>,
-    action: impl FnOnce(Option<&Local>) -> R,
-) -> R {
-    let local = match pool.is_own_worker() {
-        true => LOCAL
-            .try_with(|local| local.borrow().clone())
-            .ok()
-            .flatten(),
-        false => None,
-    };
-    action(local.as_deref())
-}
-
-#[inline]
-pub(crate) fn submit(pool: &Arc<Pool<Deques>>, job: Job) -> Result<(), Rejected<Job>> {
-    with_local(pool, |local| match local {
-        Some(local) => pool.submit_locally(job, &local.tally, |job| local.deque.push(job)),
-        None => submit_from_outside(pool, job),
-    })
-}
-
-#[inline(never)]
-fn submit_from_outside(pool: &Pool<Deques>, job: Job) -> Result<(), Rejected<Job>> {
-    pool.submit(job)
 }
 
 /// "Retry" means that another thread got in the way, not that there is nothing.
@@ -86,14 +56,36 @@ fn insist(mut steal: impl FnMut() -> Steal<Job>) -> Option<Job> {
 }
 
 impl Deques {
+    /// The oldest job of the next queue that is due a visit and has one.
     #[inline(never)]
-    fn take_turn(&self, local: &Local, turn: u32) -> Option<Job> {
-        let own_oldest = turn
-            .is_multiple_of(OLDEST_JOB_TURN)
-            .then(|| local.stealer.steal().success());
-        own_oldest
-            .flatten()
-            .or_else(|| self.shared.steal().success())
+    fn visit(&self, local: &Local, turn: u32) -> Option<Job> {
+        let visits_left = &local.visits_left;
+        if turn.is_multiple_of(DEQUES_TURN) && visits_left.get() == 0 {
+            visits_left.set(self.stealers.read().len() + 1);
+        }
+        visits_left.set(visits_left.get().max(1));
+        while let Some(next) = visits_left.get().checked_sub(1) {
+            let job = match next.checked_sub(1) {
+                Some(deque) => {
+                    (self.stealers.read().get(deque)).and_then(|it| insist(|| it.steal()))
+                }
+                None => insist(|| self.shared.steal()),
+            };
+            // A tombstone does not use up the visit, since the oldest task is behind it.
+            if !job.as_ref().is_some_and(Job::is_cancelled) {
+                visits_left.set(next);
+            }
+            if job.is_some() {
+                return job;
+            }
+        }
+        None
+    }
+
+    #[cold]
+    fn overflow(&self, local: &Local) {
+        let older = (0..MAX_DEQUE_LEN / 2).map_while(|_| insist(|| local.stealer.steal()));
+        older.for_each(|job| self.shared.push(job));
     }
 
     /// One job at a time: a batch on its way between deques would be hidden from a searcher.
@@ -122,26 +114,24 @@ impl Deques {
 }
 
 impl Source for Deques {
-    type Local = Rc<Local>;
+    type Local = Local;
 
-    fn attach(pool: &Arc<Pool<Self>>, tally: &Arc<Tally>) -> Rc<Local> {
+    const HAS_LOCAL_QUEUES: bool = true;
+
+    fn attach(pool: &Arc<Pool<Self>>) -> Local {
         let deque = Worker::new_lifo();
         let stealer = Arc::new(deque.stealer());
         pool.source().stealers.write().push(stealer.clone());
-        let spawner = WorkStealingSpawner::new(pool.clone());
-        let local = Rc::new(Local {
+        Local {
             deque,
             stealer,
-            tally: tally.clone(),
             turn: Cell::new(0),
-            spawner,
-        });
-        LOCAL.with(|slot| slot.replace(Some(local.clone())));
-        local
+            visits_left: Cell::new(0),
+            spawner: WorkStealingSpawner::new(pool.clone()),
+        }
     }
 
-    fn detach(&self, local: &Rc<Local>) {
-        LOCAL.with(RefCell::take);
+    fn detach(&self, local: &Local) {
         std::iter::from_fn(|| local.deque.pop()).for_each(|job| self.shared.push(job));
         self.stealers
             .write()
@@ -154,11 +144,19 @@ impl Source for Deques {
     }
 
     #[inline]
-    fn pop(&self, local: &Rc<Local>) -> Option<Job> {
-        let turn = local.turn.get().wrapping_add(1);
+    fn push_local(&self, local: &Local, job: Job) {
+        if local.deque.len() >= MAX_DEQUE_LEN {
+            self.overflow(local);
+        }
+        local.deque.push(job);
+    }
+
+    #[inline]
+    fn pop(&self, local: &Local) -> Option<Job> {
+        let turn = local.turn.get() % DEQUES_TURN + 1;
         local.turn.set(turn);
-        if turn.is_multiple_of(SHARED_QUEUE_TURN)
-            && let Some(job) = self.take_turn(local, turn)
+        if (turn.is_multiple_of(SHARED_QUEUE_TURN) || local.visits_left.get() > 0)
+            && let Some(job) = self.visit(local, turn)
         {
             return Some(job);
         }
@@ -189,10 +187,10 @@ impl Source for Deques {
         self.take_all()
     }
 
-    fn sweep(&self) -> usize {
+    fn retain(&self, keep: impl FnMut(&Job) -> bool) -> usize {
         let _alone = self.sweeping.lock();
-        let (husks, live): (Vec<_>, Vec<_>) = self.take_all().into_iter().partition(Job::is_husk);
+        let (live, tombstones): (Vec<_>, Vec<_>) = self.take_all().into_iter().partition(keep);
         live.into_iter().for_each(|job| self.shared.push(job));
-        husks.len()
+        tombstones.len()
     }
 }

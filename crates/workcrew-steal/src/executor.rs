@@ -2,17 +2,16 @@
 
 use std::sync::Arc;
 
-use workcrew_core::__private::{CrewOptions, Limits, Owned, Pool, default_threads};
-use workcrew_core::{ConfigError, crew_options, executor_service};
-use workcrew_task::{Executor, Job, Rejected};
+use workcrew_core::__private::{CommonOptions, Limits, Owned, Pool, default_threads};
+use workcrew_core::{ConfigError, common_options, executor_service};
 
 use crate::WorkStealingSpawner;
-use crate::deques::{self, Deques};
+use crate::deques::Deques;
 
 /// A fixed number of threads for tasks that spawn tasks. It has no capacity, and keeps no order.
 ///
-/// Shutdown refuses new tasks from workers too, so let a tree of tasks finish first, with
-/// [`wait_idle`](Self::wait_idle), a scope or its handles.
+/// Shutdown refuses new tasks from workers too, so to let a tree of tasks finish, use
+/// [`drain`](workcrew_core::ManagedExecutor::drain).
 ///
 /// **Dropping it blocks** until its accepted work has run, as dropping a
 /// [`ThreadPoolExecutor`](workcrew_core::ThreadPoolExecutor) does.
@@ -34,13 +33,6 @@ impl WorkStealingExecutor {
     }
 }
 
-impl Executor for WorkStealingExecutor {
-    #[inline]
-    fn execute_job(&self, job: Job) -> Result<(), Rejected<Job>> {
-        deques::submit(&self.pool, job)
-    }
-}
-
 executor_service!(WorkStealingExecutor);
 
 /// Settings for a [`WorkStealingExecutor`].
@@ -48,7 +40,7 @@ executor_service!(WorkStealingExecutor);
 #[must_use = "no executor exists until `build`"]
 pub struct WorkStealingBuilder {
     threads: Option<usize>,
-    crew: CrewOptions,
+    common: CommonOptions,
 }
 
 impl WorkStealingBuilder {
@@ -59,7 +51,7 @@ impl WorkStealingBuilder {
         self
     }
 
-    crew_options!();
+    common_options!();
 
     /// Makes the executor, which has no threads until it has tasks.
     ///
@@ -67,7 +59,7 @@ impl WorkStealingBuilder {
     /// If the number of threads is zero or past the limit, or the name contains a NUL.
     pub fn build(self) -> Result<WorkStealingExecutor, ConfigError> {
         let limits = Limits::fixed(self.threads.unwrap_or_else(default_threads));
-        let pool = Pool::build(Deques::default(), limits, self.crew)?;
+        let pool = Pool::build(Deques::default(), limits, self.common)?;
         Ok(WorkStealingExecutor {
             spawner: WorkStealingSpawner::new(Arc::clone(&pool)),
             pool,

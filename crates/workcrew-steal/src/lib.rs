@@ -11,8 +11,10 @@ pub use executor::{WorkStealingBuilder, WorkStealingExecutor};
 pub use spawner::WorkStealingSpawner;
 #[doc(no_inline)]
 pub use workcrew_core::{
-    AllFailed, CancelOutcome, CancelToken, CompletionService, ConfigError, Executor, ExecutorExt,
-    ExecutorService, Failure, Job, MAX_THREADS, Map, MapUnordered, OnDrop, Outcome, Panic,
-    RejectReason, Rejected, Scope, ScopedHandle, Stats, TaskBuilder, TaskError, TaskHandle,
-    TaskInfo, Terminated, prelude,
+    AllFailed, Body, CancelGuard, CancelOutcome, CancelReason, CancelToken, Canceller,
+    CompletionService, ConfigError, Drain, Dump, Executor, ExecutorExt, ExecutorService, Failure,
+    Idle, Job, JobBuilder, MAX_THREADS, ManagedExecutor, Map, MapUnordered, OnDrop, Outcome, Panic,
+    Promise, RejectReason, Rejected, RunningTask, Scheduler, SchedulerExt, Scope, ScopedHandle,
+    ScopedMap, ScopedTaskBuilder, Stats, SubmitAsync, TaskBuilder, TaskError, TaskHandle, TaskInfo,
+    Terminated, WorkerLocal, prelude,
 };

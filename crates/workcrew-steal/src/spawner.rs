@@ -4,10 +4,10 @@ use std::fmt;
 use std::sync::Arc;
 
 use workcrew_core::__private::Pool;
+use workcrew_core::executor;
 use workcrew_sync::CachePadded;
-use workcrew_task::{Executor, Job, Rejected};
 
-use crate::deques::{self, Deques};
+use crate::deques::Deques;
 
 /// Submits to a [`WorkStealingExecutor`](crate::WorkStealingExecutor) without keeping it open. This
 /// is what a task should capture, and it is cheap to clone for every child.
@@ -25,18 +25,12 @@ impl WorkStealingSpawner {
 impl Clone for WorkStealingSpawner {
     #[inline]
     fn clone(&self) -> Self {
-        deques::with_local(&self.0, |local| {
-            Self(local.map_or(self, |local| &local.spawner).0.clone())
-        })
+        self.0
+            .with_local(|local| Self(local.map_or(self, |local| &local.spawner).0.clone()))
     }
 }
 
-impl Executor for WorkStealingSpawner {
-    #[inline]
-    fn execute_job(&self, job: Job) -> Result<(), Rejected<Job>> {
-        deques::submit(&self.0, job)
-    }
-}
+executor!(WorkStealingSpawner, |spawner| spawner.0);
 
 impl fmt::Debug for WorkStealingSpawner {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -15,8 +15,13 @@ pub fn contain<R>(code: impl FnOnce() -> R) -> Option<R> {
 
 /// Drops `value`, containing a panic in its destructor.
 #[inline]
-pub fn discard<T>(value: T) {
+pub fn drop_contained<T>(value: T) {
     contain(move || drop(value));
+}
+
+/// Another name for [`drop_contained`].
+pub fn discard<T>(value: T) {
+    drop_contained(value);
 }
 
 #[cold]

@@ -38,7 +38,7 @@ pub enum Barred {
 pub struct Gate {
     entry: CachePadded<Entry>,
     limit: CachePadded<AtomicU64>,
-    books: Mutex<Books>,
+    sizes: Mutex<Sizes>,
 }
 
 #[derive(Debug)]
@@ -48,7 +48,7 @@ struct Entry {
 }
 
 #[derive(Debug)]
-struct Books {
+struct Sizes {
     size: u64,
     /// How much of `entered` is room taken away, in places.
     withdrawn: u64,
@@ -74,7 +74,7 @@ impl Gate {
                 known_limit: AtomicU64::new(size * PLACE),
             }),
             limit: CachePadded::new(AtomicU64::new(size * PLACE)),
-            books: Mutex::new(Books { size, withdrawn: 0 }),
+            sizes: Mutex::new(Sizes { size, withdrawn: 0 }),
         }
     }
 
@@ -148,29 +148,29 @@ impl Gate {
 
     /// Changes the number of places. Those inside stay.
     pub fn resize(&self, size: u64) {
-        let mut books = self.books.lock();
-        if size >= books.size {
-            self.limit.fetch_add((size - books.size) * PLACE, Release);
+        let mut sizes = self.sizes.lock();
+        if size >= sizes.size {
+            self.limit.fetch_add((size - sizes.size) * PLACE, Release);
         } else {
-            let fewer = books.size - size;
+            let fewer = sizes.size - size;
             self.raise_entered(fewer);
-            books.withdrawn = books.withdrawn.wrapping_add(fewer);
+            sizes.withdrawn = sizes.withdrawn.wrapping_add(fewer);
         }
-        books.size = size;
+        sizes.size = size;
     }
 
     /// How many are inside.
     pub fn occupancy(&self) -> u64 {
-        let books = self.books.lock();
+        let sizes = self.sizes.lock();
         let entered = self.entry.entered.load(Acquire);
-        (books.size as i64 - room(entered, self.limit.load(Relaxed))).max(0) as u64
+        (sizes.size as i64 - room(entered, self.limit.load(Relaxed))).max(0) as u64
     }
 
     /// How many have ever entered.
     pub fn total_entered(&self) -> u64 {
-        let books = self.books.lock();
+        let sizes = self.sizes.lock();
         let entered = self.entry.entered.load(Relaxed);
-        entered.wrapping_sub(books.withdrawn.wrapping_mul(PLACE)) / PLACE
+        entered.wrapping_sub(sizes.withdrawn.wrapping_mul(PLACE)) / PLACE
     }
 }
 

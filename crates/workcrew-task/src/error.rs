@@ -26,6 +26,10 @@ pub enum TaskError {
     /// The executor did not take the task.
     #[error("task refused: {0}")]
     Rejected(RejectReason),
+    /// The wait could never end, because the task is running lower on the waiting thread's stack.
+    /// The task itself goes on.
+    #[error("a task cannot wait for itself, or for one that it is running inside")]
+    Deadlock,
 }
 
 impl<T> From<Rejected<T>> for TaskError {
@@ -55,6 +59,18 @@ impl Panic {
             message,
             payload: Mutex::new(payload),
         }))
+    }
+
+    /// A payload with the same message, of the same type if that is a string.
+    pub(crate) fn copy_of_payload(&mut self) -> Box<dyn Any + Send> {
+        let payload = self.0.payload.get_mut();
+        match payload
+            .unwrap_or_else(PoisonError::into_inner)
+            .downcast_ref::<&str>()
+        {
+            Some(&literal) => Box::new(literal),
+            None => Box::new(self.message().unwrap_or_default().to_owned()),
+        }
     }
 
     /// The panic's message, if its payload is a string.
@@ -96,7 +112,8 @@ impl<E> AllFailed<E> {
     }
 }
 
-/// How one closure given to [`invoke_any`](crate::ExecutorExt::invoke_any) failed.
+/// How one closure given to [`invoke_any`](crate::ExecutorExt::invoke_any) or
+/// [`try_invoke_all`](crate::ExecutorExt::try_invoke_all) failed.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Failure<E> {

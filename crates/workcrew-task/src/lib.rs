@@ -1,52 +1,41 @@
 #![doc = include_str!("../README.md")]
 
-mod batch;
-mod builder;
-#[allow(unsafe_code)]
-mod cell;
-mod completion;
-#[allow(unsafe_code)]
-mod counted;
+mod combinators;
 mod error;
 mod executor;
-mod ext;
-#[allow(unsafe_code)]
-mod frame;
 mod handle;
-#[allow(unsafe_code)]
-mod inline;
 mod job;
-mod map;
-mod owner;
-mod run;
-#[allow(unsafe_code)]
-mod scope;
-mod state;
+mod raw;
+mod seam;
 mod token;
 mod trace;
-mod wait;
+mod worker_local;
 
-pub use builder::TaskBuilder;
-pub use completion::CompletionService;
+pub use combinators::{
+    CompletionService, Map, MapUnordered, ScopedHandle, ScopedMap, ScopedTaskBuilder,
+};
 pub use error::{AllFailed, Failure, Panic, TaskError};
-pub use executor::{Executor, ExecutorService};
-pub use ext::ExecutorExt;
-pub use handle::{CancelOutcome, TaskHandle};
-pub use job::Job;
-pub use map::{Map, MapUnordered};
-pub use scope::{Scope, ScopedHandle};
-pub use token::CancelToken;
+pub use executor::{
+    Executor, ExecutorExt, ExecutorService, InlineExecutor, ManualExecutor, Scheduler,
+    SchedulerExt, SubmitAsync, TaskBuilder,
+};
+pub use handle::{CancelOutcome, Canceller, Promise, TaskHandle};
+pub use job::{Body, Job, JobBuilder};
+pub use raw::scoped::Scope;
+pub use token::{CancelGuard, CancelReason, CancelToken};
 pub use workcrew_policy::{RejectReason, Rejected};
+pub use worker_local::WorkerLocal;
 
 /// For the other workcrew crates only. Not part of the stable API.
 #[doc(hidden)]
 pub mod __private {
-    pub use crate::handle::PoolHandle;
-    pub use crate::job::PoolJob;
-    pub use crate::owner::{Host, Owner, OwnerId, Withdrawal, set_host};
-    pub use crate::run::{
-        Aftermath, Bare, Ended, Finished, Opened, Started, Unclaimed, Withdrawn, Witness,
+    pub use crate::handle::task_of;
+    pub use crate::job::Name;
+    pub use crate::raw::context::{with_worker, work_as};
+    pub use crate::raw::{AtomicClosureName, ClosureName, Place, Task};
+    pub use crate::seam::{
+        Admit, Backend, Decorator, Ending, HeldJob, Help, Link, Owner, OwnerId, Running,
+        Supervisor, Tenant, Ticket, Urgency, Waiter, Worker, nest, run_on_caller, submit,
     };
-    pub use crate::token::TokenSet;
-    pub use crate::trace::repeat_in_span;
+    pub use crate::worker_local::drop_worker_locals;
 }

@@ -5,36 +5,55 @@ pub(crate) use off::{Context, apart};
 #[cfg(feature = "tracing")]
 pub(crate) use on::{Context, apart};
 
-/// Makes every call of `body` run in the span that is current now.
-pub fn repeat_in_span(mut body: impl FnMut() + Send) -> impl FnMut() + Send {
-    let context = Context::capture();
-    move || match &context {
-        Some(context) => context.run(&mut body),
-        None => body(),
-    }
-}
-
 #[cfg(feature = "tracing")]
 mod on {
-    use tracing::{Dispatch, Span};
+    use tracing::Span;
+    use tracing::dispatcher::{get_default, set_default};
 
-    pub(crate) struct Context(Span);
+    /// The span, until the task runs or is dropped.
+    pub(crate) struct Context(Option<Span>);
+
+    #[inline]
+    fn current_span() -> Option<Span> {
+        Some(Span::current()).filter(|span| !span.is_disabled())
+    }
 
     impl Context {
         #[inline]
         pub(crate) fn capture() -> Option<Self> {
-            let span = Span::current();
-            (!span.is_disabled()).then(|| Self(span))
+            current_span().map(|span| Self(Some(span)))
         }
 
-        pub(crate) fn run<T>(&self, body: impl FnOnce() -> T) -> T {
-            // The span's subscriber may have been the default on the submitting thread alone.
-            let subscriber = self
-                .0
-                .with_subscriber(|(_, subscriber)| Dispatch::clone(subscriber));
-            let _default = subscriber.as_ref().map(tracing::dispatcher::set_default);
-            self.0.in_scope(body)
+        pub(crate) fn run<T>(mut self, body: impl FnOnce() -> T) -> T {
+            match self.0.take() {
+                Some(span) => run_in(span, body),
+                None => body(),
+            }
         }
+    }
+
+    impl Drop for Context {
+        fn drop(&mut self) {
+            if let Some(span) = self.0.take() {
+                run_in(span, || ());
+            }
+        }
+    }
+
+    /// Runs `body` in `span`, and drops the span while its subscriber is still the default: a
+    /// registry closes a span's parent through the default.
+    fn run_in<T>(span: Span, body: impl FnOnce() -> T) -> T {
+        let id = span.id();
+        let is_current = || get_default(|default| default.current_span().id() == id.as_ref());
+        let _default;
+        let was_current = is_current();
+        let span = span.entered();
+        // Subscribers cannot be compared, but only the span's own has seen it being entered. It is
+        // not made the default needlessly, because that hides the current span from every layer.
+        if was_current || !is_current() {
+            _default = span.with_subscriber(|(_, subscriber)| set_default(subscriber));
+        }
+        body()
     }
 
     /// The spans that a thread has stepped out of, innermost first.
@@ -54,7 +73,7 @@ mod on {
     /// Runs a task outside the spans of the code that happens to be running it.
     pub(crate) fn apart<R>(task: impl FnOnce() -> R) -> R {
         let mut suspended = Suspended(Vec::new());
-        for Context(span) in std::iter::from_fn(Context::capture).take(MAX_DEPTH) {
+        for span in std::iter::from_fn(current_span).take(MAX_DEPTH) {
             span.with_subscriber(|(id, subscriber)| subscriber.exit(id));
             suspended.0.push(span);
         }
@@ -72,8 +91,8 @@ mod off {
             None
         }
 
-        pub(crate) fn run<T>(&self, _: impl FnOnce() -> T) -> T {
-            match *self {}
+        pub(crate) fn run<T>(self, _: impl FnOnce() -> T) -> T {
+            match self {}
         }
     }
 

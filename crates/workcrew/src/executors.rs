@@ -2,7 +2,7 @@
 
 use crate::policy::Block;
 use crate::queue::LinkedBlockingQueue;
-use crate::{ConfigError, SingleThreadExecutor, ThreadPoolExecutor};
+use crate::{ConfigError, Growth, InlineExecutor, SingleThreadExecutor, ThreadPoolExecutor};
 
 /// Ready-made executors. For anything else, use an executor's builder.
 #[derive(Debug)]
@@ -39,6 +39,24 @@ impl Executors {
     #[doc(alias = "newCachedThreadPool")]
     pub fn cached() -> ThreadPoolExecutor {
         workcrew_core::__private::cached()
+    }
+
+    /// A pool that finds its own size, up to `max_threads`, with an unbounded queue. It adds threads
+    /// while that gets more done, or while nothing ends, and sheds them otherwise.
+    ///
+    /// # Errors
+    /// If `max_threads` is zero or above [`MAX_THREADS`](crate::MAX_THREADS).
+    pub fn adaptive(max_threads: usize) -> Result<ThreadPoolExecutor, ConfigError> {
+        ThreadPoolExecutor::builder()
+            .core_threads(1)
+            .max_threads(max_threads)
+            .growth(Growth::Adaptive)
+            .build()
+    }
+
+    /// An executor with no threads, which runs each job on its submitter.
+    pub fn inline() -> InlineExecutor {
+        InlineExecutor::new()
     }
 
     /// One thread with an unbounded queue, so tasks run in order.

@@ -7,11 +7,13 @@ mod executors;
 
 pub use executors::Executors;
 pub use workcrew_core::{
-    AllFailed, CancelOutcome, CancelToken, CompletionService, ConfigError, Executor, ExecutorExt,
-    ExecutorService, Failure, Growth, Job, MAX_THREADS, Map, MapUnordered, OnDrop, Outcome, Panic,
-    PolicyConfig, PoolConfig, RejectReason, Rejected, Scope, ScopedHandle, SingleThreadExecutor,
-    Spawner, Stats, SubmitAsync, TaskBuilder, TaskError, TaskHandle, TaskInfo, Terminated,
-    ThreadPoolBuilder, ThreadPoolExecutor, prelude,
+    AllFailed, Body, CancelGuard, CancelOutcome, CancelReason, CancelToken, Canceller,
+    CompletionService, ConfigError, Drain, Dump, Executor, ExecutorExt, ExecutorService, Failure,
+    Growth, Idle, InlineExecutor, Job, JobBuilder, MAX_THREADS, ManagedExecutor, ManualExecutor,
+    Map, MapUnordered, OnDrop, Outcome, Panic, PolicyConfig, PoolConfig, Promise, RejectReason,
+    Rejected, RunningTask, Scheduler, SchedulerExt, Scope, ScopedHandle, ScopedMap,
+    ScopedTaskBuilder, SingleThreadExecutor, Spawner, Stats, SubmitAsync, TaskBuilder, TaskError,
+    TaskHandle, TaskInfo, Terminated, ThreadPoolBuilder, ThreadPoolExecutor, WorkerLocal, prelude,
 };
 #[doc(inline)]
 pub use workcrew_core::{policy, queue};

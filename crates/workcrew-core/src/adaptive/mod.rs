@@ -8,4 +8,4 @@ mod stall;
 #[cfg(test)]
 mod tests;
 
-pub(crate) use controller::{Controller, Decision, Sample};
+pub(crate) use controller::{Controller, Sample};

@@ -1,134 +1,264 @@
-//! Taking a task, or saying why not.
+//! The one way into a pool, and the rules for taking a task.
 //!
-//! While the gate is open and has room, a submitter enters it, pushes, and wakes a worker if none
-//! is searching. Everything else is decided under the lock. A task that has entered the gate is
-//! accepted: from then on no worker retires that it needs, and shutdown waits for it.
+//! While the gate is open and has room, the rules can only say "queue it". So a submitter enters
+//! the gate, pushes, and wakes a worker if none is searching. Everything else is decided under the
+//! lock, by [`StateGuard::next_step`]. A task that has entered the gate is accepted: from then on
+//! no worker retires that it needs, and shutdown waits for it.
 
 use std::io;
+use std::sync::{Arc, Weak};
+use std::task::Waker;
 use std::time::Duration;
 
+use workcrew_policy::__private::Builtin;
+use workcrew_sync::__private::{Clock, start_timer};
 use workcrew_sync::{Barred, Deadline, Pace, Spinner, thread};
-use workcrew_task::__private::PoolJob;
+use workcrew_task::__private::{Admit, Backend, HeldJob, OwnerId, Place, Tenant, Ticket};
 use workcrew_task::{Job, RejectReason, Rejected};
 
-use super::control::Control;
-use super::{Loss, Pool, Source, Tally};
-use crate::Growth;
+use super::state::{Callouts, Phase, StateGuard};
+use super::{Pool, Source};
+use crate::{Growth, rejection};
 
-/// How long a submitter waits for another that is starting the pool's only thread. Queueing behind
-/// that start would strand the task if it failed.
-#[derive(Clone, Copy)]
-pub(crate) enum Patience {
-    /// For as long as the thread factory takes.
-    Unlimited,
-    /// Long enough for the OS, but not for a factory that blocks.
-    Brief,
-}
+/// How long a `try_*` call waits for another thread that is starting the pool's first worker.
+const FIRST_THREAD_WAIT: Duration = Duration::from_millis(100);
 
-impl Patience {
-    fn deadline(self) -> Deadline {
-        match self {
-            Self::Unlimited => Deadline::NEVER,
-            Self::Brief => Deadline::after(Duration::from_secs(1)),
-        }
-    }
-}
-
-/// Whether a submitter comes before those who wait in line.
+/// Who is asking, where that matters to the rules.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Standing {
-    Newcomer,
-    Invited,
+pub(super) enum Submitter {
+    New(Admit),
+    /// It is willing to wait its turn, and so does not block.
+    Waiter,
+    /// It has waited, and room has been set aside for it.
+    Granted,
 }
 
-pub(super) enum Step {
+enum Step {
     StartThread,
-    Enqueue,
+    /// The task has entered the gate.
+    Queue,
+    /// The pool's only thread is being started. A task queued now would be stranded if that failed.
     AwaitFirstThread,
     Refuse(RejectReason),
 }
 
-impl<S: Source> Pool<S> {
-    /// Accepts the job, or counts it as rejected and hands it back.
-    ///
-    /// # Errors
-    /// If the pool is full or shut down, or has no thread and can start none.
-    #[inline]
-    pub fn submit(&self, job: Job) -> Result<(), Rejected<Job>> {
-        self.admit(job, Patience::Unlimited)
-            .inspect_err(|rejected| self.count_rejected(rejected.reason()))
+impl<S: Source> StateGuard<'_, S> {
+    /// The rules of admission. `has_tried_thread` says that this submission has asked for one.
+    fn next_step(&mut self, submitter: Submitter, has_tried_thread: bool) -> Step {
+        let is_owed = matches!(submitter, Submitter::New(Admit::Owed | Admit::InPlace));
+        let may_overflow = is_owed || submitter == Submitter::New(Admit::Overflow);
+        let no_room = match has_tried_thread {
+            true => RejectReason::SpawnFailed,
+            false => RejectReason::Saturated,
+        };
+        if !is_owed && !self.accepts_from_this_thread() {
+            return Step::Refuse(RejectReason::Shutdown);
+        }
+        if !may_overflow && submitter != Submitter::Granted && self.room_is_spoken_for() {
+            return Step::Refuse(no_room);
+        }
+        let can_grow = !has_tried_thread && self.threads() < self.ceiling();
+        let extra_places = if can_grow { 0 } else { self.places_held_back() };
+
+        // 1. Below the core size, start a thread.
+        if can_grow && self.grows_before_queueing() {
+            Step::StartThread
+        } else if self.live == 0 && self.starting > 0 {
+            Step::AwaitFirstThread
+        // 2. Else queue the task.
+        } else if self.live > 0 && self.pool.gate.enter_past_shut(extra_places) {
+            Step::Queue
+        // 3. Else, below the maximum, start a thread.
+        } else if can_grow {
+            Step::StartThread
+        } else if self.live > 0 && may_overflow {
+            self.pool.gate.force_enter();
+            Step::Queue
+        // 4. Else refuse, which is what the policy is asked about.
+        } else {
+            Step::Refuse(no_room)
+        }
     }
 
-    /// Accepts the job, or hands it back uncounted.
+    fn accepts_from_this_thread(&self) -> bool {
+        match self.phase {
+            Phase::Running => true,
+            Phase::Draining => self.pool.id.depends_on_this_thread(),
+            Phase::Shutdown | Phase::Closed => false,
+        }
+    }
+
+    fn room_is_spoken_for(&self) -> bool {
+        self.live > 0 && !self.waiters.is_empty() && self.room() <= self.waiters.waiting() as u64
+    }
+
+    fn grows_before_queueing(&self) -> bool {
+        let has_no_idle_worker = || self.pool.counts().needing_a_worker() >= self.threads() as u64;
+        match self.limits.growth {
+            Growth::QueueFirst if self.queue_places() > 0 => self.threads() < self.eager_threads(),
+            Growth::QueueFirst => self.threads() < self.eager_threads() || self.live == 0,
+            // The gate of a bounded pool has room only for the idle workers, which comes to the same.
+            _ => self.live == 0 || !self.pool.is_bounded && has_no_idle_worker(),
+        }
+    }
+}
+
+/// Why a task was not taken.
+pub(super) struct Refusal {
+    reason: RejectReason,
+    cause: Option<io::Error>,
+}
+
+impl Refusal {
+    fn of(self, job: Job) -> Rejected<Job> {
+        let rejected = Rejected::new(job, self.reason);
+        match self.cause {
+            Some(cause) if self.reason == RejectReason::SpawnFailed => rejected.with_source(cause),
+            _ => rejected,
+        }
+    }
+
+    fn no_thread(cause: io::Error) -> Self {
+        Self {
+            reason: RejectReason::SpawnFailed,
+            cause: Some(cause),
+        }
+    }
+}
+
+impl<S: Source> Backend for Pool<S> {
+    #[inline]
+    fn admit(&self, job: Job, how: Admit) -> Result<(), Rejected<Job>> {
+        if matches!(how, Admit::Owed | Admit::InPlace) {
+            return self.admit_owed(job, how);
+        }
+        self.offer(job, Submitter::New(how))
+            .or_else(|rejected| self.refused(rejected, how))
+    }
+
+    fn share(&self) -> Arc<dyn Backend> {
+        self.shared()
+    }
+
+    fn admit_in_turn(
+        &self,
+        job: Job,
+        ticket: &mut Option<Ticket>,
+        waker: &Waker,
+    ) -> Result<(), Rejected<Job>> {
+        self.offer_in_turn(job, ticket, waker)
+    }
+
+    fn give_up(&self, ticket: Ticket) {
+        let waker = self.lock().waiters.remove(ticket);
+        workcrew_sync::drop_contained(waker);
+    }
+
+    #[cold]
+    fn count_rejected(&self, reason: RejectReason) {
+        self.counters.count_rejected();
+        self.observers.meter.rejected(reason);
+    }
+
+    #[inline]
+    fn decorate(&self, job: Job) -> Job {
+        match &self.decorator {
+            Some(decorator) => decorator.apply(job),
+            None => job,
+        }
+    }
+
+    fn pool(&self) -> Option<OwnerId> {
+        Some(self.id)
+    }
+
+    fn clock(&self) -> Clock {
+        self.source.clock()
+    }
+
+    fn is_shutdown(&self) -> bool {
+        self.refuses_outsiders()
+    }
+
+    fn hold(&self) -> bool {
+        self.lifecycle.hold(self.id)
+    }
+
+    fn release_hold(&self) {
+        if self.lifecycle.release_hold() {
+            self.note_progress();
+        }
+    }
+
+    fn add_tenant(&self, tenant: Weak<dyn Tenant>) {
+        self.lifecycle.tenants.add(tenant);
+    }
+}
+
+impl<S: Source> Pool<S> {
+    /// Accepts the job, or hands it back uncounted. Inlining this speeds up a tiny task by a tenth.
     #[inline(always)]
-    pub(crate) fn admit(&self, job: Job, patience: Patience) -> Result<(), Rejected<Job>> {
-        let job = self.stamp(job);
+    pub(super) fn offer(&self, mut job: Job, submitter: Submitter) -> Result<(), Rejected<Job>> {
+        if self.must_prepare(&job) {
+            job = self.prepare(job)?;
+        }
+        if S::HAS_LOCAL_QUEUES && self.id.is_this_thread() && !self.gate.is_shut() {
+            job = match self.push_local(job) {
+                Ok(()) => return Ok(()),
+                Err(job) => job,
+            };
+        }
         match self.gate.try_enter() {
             Ok(()) => {
                 self.enqueue(job);
                 Ok(())
             }
-            Err(barred) => self.admit_barred(job, barred, patience),
+            Err(barred) => self.offer_barred(job, barred, submitter),
         }
     }
 
-    /// Accepts a job from one of this pool's own workers, which owns `tally`, and gives it to
-    /// `push`. Nothing shared is written. For pools with no capacity.
-    ///
-    /// # Errors
-    /// As [`submit`](Self::submit).
-    #[inline(always)]
-    pub fn submit_locally(
-        &self,
-        job: Job,
-        tally: &Tally,
-        push: impl FnOnce(Job),
-    ) -> Result<(), Rejected<Job>> {
-        if self.gate.is_shut() {
-            return self.submit_while_shut(job);
-        }
-        // A shutdown may begin here, but this worker cannot leave before the job has been taken.
-        let job = self.stamp(job);
-        tally.count_accepted();
-        self.take_charge(&job);
-        push(job);
-        self.notify();
-        // After the fence in `notify`: a worker that is leaving has seen the job, or is seen here.
-        if self.gate.is_shut() {
-            self.staff_backlog(1);
-        }
-        Ok(())
-    }
-
-    #[cold]
-    fn submit_while_shut(&self, job: Job) -> Result<(), Rejected<Job>> {
-        self.submit(job)
-    }
-
-    /// Notes on the job that its wait for a worker begins now, if tasks are timed.
     #[inline]
-    pub fn stamp(&self, job: Job) -> Job {
-        self.observers.stamp(job)
+    fn must_prepare(&self, job: &Job) -> bool {
+        self.published.prepares_jobs() || job.task().is_some_and(|task| task.options().is_some())
+    }
+
+    /// Does what only some pools and some jobs need before admission.
+    #[inline(never)]
+    pub(super) fn prepare(&self, job: Job) -> Result<Job, Rejected<Job>> {
+        let job = self.decorate(job);
+        let options = job.task().and_then(|task| task.options());
+        let has_time_limit = options.is_some_and(|options| options.run_within != Duration::MAX);
+        if (has_time_limit || self.published.is_monitored())
+            && let Err(cause) = start_timer()
+        {
+            return Err(Refusal::no_thread(cause).of(job));
+        }
+        self.note_idle_moment();
+        Ok(self.observers.stamp(job))
     }
 
     #[inline(never)]
-    fn admit_barred(
+    fn offer_barred(
         &self,
         job: Job,
         barred: Barred,
-        patience: Patience,
+        submitter: Submitter,
     ) -> Result<(), Rejected<Job>> {
         if barred == Barred::Full && self.await_hand_offs() {
             self.enqueue(job);
             return Ok(());
         }
-        self.admit_locked(self.control(), job, Standing::Newcomer, patience)
+        let submitter = match submitter {
+            Submitter::New(how) => Submitter::New(job.resolve(how)),
+            other => other,
+        };
+        self.offer_locked(self.lock(), job, submitter)
     }
 
     /// In a pool with no queue, tasks not yet picked up mean that workers are on their way and may
     /// soon be free. Giving them a moment is far cheaper than a thread. Returns whether it entered.
     fn await_hand_offs(&self) -> bool {
-        if self.bulletin.shape().capacity != Some(0) || !self.source.has_work() {
+        if self.published.sizes().capacity != Some(0) || !self.source.has_work() {
             return false;
         }
         thread::yield_now();
@@ -142,62 +272,174 @@ impl<S: Source> Pool<S> {
         entered
     }
 
-    pub(super) fn admit_locked<'a>(
+    pub(super) fn offer_locked<'a>(
         &'a self,
-        mut control: Control<'a, S>,
-        mut job: Job,
-        standing: Standing,
-        patience: Patience,
+        state: StateGuard<'a, S>,
+        job: Job,
+        submitter: Submitter,
     ) -> Result<(), Rejected<Job>> {
-        let mut spawn_error = None;
-        let mut give_up = None;
+        let mut job = Some(job);
+        let entered = self.enter_locked(state, &mut job, submitter);
+        match (job, entered) {
+            (None, _) => {}
+            (Some(job), Ok(_after_the_push)) => self.enqueue(job),
+            (Some(job), Err(refusal)) => return Err(refusal.of(job)),
+        }
+        Ok(())
+    }
+
+    /// Follows the rules until the task has entered the gate. If they start a thread, that takes
+    /// `first_job`; with none, the thread starts idle and the rules are asked again.
+    fn enter_locked<'a>(
+        &'a self,
+        mut state: StateGuard<'a, S>,
+        first_job: &mut Option<Job>,
+        submitter: Submitter,
+    ) -> Result<Option<Callouts<'a, S>>, Refusal> {
+        let (mut has_tried_thread, mut cause, mut give_up) = (false, None, None);
         loop {
-            match control.next_step(standing, spawn_error.is_some()) {
-                Step::Enqueue => {
-                    let _after_the_push = control.unlock();
-                    self.enqueue(job);
-                    return Ok(());
-                }
+            match state.next_step(submitter, has_tried_thread) {
+                Step::Queue => return Ok(Some(state.unlock())),
+                Step::Refuse(reason) => return Err(Refusal { reason, cause }),
                 Step::StartThread => {
-                    let Err(failed) = self.start_worker(control, Some(job)) else {
-                        return Ok(());
-                    };
-                    job = failed.first_job.expect("a failed start hands its job back");
-                    spawn_error = Some(failed.error);
-                    control = self.control();
+                    let has_job = first_job.is_some();
+                    match self.start_worker(state, first_job.take()) {
+                        Ok(()) if has_job => return Ok(None),
+                        Ok(()) => {}
+                        Err(failed) => (*first_job, cause) = (failed.first_job, Some(failed.error)),
+                    }
+                    has_tried_thread = true;
+                    state = self.lock();
+                }
+                Step::AwaitFirstThread if self.threads.is_waiting_for_this_thread() => {
+                    let cause = "the thread factory is still starting the pool's first thread";
+                    let cause = io::Error::new(io::ErrorKind::WouldBlock, cause);
+                    return Err(Refusal::no_thread(cause));
                 }
                 Step::AwaitFirstThread => {
-                    let deadline = *give_up.get_or_insert_with(|| patience.deadline());
-                    if let Err(error) = control.await_first_thread(deadline) {
-                        drop(control);
-                        return Err(refusal(job, RejectReason::SpawnFailed, Some(error)));
+                    let wait = || self.first_thread_deadline(submitter, first_job.as_ref());
+                    let deadline = *give_up.get_or_insert_with(wait);
+                    if deadline.has_passed() {
+                        let reason = RejectReason::Saturated;
+                        return Err(Refusal { reason, cause });
                     }
-                }
-                Step::Refuse(reason) => {
-                    drop(control);
-                    return Err(refusal(job, reason, spawn_error));
+                    state.await_start(deadline);
                 }
             }
         }
     }
 
+    fn first_thread_deadline(&self, submitter: Submitter, job: Option<&Job>) -> Deadline {
+        let blocks_briefly = || {
+            let policy = self.policy.lock().__builtin();
+            matches!(policy, Some(Builtin::Block(timeout)) if timeout != Duration::MAX)
+        };
+        match submitter {
+            Submitter::New(Admit::Try) => Deadline::after(FIRST_THREAD_WAIT),
+            Submitter::New(Admit::Owed | Admit::InPlace | Admit::Overflow) => Deadline::NEVER,
+            // That policy does the waiting itself, and keeps its own time-out.
+            Submitter::New(_) if blocks_briefly() => Deadline::after(Duration::ZERO),
+            Submitter::New(Admit::Timed) => job.map_or(Deadline::NEVER, Job::start_by),
+            Submitter::New(_) => Deadline::NEVER,
+            Submitter::Waiter | Submitter::Granted => Deadline::after(Duration::ZERO),
+        }
+    }
+
+    #[inline(never)]
+    fn refused(&self, rejected: Rejected<Job>, how: Admit) -> Result<(), Rejected<Job>> {
+        let policy = self.policy.lock().clone();
+        rejection::refused(self, policy, rejected, how)
+    }
+
+    /// Counts a task in without queueing it. Below the core size, this starts an idle worker.
+    #[inline]
+    fn enter(&self, how: Admit) -> Result<Option<Callouts<'_, S>>, Refusal> {
+        match self.gate.try_enter() {
+            Ok(()) => Ok(None),
+            Err(_) => self.enter_locked(self.lock(), &mut None, Submitter::New(how)),
+        }
+    }
+
+    fn admit_owed(&self, job: Job, how: Admit) -> Result<(), Rejected<Job>> {
+        let job = self.observers.stamp(self.decorate(job));
+        if how == Admit::InPlace {
+            self.run_owed_in_place(job);
+            return Ok(());
+        }
+        let entered = self.enter(how);
+        // After the gate, so that the pool is never idle in between, and before the push, so that
+        // it is idle as soon as the task has ended.
+        self.release_hold();
+        match entered {
+            Ok(_after_the_push) => self.enqueue(job),
+            Err(refusal) => {
+                self.count_rejected(refusal.reason);
+                return Err(refusal.of(job));
+            }
+        }
+        Ok(())
+    }
+
+    /// Accepts a timer and leaves it with the caller, who must put it in the source or
+    /// [cancel](Self::cancel_taken) it. It counts as queued, and so keeps a worker. The pool must be
+    /// unbounded.
+    ///
+    /// # Errors
+    /// If the pool is shut down, or has no thread and can start none.
+    #[inline]
+    pub fn admit_delayed(&self, job: Job) -> Result<Job, Rejected<Job>> {
+        let prepared = if self.must_prepare(&job) {
+            self.prepare(job)
+        } else {
+            Ok(job)
+        };
+        let entered = prepared.and_then(|job| match self.enter(Admit::Policy) {
+            Ok(_) => Ok(job),
+            Err(refusal) => Err(refusal.of(job)),
+        });
+        match &entered {
+            Ok(_) => self.observers.meter.queue_changed(1),
+            Err(rejected) => self.count_rejected(rejected.reason()),
+        }
+        entered
+    }
+
+    /// Notes on a timer that its wait for a worker began at `since`, if tasks are timed.
+    pub fn stamp_at(&self, job: Job, since: impl FnOnce() -> std::time::Instant) -> Job {
+        self.observers.stamp_at(job, since)
+    }
+
+    /// As `admit_delayed`, even after shutdown, from a callback of one of this pool's tasks.
+    pub fn admit_sequel(&self) {
+        self.gate.force_enter();
+        self.observers.meter.queue_changed(1);
+    }
+
     /// Queues a job that has entered the gate.
     #[inline(always)]
-    pub(crate) fn enqueue(&self, job: Job) {
-        self.take_charge(&job);
+    pub(super) fn enqueue(&self, job: Job) {
+        self.bind(&job);
+        let start_by = if self.is_bounded {
+            job.start_by()
+        } else {
+            Deadline::NEVER
+        };
         match self.source.push_may_panic() {
             false => self.source.push(job),
-            true => self.push_or_write_off(job),
+            true => self.push_or_discard(job),
         }
         self.source.fence_after_push();
         self.notify_fenced();
+        if let Some(start_by) = start_by.instant() {
+            self.watch_start_deadline(start_by);
+        }
     }
 
-    #[inline(always)]
-    fn take_charge(&self, job: &Job) {
+    #[inline]
+    pub(super) fn bind(&self, job: &Job) {
         self.observers.meter.queue_changed(1);
-        if !job.bind(self.id) {
-            self.count_husk(Loss::Cancelled);
+        if let Err(ending) = job.bind(Some(self.id), Place::Queued) {
+            self.count_tombstone(ending);
         }
     }
 
@@ -207,90 +449,10 @@ impl<S: Source> Pool<S> {
             return;
         }
         for job in jobs {
+            let job = self.observers.stamp(self.decorate(job));
             self.gate.force_enter();
-            self.enqueue(self.stamp(job));
+            self.enqueue(job);
         }
         self.staff_backlog(usize::MAX);
-    }
-
-    /// Enters the gate of a full pool, for a job that will take another's place.
-    pub(crate) fn enter_over_capacity(&self) -> Result<(), RejectReason> {
-        let state = self.state.lock();
-        if state.shutdown {
-            return Err(RejectReason::Shutdown);
-        }
-        if state.live == 0 || state.queue_places() == 0 {
-            return Err(RejectReason::Saturated);
-        }
-        self.gate.force_enter();
-        Ok(())
-    }
-
-    /// How many tasks have no seat, if that is more than the queue holds.
-    pub(crate) fn overflow(&self) -> Option<usize> {
-        let state = self.state.lock();
-        let seatless = self
-            .gate
-            .occupancy()
-            .saturating_sub(state.seats(&self.gate));
-        (seatless > state.queue_places()).then_some(seatless as usize)
-    }
-}
-
-pub(super) fn refusal(
-    job: Job,
-    reason: RejectReason,
-    spawn_error: Option<io::Error>,
-) -> Rejected<Job> {
-    let rejected = Rejected::new(job, reason);
-    match spawn_error {
-        Some(error) if reason == RejectReason::SpawnFailed => rejected.with_source(error),
-        _ => rejected,
-    }
-}
-
-impl<S: Source> Control<'_, S> {
-    /// Waits for news of the start in progress, unless that start is waiting for this thread.
-    pub(super) fn await_first_thread(&mut self, deadline: Deadline) -> io::Result<()> {
-        if self.pool.threads.is_calling_out() || deadline.has_passed() {
-            let cause = "the thread factory is still starting the pool's first thread";
-            return Err(io::Error::new(io::ErrorKind::WouldBlock, cause));
-        }
-        self.wait(deadline);
-        Ok(())
-    }
-
-    /// The rules of admission. [`Step::Enqueue`] has entered the gate.
-    pub(super) fn next_step(&mut self, standing: Standing, spawn_tried: bool) -> Step {
-        let no_room = if spawn_tried {
-            RejectReason::SpawnFailed
-        } else {
-            RejectReason::Saturated
-        };
-        if self.shutdown {
-            return Step::Refuse(RejectReason::Shutdown);
-        }
-        if standing == Standing::Newcomer
-            && !self.line.is_empty()
-            && self.room() <= self.line.waiting() as u64
-        {
-            return Step::Refuse(no_room);
-        }
-        let can_grow = !spawn_tried && self.threads() < self.limits.max;
-        let grows_before_queueing =
-            self.limits.growth == Growth::ThreadsFirst || self.queue_places() == 0;
-        let extra_places = if can_grow { 0 } else { self.places_held_back() };
-
-        if can_grow && (self.is_below_core() || self.live == 0 && grows_before_queueing) {
-            Step::StartThread
-        } else if self.live == 0 && self.starting > 0 {
-            Step::AwaitFirstThread
-        } else if self.live > 0 && self.pool.gate.enter_past_shut(extra_places) {
-            Step::Enqueue
-        } else if can_grow {
-            Step::StartThread
-        } else {
-            Step::Refuse(no_room)
-        }
     }
 }

@@ -23,7 +23,7 @@ use workcrew_sync::atomic::{AtomicBool, AtomicU64, fence};
 use workcrew_sync::{Deadline, Pace, Parker, Spinner, now};
 use workcrew_task::Job;
 
-use super::control::Control;
+use super::state::{Callouts, Phase, StateGuard};
 use super::{Pool, Source};
 
 const SEARCHER: u64 = 1;
@@ -37,9 +37,9 @@ const RETIREMENT_RETRY: Duration = Duration::from_millis(1);
 pub(super) struct Idle(AtomicU64);
 
 #[derive(Clone, Copy)]
-struct Census(u64);
+struct IdleCounts(u64);
 
-impl Census {
+impl IdleCounts {
     #[inline]
     fn searchers(self) -> u64 {
         self.0 % SLEEPER
@@ -59,26 +59,26 @@ impl Census {
 
 impl Idle {
     #[inline]
-    fn census(&self) -> Census {
-        Census(self.0.load(Relaxed))
+    fn counts(&self) -> IdleCounts {
+        IdleCounts(self.0.load(Relaxed))
     }
 
     /// Moves a worker between states; zero stands for busy or gone. Returns the counts after.
     #[inline]
-    fn shift(&self, from: u64, to: u64) -> Census {
+    fn shift(&self, from: u64, to: u64) -> IdleCounts {
         let change = to.wrapping_sub(from);
-        Census(self.0.fetch_add(change, Relaxed).wrapping_add(change))
+        IdleCounts(self.0.fetch_add(change, Relaxed).wrapping_add(change))
     }
 }
 
 impl fmt::Debug for Idle {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let census = self.census();
+        let counts = self.counts();
         write!(
             f,
             "{} searching, {} sleeping",
-            census.searchers(),
-            census.sleepers()
+            counts.searchers(),
+            counts.sleepers()
         )
     }
 }
@@ -102,7 +102,7 @@ impl<S: Source> Pool<S> {
     /// The rest of [`notify`](Self::notify), for a caller that has fenced.
     #[inline]
     pub(super) fn notify_fenced(&self) {
-        if self.idle.census().all_asleep() {
+        if self.idle.counts().all_asleep() {
             self.wake_one();
         }
     }
@@ -117,7 +117,7 @@ impl<S: Source> Pool<S> {
     #[inline(never)]
     fn wake_one(&self) {
         let mut state = self.state.lock();
-        if self.idle.census().all_asleep()
+        if self.idle.counts().all_asleep()
             && let Some(sleeper) = state.sleepers.pop_back()
         {
             self.idle.shift(SLEEPER, SEARCHER);
@@ -128,25 +128,26 @@ impl<S: Source> Pool<S> {
         }
     }
 
-    /// Takes a busy worker off the books if there is one too many, and says whether it did.
+    /// Stops counting a busy worker if there is one too many. Then that worker must leave.
     #[cold]
-    pub(super) fn dismiss_excess_worker(&self) -> bool {
-        let mut control = self.control();
-        let excess = control.live > control.limits.max;
-        control.live -= usize::from(excess);
-        excess
+    pub(super) fn dismiss_excess_worker(&self) -> Option<Callouts<'_, S>> {
+        let mut state = self.lock();
+        (state.live > state.ceiling()).then(|| {
+            state.live -= 1;
+            state.unlock()
+        })
     }
 
     /// Passes on whatever a worker that has left might have been counted on for.
     pub(super) fn after_departure(&self) {
-        self.control().note_progress();
+        self.lock().note_progress();
         if self.sees_work() {
             self.notify();
         }
     }
 }
 
-enum Tenure {
+enum Stay {
     /// The worker is above the maximum, and leaves even if there is work.
     Excess,
     /// The worker is idle and not needed.
@@ -154,7 +155,7 @@ enum Tenure {
     Until(Deadline),
 }
 
-impl<S: Source> Control<'_, S> {
+impl<S: Source> StateGuard<'_, S> {
     /// Has every sleeper look at the state again, without changing their order or idle clocks.
     pub(super) fn recall_sleepers(&self) {
         self.sleepers
@@ -162,42 +163,40 @@ impl<S: Source> Control<'_, S> {
             .for_each(|sleeper| sleeper.parker.unpark());
     }
 
-    /// There is one task or worker fewer, so the pool may be idle, or a sleeper free to go.
-    pub(super) fn note_progress(&self) {
-        self.announce();
-        // Each that leaves recalls the next.
-        if let Some(sleeper) = self.sleepers.front().filter(|_| self.shutdown) {
+    /// Has the longest sleeper look at the state again. If it leaves, it recalls the next.
+    pub(super) fn recall_first_sleeper(&self) {
+        if let Some(sleeper) = self.sleepers.front() {
             sleeper.parker.unpark();
         }
     }
 
-    fn tenure(&mut self, idle_since: Instant) -> Tenure {
-        if self.live > self.limits.max {
-            return Tenure::Excess;
+    fn stay(&mut self, idle_since: Instant) -> Stay {
+        if self.live > self.ceiling() {
+            return Stay::Excess;
         }
-        if self.shutdown {
+        if self.phase == Phase::Closed {
             return if self.can_spare_a_worker() {
-                Tenure::Over
+                Stay::Over
             } else {
-                Tenure::Until(Deadline::NEVER)
+                Stay::Until(Deadline::NEVER)
             };
         }
         if self.live <= self.limits.core && !self.limits.core_timeout {
-            return Tenure::Until(Deadline::NEVER);
+            return Stay::Until(Deadline::NEVER);
         }
         let expiry = Deadline::from_start(idle_since, self.limits.keep_alive);
         if !expiry.has_passed() {
-            Tenure::Until(expiry)
+            Stay::Until(expiry)
         } else if self.can_spare_a_worker() {
-            Tenure::Over
+            Stay::Over
         } else {
-            Tenure::Until(Deadline::after(RETIREMENT_RETRY))
+            Stay::Until(Deadline::after(RETIREMENT_RETRY))
         }
     }
 
     fn can_spare_a_worker(&mut self) -> bool {
         self.hold_gate();
-        // Pairs with the fence in `submit_locally`, whose tasks do not pass the gate.
+        // Pairs with the fence in `push_local`, whose tasks do not pass the gate.
         fence(SeqCst);
         self.pool.counts().needing_a_worker() < self.live as u64
     }
@@ -267,16 +266,7 @@ impl<'a, S: Source> Search<'a, S> {
 
     #[inline]
     fn pool_has_excess(&self) -> bool {
-        self.pool.bulletin.excess.load(Relaxed)
-    }
-
-    /// Gives up the seat before the finished task gives up its place, so that no task is admitted
-    /// on the strength of a worker that is leaving.
-    #[inline]
-    pub(super) fn leave_if_excess(&mut self) {
-        if self.pool_has_excess() && self.pool.dismiss_excess_worker() {
-            self.leave();
-        }
+        self.pool.published.has_excess()
     }
 
     /// For a busy worker that has been dismissed.
@@ -315,8 +305,8 @@ impl<'a, S: Source> Search<'a, S> {
         }
     }
 
-    /// Stops searching, before something that may block.
-    pub(super) fn pause(&mut self) {
+    /// Stops searching, to run a task.
+    fn pause(&mut self) {
         if self.mode == Mode::Searching {
             self.mode = Mode::Busy;
             if self.pool.idle.shift(SEARCHER, 0).all_asleep() && self.pool.sees_work() {
@@ -335,6 +325,7 @@ impl<'a, S: Source> Search<'a, S> {
             if !self.pool_has_excess() {
                 if let Some(job) = source.pop(self.local) {
                     self.pause();
+                    self.pool.wake_monitor();
                     self.sparse = true;
                     return Some(job);
                 }
@@ -345,6 +336,7 @@ impl<'a, S: Source> Search<'a, S> {
                     continue;
                 }
             }
+            self.pool.clear_expiry_alarm();
             self.mode = self.sleep(*idle_since.get_or_insert_with(now));
             self.alone = true;
             source.clear_alarm(self.local);
@@ -355,35 +347,35 @@ impl<'a, S: Source> Search<'a, S> {
     /// Sleeps until there is reason to search again, or to leave.
     fn sleep(&mut self, idle_since: Instant) -> Mode {
         let (pool, sleeper) = (self.pool, &self.sleeper);
-        let mut control = pool.control();
-        control.announce();
+        let mut state = pool.lock();
+        state.check_idle();
         sleeper.called.store(false, Relaxed);
-        control.sleepers.push_back(sleeper.clone());
+        state.sleepers.push_back(sleeper.clone());
         let alarm = pool.source.set_alarm(self.local);
         let sees_work = pool.idle.shift(SEARCHER, SLEEPER).all_asleep() && pool.sees_work();
         loop {
             let wanted = sees_work || alarm.has_passed();
-            let until = match control.tenure(idle_since) {
-                Tenure::Over | Tenure::Until(_) if wanted => {
-                    control.unlist(sleeper);
+            let until = match state.stay(idle_since) {
+                Stay::Over | Stay::Until(_) if wanted => {
+                    state.unlist(sleeper);
                     pool.idle.shift(SLEEPER, SEARCHER);
                     return Mode::Searching;
                 }
-                Tenure::Over | Tenure::Excess => {
-                    control.unlist(sleeper);
+                Stay::Over | Stay::Excess => {
+                    state.unlist(sleeper);
                     pool.idle.shift(SLEEPER, 0);
-                    control.live -= 1;
+                    state.live -= 1;
                     return Mode::Gone;
                 }
-                Tenure::Until(deadline) => deadline,
+                Stay::Until(deadline) => deadline,
             };
-            drop(control);
+            drop(state);
             self.spinner.sleep(|| sleeper.parker.park(until.min(alarm)));
             // The usual wake-up needs no lock.
             if sleeper.called.load(Acquire) {
                 return Mode::Searching;
             }
-            control = pool.control();
+            state = pool.lock();
             if sleeper.called.load(Relaxed) {
                 return Mode::Searching;
             }

@@ -1,115 +1,231 @@
-//! Shutting down, and waiting for a pool to be idle or to end.
+//! Idleness, draining and shutdown.
+//!
+//! A pool is idle when every accepted task has settled and no lane has a hold on it. Workers only
+//! count; whoever might have made the pool idle in some other way, and each worker before it
+//! sleeps, looks under the lock. So does an outsider about to submit, since it could otherwise end
+//! an idle moment that nobody had seen.
 
 use std::ops::Deref;
 use std::sync::Arc;
 use std::time::Duration;
 
-use workcrew_sync::Deadline;
-use workcrew_sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use workcrew_task::__private::PoolJob;
-use workcrew_task::Job;
+use workcrew_sync::__private::Event;
+use workcrew_sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, SeqCst};
+use workcrew_sync::atomic::{AtomicBool, AtomicU64, fence};
+use workcrew_sync::{CachePadded, Deadline, thread};
+use workcrew_task::__private::{HeldJob, OwnerId};
+use workcrew_task::{CancelReason, Job};
 
-use super::{Pool, Source, Terminated};
-use crate::OnDrop;
+use super::state::{Phase, StateGuard};
+use super::{Closing, Pool, Source};
+use crate::managed::Service;
+use crate::tenants::Tenants;
+use crate::{Dump, OnDrop, Stats};
 
-/// How long `wait_idle` waits, whatever its time-out, for workers that are only settling handles.
-/// Without it, a pool could look busy to someone who has joined its every task.
-const SETTLING_GRACE: Duration = Duration::from_secs(1);
+/// In `holds`: outsiders are refused.
+const DRAINING: u64 = 1;
+/// In `holds`: everyone is refused.
+const SHUT_DOWN: u64 = 1 << 1;
+const HOLD: u64 = 1 << 2;
 
-/// How a pool was told to close. A later variant overrides an earlier one.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Closing {
-    /// By `shutdown` or `close`.
-    Shutdown,
-    /// By `shutdown_now`.
-    ShutdownNow,
-    /// By dropping its executor.
-    Drop,
+#[derive(Default)]
+pub(super) struct Lifecycle {
+    /// The jobs that lanes have been promised room for. The flags share the word, so that a hold
+    /// either fails or is seen by the shutdown.
+    holds: CachePadded<AtomicU64>,
+    /// `shutdown_now` has been called.
+    is_stopped: AtomicBool,
+    pub(super) tenants: Tenants,
+}
+
+impl Lifecycle {
+    pub(super) fn hold(&self, pool: OwnerId) -> bool {
+        let add = |word| {
+            let is_refused =
+                word & SHUT_DOWN != 0 || word & DRAINING != 0 && !pool.depends_on_this_thread();
+            (!is_refused).then_some(word + HOLD)
+        };
+        self.holds.fetch_update(AcqRel, Acquire, add).is_ok()
+    }
+
+    /// Returns whether it was the last.
+    pub(super) fn release_hold(&self) -> bool {
+        // Releases the count of the job that the hold was for.
+        self.holds.fetch_sub(HOLD, AcqRel) / HOLD == 1
+    }
+
+    fn is_held(&self) -> bool {
+        self.holds.load(Acquire) >= HOLD
+    }
+
+    pub(super) fn is_stopped(&self) -> bool {
+        self.is_stopped.load(Relaxed)
+    }
+}
+
+impl<S: Source> StateGuard<'_, S> {
+    fn enter_phase(&mut self, phase: Phase) {
+        if self.phase < phase {
+            self.phase = phase;
+            self.hold_gate();
+            let flag = if phase == Phase::Draining {
+                DRAINING
+            } else {
+                SHUT_DOWN
+            };
+            // Releases the shut gate to whoever sees the flag.
+            self.pool.lifecycle.holds.fetch_or(flag, AcqRel);
+            // Pairs with the fence in `Pool::note_progress`.
+            fence(SeqCst);
+        }
+    }
+
+    /// Acts on an idle moment if this is one, and if anyone cares.
+    pub(super) fn check_idle(&mut self) {
+        self.idle_event.take_if(|event| event.strong_count() == 0);
+        if (self.idle_event.is_some() || self.phase == Phase::Draining) && self.pool.is_idle() {
+            if let Some(event) = self.idle_event.take() {
+                self.idle = event.upgrade();
+            }
+            if self.phase == Phase::Draining {
+                self.enter_phase(Phase::Shutdown);
+            }
+        }
+        if self.phase == Phase::Shutdown && !self.pool.lifecycle.is_held() {
+            self.phase = Phase::Closed;
+            self.recall_first_sleeper();
+        }
+    }
+
+    /// There is one task, hold or worker fewer, so the pool may be idle, or a sleeper free to go.
+    pub(super) fn note_progress(&mut self) {
+        self.check_idle();
+        if self.phase == Phase::Closed {
+            self.recall_first_sleeper();
+        }
+    }
 }
 
 impl<S: Source> Pool<S> {
-    /// Refuses new tasks, and lets the workers leave as the work runs out.
-    pub fn shutdown(&self) {
-        self.close(Closing::Shutdown);
-    }
-
-    fn close(&self, closing: Closing) {
-        self.refuse_new_tasks();
-        S::closing(self, closing);
-    }
-
-    fn refuse_new_tasks(&self) {
-        let mut control = self.control();
-        if std::mem::replace(&mut control.shutdown, true) {
-            return;
-        }
-        control.hold_gate();
-        // Releases the shut gate to whoever sees the flag.
-        self.bulletin.shutdown.store(true, Release);
-        control.note_progress();
-        let _callouts = control.unlock();
-        self.threads.close();
-    }
-
-    /// Shuts down, takes the queued jobs, and signals the running ones.
-    pub fn shutdown_now(&self) -> Vec<Job> {
-        self.stopped.store(true, Relaxed);
-        self.close(Closing::ShutdownNow);
-        let jobs = self.take_queued(|| Some(self.source.drain()));
-        // Only now, or the workers that this frees would start queued jobs.
-        self.tokens.cancel_all();
-        let (scoped, free): (Vec<_>, _) = jobs.into_iter().partition(Job::is_scoped);
-        drop(scoped);
-        free
-    }
-
-    /// Whether new tasks are refused.
+    /// Whether submissions from outside are refused.
     #[inline]
-    pub fn is_shutdown(&self) -> bool {
-        self.bulletin.shutdown.load(Acquire)
+    pub fn refuses_outsiders(&self) -> bool {
+        self.lifecycle.holds.load(Acquire) % HOLD != 0
     }
 
-    /// Whether the last worker has left after shutdown, and `on_terminated` has run.
-    pub fn is_terminated(&self) -> bool {
-        self.threads.is_terminated()
-    }
-
-    /// A future for [`is_terminated`](Self::is_terminated).
-    pub fn terminated(&self) -> Terminated {
-        Terminated::new(self.threads.clone())
-    }
-
-    /// Whether the pool is waiting for this thread, which must then not wait for the pool.
-    pub fn is_waiting_for_this_thread(&self) -> bool {
-        self.has_a_seat() || self.threads.is_calling_out()
-    }
-
-    /// Waits for termination, and for the threads to exit.
-    pub fn await_termination(&self, timeout: Duration) -> bool {
-        !self.is_waiting_for_this_thread() && self.threads.await_exit(Deadline::after(timeout))
-    }
-
-    /// Waits until every accepted task has settled.
-    pub fn wait_idle(&self, timeout: Duration) -> bool {
-        if self.is_waiting_for_this_thread() {
-            return false;
+    /// As [`StateGuard::note_progress`], but takes the lock only if someone is waiting for that.
+    pub(super) fn note_progress(&self) {
+        // Whoever begins to wait sets its flag, fences, and then reads the counters.
+        fence(SeqCst);
+        if self.published.is_awaited_idle() || self.refuses_outsiders() {
+            self.lock().note_progress();
         }
-        let deadline = Deadline::after(timeout);
-        let with_grace = Deadline::after(timeout.max(SETTLING_GRACE));
-        // A worker announces itself under the lock before it sleeps or leaves.
-        let mut control = self.control();
+    }
+
+    /// Call before a submission, which may be about to end an idle moment.
+    #[inline]
+    pub(super) fn note_idle_moment(&self) {
+        if self.published.is_awaited_idle() && !self.id.is_this_thread() && !self.source.has_work()
+        {
+            self.lock().check_idle();
+        }
+    }
+
+    /// Whether every accepted task has settled. This waits for workers that are only publishing a
+    /// result, or the pool could look busy to someone who has joined its every task.
+    fn is_idle(&self) -> bool {
         loop {
             let counts = self.counts();
-            let deadline = if counts.all_ended() {
-                with_grace
-            } else {
-                deadline
-            };
-            if counts.all_settled() || deadline.has_passed() {
-                return counts.all_settled();
+            // In this order: a task takes a hold before it ends, and a hold ends after its job is
+            // accepted.
+            if !counts.all_freed() || self.lifecycle.is_held() || self.accepted() != counts.accepted
+            {
+                return false;
             }
-            control.wait(deadline);
+            if counts.all_settled() {
+                return true;
+            }
+            thread::yield_now();
         }
+    }
+
+    fn close(&self, phase: Phase, closing: Closing) {
+        let mut state = self.lock();
+        state.enter_phase(phase);
+        state.note_progress();
+        drop(state);
+        S::closing(self, closing);
+    }
+}
+
+impl<S: Source> Service for Pool<S> {
+    fn stats(&self) -> Stats {
+        self.statistics()
+    }
+
+    fn dump(&self) -> Dump {
+        let workers = self.counters.workers();
+        let running = workers.iter().flat_map(|worker| worker.activity.running());
+        Dump::new(self.statistics(), running.collect())
+    }
+
+    fn is_idle(&self) -> bool {
+        Pool::is_idle(self)
+    }
+
+    fn idle_event(&self) -> Arc<Event> {
+        let mut state = self.lock();
+        let event = state.idle_event.as_ref().and_then(|event| event.upgrade());
+        let event = event.unwrap_or_default();
+        state.idle_event = Some(Arc::downgrade(&event));
+        state.publish_flags();
+        // Pairs with the fence in `note_progress`.
+        fence(SeqCst);
+        state.check_idle();
+        event
+    }
+
+    fn terminated_event(&self) -> Arc<Event> {
+        self.threads.terminated.clone()
+    }
+
+    fn is_waiting_for_this_thread(&self) -> bool {
+        self.id.depends_on_this_thread() || self.threads.is_waiting_for_this_thread()
+    }
+
+    fn begin_drain(&self) {
+        self.close(Phase::Draining, Closing::Shutdown);
+    }
+
+    fn shutdown(&self) {
+        self.close(Phase::Shutdown, Closing::Shutdown);
+    }
+
+    fn shutdown_now(&self) -> Vec<Job> {
+        self.lifecycle.is_stopped.store(true, Relaxed);
+        let mut state = self.lock();
+        state.enter_phase(Phase::Shutdown);
+        let told_later = state.unlock();
+        // The lanes go first, or each job taken from the queue would make its lane send the next.
+        let in_lanes = self.id.hold_up(|| self.lifecycle.tenants.stop());
+        drop(told_later);
+        self.close(Phase::Shutdown, Closing::ShutdownNow);
+        let mut jobs = self.take_queued(Some(self.id), || Some(self.source.drain()));
+        jobs.extend(in_lanes);
+        jobs.iter().for_each(|job| job.hand_back(Some(self.id)));
+        // Only now, or the workers that this frees would start queued jobs.
+        for worker in self.counters.workers() {
+            let tokens = worker.tokens.lock().clone();
+            (tokens.iter()).for_each(|token| token.cancel_because(CancelReason::Shutdown));
+        }
+        self.id.hold_up(|| {
+            jobs.retain(|job| !job.task().is_some_and(|task| task.is_scoped()));
+        });
+        jobs
+    }
+
+    fn await_termination(&self, timeout: Duration) -> bool {
+        !self.is_waiting_for_this_thread() && self.threads.await_exit(Deadline::after(timeout))
     }
 }
 
@@ -137,9 +253,9 @@ impl<S: Source> Deref for Owned<S> {
 
 impl<S: Source> Drop for Owned<S> {
     fn drop(&mut self) {
-        self.pool.close(Closing::Drop);
+        self.pool.close(Phase::Shutdown, Closing::Drop);
         // After a panic or `shutdown_now`, one stuck task must not hang the exit.
-        let in_a_hurry = std::thread::panicking() || self.pool.stopped.load(Relaxed);
+        let in_a_hurry = std::thread::panicking() || self.pool.lifecycle.is_stopped();
         if self.on_drop == OnDrop::Wait && !in_a_hurry {
             self.pool.await_termination(Duration::MAX);
         }

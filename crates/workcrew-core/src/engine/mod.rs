@@ -1,115 +1,56 @@
-//! What all the executors share: admission, workers, statistics and shutdown, around a [`Source`]
-//! that decides where jobs wait.
+//! What all the pools share: admission, workers, statistics and shutdown, around a [`Source`] that
+//! decides where jobs wait.
 //!
 //! | Module | Its job |
 //! |---|---|
-//! | `admission` | taking a task, or saying why not |
-//! | `deferred` | tasks that are accepted now, and reach a worker later |
-//! | `line` | submitters that wait for room |
-//! | `control` | the state behind the pool's one lock, and what the lock-free paths see of it |
-//! | `launch` | starting a worker, and failing to |
+//! | `admission` | the one way in, and the rules for taking a task |
+//! | `waiting` | submitters that wait for room, and eviction |
+//! | `state` | what the pool's one lock guards, and what is published from it |
+//! | `spawn` | starting a worker, and failing to |
 //! | `worker` | running tasks |
 //! | `idle` | searching, sleeping, waking and retiring |
-//! | `ledger` | counting |
-//! | `losses` | accepted tasks that do not run |
-//! | `lifecycle` | shutting down and waiting |
+//! | `counters` | counting |
+//! | `unrun` | accepted tasks that do not run |
+//! | `expiry` | start deadlines in a bounded queue |
+//! | `monitor` | the periodic look that finds stalls and sizes an adaptive pool |
+//! | `lifecycle` | idleness, draining and shutdown |
 //! | `threads` | OS threads, and termination |
 
 mod admission;
-mod control;
-mod deferred;
+mod counters;
+mod expiry;
 mod idle;
-mod launch;
-mod ledger;
 mod lifecycle;
-mod line;
-mod losses;
+mod monitor;
+mod source;
+mod spawn;
+mod state;
 mod threads;
+mod unrun;
+mod waiting;
 mod worker;
 
 use std::fmt;
 use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::sync::{Arc, Weak};
 
-use workcrew_sync::atomic::{AtomicBool, AtomicIsize, Ordering::SeqCst, fence};
-use workcrew_sync::{CachePadded, Condvar, Deadline, Gate, Mutex};
-use workcrew_task::__private::{OwnerId, TokenSet};
-use workcrew_task::Job;
+pub use lifecycle::Owned;
+pub use source::{Closing, Source};
+use workcrew_policy::Abort;
+use workcrew_sync::atomic::AtomicIsize;
+use workcrew_sync::{CachePadded, Condvar, Gate, Mutex};
+use workcrew_task::__private::{Decorator, OwnerId};
 
-pub(crate) use admission::Patience;
-pub use ledger::Tally;
-pub use lifecycle::{Closing, Owned};
-pub(crate) use line::PlaceInLine;
-pub(crate) use losses::Loss;
-pub use threads::Terminated;
-
-use self::control::{Bulletin, State};
+use self::counters::Counters;
+use self::expiry::Expiry;
 use self::idle::Idle;
-use self::ledger::Ledger;
+use self::lifecycle::Lifecycle;
+use self::monitor::Monitor;
+use self::state::{Published, State};
 use self::threads::Threads;
-use crate::config::{ConfigError, CrewOptions, Limits};
-use crate::observe::{Meter, Observers, Shape};
-
-/// Where accepted jobs wait for a worker. It does no counting, waiting or waking.
-pub trait Source: Send + Sync + Sized + 'static {
-    /// What each worker keeps to itself.
-    type Local: 'static;
-
-    /// Called on a new worker, before anything else runs there.
-    fn attach(pool: &Arc<Pool<Self>>, tally: &Arc<Tally>) -> Self::Local;
-
-    /// Called on a worker that has left.
-    fn detach(&self, local: &Self::Local);
-
-    /// Keeps a job. If this panics, the job must have been dropped.
-    fn push(&self, job: Job);
-
-    /// Whether [`push`](Self::push) runs user code.
-    #[inline]
-    fn push_may_panic(&self) -> bool {
-        false
-    }
-
-    /// A `SeqCst` fence after [`push`](Self::push), or something cheaper that does as well.
-    #[inline]
-    fn fence_after_push(&self) {
-        fence(SeqCst);
-    }
-
-    /// The next job for this worker.
-    fn pop(&self, local: &Self::Local) -> Option<Job>;
-
-    /// Whether a searching worker would find something to do. It may err towards yes, briefly.
-    /// It is called under the pool's lock.
-    fn has_work(&self) -> bool;
-
-    /// How many jobs are kept, husks included.
-    fn stored(&self) -> usize;
-
-    /// Takes every job, in order. It may be called under the pool's lock, when there is no worker.
-    fn drain(&self) -> Vec<Job>;
-
-    /// Drops the husks, and returns how many there were.
-    fn sweep(&self) -> usize;
-
-    /// Whether work also arrives by the clock. Then workers never spin, and each looks after the
-    /// alarms when its task has settled, so a waker that adds work need not wake another.
-    const KEEPS_TIME: bool = false;
-
-    /// When a worker about to sleep must search again unasked. It is called under the pool's lock.
-    fn set_alarm(&self, _: &Self::Local) -> Deadline {
-        Deadline::NEVER
-    }
-
-    /// That worker has stopped sleeping.
-    fn clear_alarm(&self, _: &Self::Local) {}
-
-    /// That worker has finished with the job it popped.
-    fn job_done(&self, _: &Self::Local) {}
-
-    /// The pool has been told to close, and refuses new tasks. No lock is held.
-    fn closing(_: &Pool<Self>, _: Closing) {}
-}
+use crate::config::{CommonOptions, ConfigError, Limits};
+use crate::observe::{Meter, Observers, Sizes};
+use crate::rejection::Policy;
 
 /// An executor's shared state. Whatever a task writes has a cache line of its own.
 pub struct Pool<S: Source> {
@@ -120,20 +61,24 @@ pub struct Pool<S: Source> {
     /// Counts the tasks that are queued or running. While it is shut, submitters take the lock.
     gate: Gate,
     /// Whether tasks leave the gate. If not, it only counts them in.
-    metered: bool,
+    is_bounded: bool,
     idle: CachePadded<Idle>,
     state: CachePadded<Mutex<State>>,
-    /// With `state`: a start has succeeded or failed, or the pool may have become idle.
-    changed: Condvar,
-    bulletin: Bulletin,
+    /// With `state`: a thread start has succeeded or failed.
+    start_ended: Condvar,
+    published: Published,
     /// Jobs in the source whose task has been claimed. Briefly negative if one is found first.
-    husks: CachePadded<AtomicIsize>,
-    ledger: Ledger,
+    tombstones: CachePadded<AtomicIsize>,
+    counters: Counters,
     observers: Observers,
+    decorator: Option<Decorator>,
+    pub(crate) policy: CachePadded<Mutex<Policy>>,
+    /// One eviction at a time: two could each wait for the other's job to arrive.
+    evicting: Mutex<()>,
+    expiry: Expiry,
+    monitor: Monitor,
+    lifecycle: Lifecycle,
     threads: Arc<Threads>,
-    tokens: CachePadded<TokenSet>,
-    /// `shutdown_now` has been called.
-    stopped: AtomicBool,
 }
 
 impl<S: Source> Pool<S> {
@@ -141,47 +86,54 @@ impl<S: Source> Pool<S> {
     ///
     /// # Errors
     /// If the limits or the options cannot work.
-    pub fn build(source: S, limits: Limits, options: CrewOptions) -> Result<Owned<S>, ConfigError> {
+    pub fn build(
+        source: S,
+        limits: Limits,
+        options: CommonOptions,
+    ) -> Result<Owned<S>, ConfigError> {
         limits.check()?;
         options.check()?;
         Ok(Self::assemble(source, limits, options))
     }
 
     /// As `build`, for settings that are known to be valid.
-    pub(crate) fn assemble(source: S, limits: Limits, mut options: CrewOptions) -> Owned<S> {
-        static UNNAMED: std::sync::atomic::AtomicUsize = std::sync::atomic::AtomicUsize::new(1);
-        let name = options.name.clone().unwrap_or_else(|| {
-            format!(
-                "pool-{}",
-                UNNAMED.fetch_add(1, std::sync::atomic::Ordering::Relaxed)
-            )
-        });
+    pub(crate) fn assemble(source: S, limits: Limits, mut options: CommonOptions) -> Owned<S> {
+        use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+        static UNNAMED: AtomicUsize = AtomicUsize::new(1);
+        let unnamed = || format!("pool-{}", UNNAMED.fetch_add(1, Relaxed));
+        let name = options.name.clone().unwrap_or_else(unnamed);
         // Asked once per process, and here, so that no submitter or worker pays for it.
         workcrew_sync::can_spin();
         let state = State::new(limits);
-        let meter = Meter::new(&name, state.shape());
-        let observers = Observers::take_from(&mut options, meter);
+        let meter = match options.no_metrics {
+            true => Meter::off(),
+            false => Meter::new(&name, state.sizes()),
+        };
         let on_drop = options.on_drop;
         let pool = Arc::new_cyclic(|this: &Weak<Self>| Self {
             source,
             id: OwnerId::register(this.clone()),
             this: this.clone(),
             gate: Gate::new(0),
-            metered: limits.is_metered(),
+            is_bounded: limits.is_bounded(),
             idle: CachePadded::default(),
             state: CachePadded::new(Mutex::new(state)),
-            changed: Condvar::default(),
-            bulletin: Bulletin::default(),
-            husks: CachePadded::default(),
-            ledger: Ledger::default(),
-            observers,
+            start_ended: Condvar::default(),
+            published: Published::default(),
+            tombstones: CachePadded::default(),
+            counters: Counters::default(),
+            observers: Observers::take_from(&mut options, meter),
+            decorator: options.decorator.take(),
+            policy: CachePadded::new(Mutex::new(Arc::new(Abort))),
+            evicting: Mutex::new(()),
+            expiry: Expiry::new(),
+            monitor: Monitor::new(options.on_stall.take()),
+            lifecycle: Lifecycle::default(),
             threads: Threads::new(&name, options),
-            tokens: CachePadded::default(),
-            stopped: AtomicBool::new(false),
             name,
         });
-        // Unlocking publishes the first state.
-        drop(pool.control());
+        // Releasing the lock publishes the first state.
+        drop(pool.lock());
         Owned::new(pool, on_drop)
     }
 
@@ -191,23 +143,24 @@ impl<S: Source> Pool<S> {
         &self.source
     }
 
-    /// Whether this thread is, or was, one of this pool's workers.
+    /// What this pool's jobs are bound to.
     #[inline]
-    pub fn is_own_worker(&self) -> bool {
-        OwnerId::of_this_thread() == Some(self.id)
+    pub fn id(&self) -> OwnerId {
+        self.id
     }
 
-    /// Whether this thread is a worker, or runs a callback that a worker waits for.
-    pub(crate) fn has_a_seat(&self) -> bool {
-        self.is_own_worker() || self.id.is_held_up_by_this_thread()
+    fn shared(&self) -> Arc<Self> {
+        self.this
+            .upgrade()
+            .expect("the caller keeps the pool alive")
     }
 }
 
 impl<S: Source> Drop for Pool<S> {
     fn drop(&mut self) {
         self.id.retire();
-        let shape = self.state.lock().shape();
-        self.observers.meter.reshaped(shape, Shape::default());
+        let sizes = self.state.lock().sizes();
+        self.observers.meter.resized(sizes, Sizes::default());
     }
 }
 
@@ -219,10 +172,10 @@ impl<S: Source> fmt::Debug for Pool<S> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Pool")
             .field("name", &self.name)
-            .field("shutdown", &self.is_shutdown())
-            .field("terminated", &self.is_terminated())
+            .field("shutdown", &self.refuses_outsiders())
+            .field("terminated", &self.threads.terminated.is_set())
             .field("idle", &*self.idle)
-            .field("stats", &self.stats())
+            .field("stats", &self.statistics())
             .finish()
     }
 }

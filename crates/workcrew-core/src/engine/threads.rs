@@ -1,21 +1,26 @@
 //! OS threads, and termination.
 //!
-//! The open pool, each thread, and each submitter that is starting one has a [`Hold`]. Whoever lets
+//! The open pool, each thread, and each submitter that is starting one has a [`ThreadHold`]. Whoever lets
 //! go of the last runs `on_terminated`.
 //!
-//! A thread cannot join itself, so one that exits joins those before it, and leaves its own handle
+//! A thread cannot join itself, so one that exits joins those that have returned before it, and leaves its own handle
 //! for the next, or for `await_termination`. Few handles are ever kept, and all are joined.
 
-use std::collections::BTreeMap;
-use std::pin::Pin;
+use std::collections::HashSet;
+use std::io;
 use std::sync::Arc;
-use std::task::{Context, Poll, Waker};
-use std::{fmt, io};
+use std::time::Duration;
 
+use workcrew_sync::__private::Event;
 use workcrew_sync::thread::{self, JoinHandle, ThreadId};
-use workcrew_sync::{Condvar, Deadline, Mutex, contain, discard};
+use workcrew_sync::{Condvar, Deadline, Mutex, contain, drop_contained, has_returned};
 
-use crate::config::{CrewOptions, Factory, Work};
+use crate::config::{CommonOptions, Factory, Work};
+
+/// How long a timed wait gives a factory's thread to return after its work, whatever the time-out.
+const EXIT_GRACE: Duration = Duration::from_millis(50);
+/// How often it looks, since nothing announces that a thread has returned.
+const EXIT_POLL: Duration = Duration::from_millis(1);
 
 pub(super) struct Threads {
     /// A thread's name, up to its number.
@@ -24,6 +29,7 @@ pub(super) struct Threads {
     factory: Option<Factory>,
     state: Mutex<State>,
     changed: Condvar,
+    pub(super) terminated: Arc<Event>,
 }
 
 #[derive(Default)]
@@ -35,14 +41,27 @@ struct State {
     joining: usize,
     /// Threads inside the factory or `on_terminated`, which termination is waiting for.
     calling_out: Vec<ThreadId>,
+    /// A factory's threads, which may run code of its own before their work.
+    from_factory: HashSet<ThreadId>,
     on_terminated: Option<Work>,
     terminated: bool,
-    wakers: BTreeMap<u64, Waker>,
-    wakers_issued: u64,
+}
+
+impl State {
+    fn is_waiting_for_this_thread(&self) -> bool {
+        let is_listed = |me| self.calling_out.contains(&me) || self.from_factory.contains(&me);
+        is_listed(thread::current().id())
+    }
+
+    fn take_returned(&mut self) -> Vec<JoinHandle<()>> {
+        self.exited
+            .extract_if(.., |thread| has_returned(thread))
+            .collect()
+    }
 }
 
 impl Threads {
-    pub(super) fn new(pool_name: &str, options: CrewOptions) -> Arc<Self> {
+    pub(super) fn new(pool_name: &str, options: CommonOptions) -> Arc<Self> {
         let infix = if options.name.is_some() {
             ""
         } else {
@@ -58,27 +77,24 @@ impl Threads {
                 ..State::default()
             }),
             changed: Condvar::default(),
+            terminated: Arc::default(),
         })
     }
 
     /// Puts off termination. The pool must be open, or the caller must have a hold already.
-    pub(super) fn hold(self: &Arc<Self>) -> Hold {
+    pub(super) fn hold(self: &Arc<Self>) -> ThreadHold {
         self.state.lock().holds += 1;
-        Hold(self.clone())
+        ThreadHold(self.clone())
     }
 
     /// Lets go of the open pool's own hold. Call it once.
     pub(super) fn close(self: &Arc<Self>) {
-        drop(Hold(self.clone()));
+        drop(ThreadHold(self.clone()));
     }
 
-    pub(super) fn is_terminated(&self) -> bool {
-        self.state.lock().terminated
-    }
-
-    pub(super) fn is_calling_out(&self) -> bool {
-        let state = self.state.lock();
-        !state.calling_out.is_empty() && state.calling_out.contains(&thread::current().id())
+    /// Whether termination is waiting for this thread, other than as a worker.
+    pub(super) fn is_waiting_for_this_thread(&self) -> bool {
+        self.state.lock().is_waiting_for_this_thread()
     }
 
     fn call_out<R>(&self, user_code: impl FnOnce() -> R) -> Option<R> {
@@ -97,52 +113,68 @@ impl Threads {
         if let Some(hook) = hook {
             self.call_out(hook);
         }
-        let mut state = self.state.lock();
-        state.terminated = true;
-        let wakers = std::mem::take(&mut state.wakers);
-        drop(state);
+        self.state.lock().terminated = true;
         self.changed.notify_all();
-        for waker in wakers.into_values() {
-            contain(|| waker.wake());
-        }
+        self.terminated.set();
     }
 
-    /// Waits until the deadline for termination, and then for as long as the threads take to exit.
-    pub(super) fn await_exit(&self, deadline: Deadline) -> bool {
+    /// Waits until the deadline for termination and for the threads to return, and then for as long
+    /// as their thread-local destructors take.
+    pub(super) fn await_exit(&self, mut deadline: Deadline) -> bool {
         let mut state = self.state.lock();
         while !state.terminated {
-            if deadline.has_passed() {
+            // A factory's thread is listed only once the factory has returned.
+            if deadline.has_passed() || state.is_waiting_for_this_thread() {
                 return false;
             }
             state = self.changed.wait(state, deadline);
         }
-        let exited = std::mem::take(&mut state.exited);
-        if !exited.is_empty() {
-            state.joining += 1;
-            drop(state);
-            join_all(exited);
-            state = self.state.lock();
-            state.joining -= 1;
-            self.changed.notify_all();
+        // Only a factory's threads run code after their work that might take long.
+        deadline = match self.factory {
+            Some(_) => deadline.max(Deadline::after(EXIT_GRACE)),
+            None => Deadline::NEVER,
+        };
+        let me = thread::current().id();
+        if state.exited.iter().any(|thread| thread.thread().id() == me) {
+            return false;
         }
-        while state.joining > 0 {
-            state = self.changed.wait(state, Deadline::NEVER);
+        while !state.exited.is_empty() || state.joining > 0 {
+            let exited = match deadline {
+                Deadline::NEVER => std::mem::take(&mut state.exited),
+                _ => state.take_returned(),
+            };
+            if !exited.is_empty() {
+                state.joining += 1;
+                drop(state);
+                join_all(exited);
+                state = self.state.lock();
+                state.joining -= 1;
+                self.changed.notify_all();
+            } else if deadline.has_passed() {
+                return false;
+            } else if state.exited.is_empty() {
+                state = self.changed.wait(state, deadline);
+            } else {
+                state = self.changed.wait(state, Deadline::after(EXIT_POLL));
+            }
         }
-        true
+        drop(state);
+        // The thread that terminated the pool sets this next, and need not be one of those joined.
+        self.terminated.wait(Deadline::NEVER)
     }
 }
 
 fn join_all(threads: Vec<JoinHandle<()>>) {
     for thread in threads {
         // An error is a panic in a factory's own code around the work.
-        discard(thread.join());
+        drop_contained(thread.join());
     }
 }
 
 /// Keeps the pool from terminating.
-pub(super) struct Hold(Arc<Threads>);
+pub(super) struct ThreadHold(Arc<Threads>);
 
-impl Hold {
+impl ThreadHold {
     /// Has the factory start a thread for `work`. The work may be dropped unrun, here or there.
     pub(super) fn spawn(&self, work: impl FnOnce() + Send + 'static) -> io::Result<()> {
         let threads = &self.0;
@@ -159,24 +191,32 @@ impl Hold {
             threads: threads.clone(),
             handle: Mutex::new(None),
         });
-        let life = Life {
+        let main = Main {
             work,
             _record: record.clone(),
             hold: threads.hold(),
         };
-        let work: Work = Box::new(move || life.run());
+        let work: Work = Box::new(move || main.run());
         let spawned = threads.call_out(|| match &threads.factory {
             Some(factory) => factory(builder, work),
             None => builder.spawn(work),
         });
         let handle =
             spawned.unwrap_or_else(|| Err(io::Error::other("the thread factory panicked")))?;
+        if threads.factory.is_some() {
+            threads
+                .state
+                .lock()
+                .from_factory
+                .insert(handle.thread().id());
+            threads.changed.notify_all();
+        }
         *record.handle.lock() = Some(handle);
         Ok(())
     }
 }
 
-impl Drop for Hold {
+impl Drop for ThreadHold {
     fn drop(&mut self) {
         let mut state = self.0.state.lock();
         state.holds -= 1;
@@ -188,16 +228,16 @@ impl Drop for Hold {
 }
 
 /// What a thread owns. The fields are dropped in this order, whether or not it ran.
-struct Life<W> {
+struct Main<W> {
     work: W,
     _record: Arc<Record>,
-    hold: Hold,
+    hold: ThreadHold,
 }
 
-impl<W: FnOnce()> Life<W> {
+impl<W: FnOnce()> Main<W> {
     fn run(self) {
         contain(self.work);
-        let earlier = std::mem::take(&mut self.hold.0.state.lock().exited);
+        let earlier = self.hold.0.state.lock().take_returned();
         join_all(earlier);
     }
 }
@@ -211,55 +251,10 @@ struct Record {
 
 impl Drop for Record {
     fn drop(&mut self) {
-        let handle = self.handle.lock().take();
-        self.threads.state.lock().exited.extend(handle);
-    }
-}
-
-/// Resolves when an executor has terminated. It does not shut the executor down, or keep it open.
-#[must_use = "futures do nothing unless awaited"]
-pub struct Terminated {
-    threads: Arc<Threads>,
-    key: Option<u64>,
-}
-
-impl Terminated {
-    pub(super) fn new(threads: Arc<Threads>) -> Self {
-        Self { threads, key: None }
-    }
-}
-
-impl Future for Terminated {
-    type Output = ();
-
-    fn poll(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<()> {
-        let Self { threads, key } = self.get_mut();
-        // Wakers are user code, so they are cloned and dropped outside the lock.
-        let waker = context.waker().clone();
-        let mut state = threads.state.lock();
-        if state.terminated {
-            return Poll::Ready(());
+        if let Some(handle) = self.handle.lock().take() {
+            let mut state = self.threads.state.lock();
+            state.from_factory.remove(&handle.thread().id());
+            state.exited.push(handle);
         }
-        state.wakers_issued += 1;
-        let key = *key.get_or_insert(state.wakers_issued);
-        let replaced = state.wakers.insert(key, waker);
-        drop(state);
-        discard(replaced);
-        Poll::Pending
-    }
-}
-
-impl Drop for Terminated {
-    fn drop(&mut self) {
-        let waker = self
-            .key
-            .and_then(|key| self.threads.state.lock().wakers.remove(&key));
-        discard(waker);
-    }
-}
-
-impl fmt::Debug for Terminated {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Terminated").finish_non_exhaustive()
     }
 }

@@ -1,187 +1,340 @@
 //! A worker's life: find a job, run it, count it.
 
-use std::rc::Rc;
+use std::any::Any;
 use std::sync::Arc;
 
 use workcrew_sync::atomic::{AtomicBool, Ordering::Relaxed};
 use workcrew_task::__private::{
-    Bare, Ended, Finished, Host, Opened, PoolJob, Started, TokenSet, Unclaimed, set_host,
+    self as seam, Backend, Ending, HeldJob, Help, Place, Running, Supervisor, Task, Urgency,
 };
-use workcrew_task::Job;
+use workcrew_task::{CancelReason, CancelToken, Job, Panic};
 
+use super::counters::SharedStatus;
 use super::idle::Search;
-use super::ledger::Ending;
-use super::{Pool, Source, Tally};
+use super::state::Callouts;
+use super::{Pool, Source};
+use crate::observe::{Activity, Timing};
 
 struct Worker<S: Source> {
     pool: Arc<Pool<S>>,
     local: S::Local,
-    tally: Arc<Tally>,
+    status: SharedStatus,
 }
 
 /// Works for `pool` on this thread, until it is time to leave.
-pub(super) fn live<S: Source>(pool: &Arc<Pool<S>>, first_job: Option<Job>) {
-    let tally = pool.ledger.enrol();
-    let worker = Rc::new(Worker {
+pub(super) fn work<S: Source>(pool: &Arc<Pool<S>>, first_job: Option<Job>) {
+    let worker = Worker {
         pool: pool.clone(),
-        local: S::attach(pool, &tally),
-        tally,
+        local: S::attach(pool),
+        status: pool.counters.add_worker(Activity::of_this_thread()),
+    };
+    // Outside this call the thread has no seat, so it must run no task in place.
+    seam::work_as(&worker, || {
+        pool.wake_monitor();
+        pool.observers.thread_started();
+        worker.run_jobs(first_job);
     });
-    set_host(Some(worker.clone()));
-    pool.observers.thread_started();
-
-    let mut search = Search::new(pool, &worker.local);
-    if first_job.is_some() {
-        pool.ledger.handed_over.fetch_sub(1, Relaxed);
-    }
-    let mut next = first_job.or_else(|| search.seek());
-    while let Some(job) = next {
-        worker.run(job, &mut search);
-        // A loop of its own, so that a job goes from the source to its call without being copied.
-        while let Some(job) = search.job_at_hand() {
-            worker.run(job, &mut search);
-        }
-        next = search.seek();
-    }
-
-    // From here on this thread has no seat, so it must run no task in place.
-    set_host(None);
     pool.source.detach(&worker.local);
-    pool.ledger.discharge(&worker.tally);
+    pool.counters.remove_worker(&worker.status);
     pool.after_departure();
     pool.observers.thread_stopping();
+    seam::drop_worker_locals();
 }
 
 impl<S: Source> Worker<S> {
-    #[inline(always)]
-    fn run(&self, job: Job, search: &mut Search<'_, S>) {
-        match job.open() {
-            Opened::Bare(bare) => self.run_bare(bare, search),
-            Opened::Task(task) => self.run_task(task, search),
-        }
-        self.pool.source.job_done(&self.local);
-    }
-
-    /// The steps of `run_task`, less those that concern a handle.
-    #[inline(always)]
-    fn run_bare(&self, bare: Bare, search: &mut Search<'_, S>) {
-        self.tally.count_started();
-        if let Some(finished) = bare.run() {
-            return self.finish_bare(finished, search);
-        }
-        self.tally.count_ended(Ending::Completed);
-        self.free_seat(false, search);
-        search.task_settled();
-        self.tally.count_settled();
-    }
-
-    #[cold]
-    fn finish_bare(&self, finished: Finished, search: &mut Search<'_, S>) {
-        self.pool.observers.report_panic(&finished);
-        self.settle(self.count(finished, Ending::Completed), false, search);
-    }
-
-    #[inline(never)]
-    fn run_task(&self, task: Unclaimed, search: &mut Search<'_, S>) {
-        let Some(task) = task.start() else {
-            self.pool.husks.fetch_sub(1, Relaxed);
-            return;
+    fn run_jobs(&self, first_job: Option<Job>) {
+        let mut seat = Seat {
+            hooks: Hooks::new(self),
+            search: Search::new(&self.pool, &self.local),
+            after_settling: Vec::new(),
+            lent: None,
         };
-        self.tally.count_started();
-        self.settle(self.run_body(task), true, search);
-    }
-
-    #[inline(always)]
-    fn free_seat(&self, awaited: bool, search: &mut Search<'_, S>) {
-        search.leave_if_excess();
-        self.pool.release_place();
-        search.task_ended(awaited);
-    }
-
-    #[inline(always)]
-    fn settle(&self, ended: Ended, awaited: bool, search: &mut Search<'_, S>) {
-        if ended.has_callbacks_running() {
-            return self.settle_during_callbacks(ended, search);
+        if first_job.is_some() {
+            self.pool.counters.handed_over.fetch_sub(1, Relaxed);
         }
-        // Before the handle settles, so that whoever joins and submits again finds a free worker.
-        self.free_seat(awaited, search);
-        self.settle_handle(ended, search);
-    }
-
-    /// This worker is not free until the callbacks end. Their thread frees the seat, so that a task
-    /// submitted once `cancel` has returned is not refused.
-    #[cold]
-    fn settle_during_callbacks(&self, ended: Ended, search: &mut Search<'_, S>) {
-        let dismissed = Arc::new(AtomicBool::new(false));
-        let (pool, verdict) = (self.pool.clone(), dismissed.clone());
-        ended.after_callbacks(move || {
-            verdict.store(pool.dismiss_excess_worker(), Relaxed);
-            pool.release_place();
-        });
-        self.settle_handle(ended, search);
-        // Ordered by the wait for the callbacks.
-        if dismissed.load(Relaxed) {
-            search.leave();
+        let mut next = first_job.or_else(|| seat.search.seek());
+        while let Some(job) = next {
+            seat.run(job);
+            // A loop of its own, so that a job goes from the source to its call without being copied.
+            while let Some(job) = seat.search.job_at_hand() {
+                seat.run(job);
+            }
+            next = seat.search.seek();
         }
     }
 
-    #[inline(always)]
-    fn settle_handle(&self, ended: Ended, search: &mut Search<'_, S>) {
-        let aftermath = ended.settle();
-        search.task_settled();
-        if let Some(aftermath) = aftermath {
-            search.pause();
-            aftermath.clear_up();
+    /// Runs a bound job that is in no queue, inside the current task.
+    fn run_job_in_place(&self, job: Job) {
+        if !job.run_with(&mut InPlace::new(self, false)) {
+            self.pool.remove_tombstone();
         }
-        self.tally.count_settled();
-    }
-
-    #[inline(always)]
-    fn run_body(&self, task: Started) -> Ended {
-        let ending = match task.is_expired() {
-            true => Ending::Expired,
-            false => Ending::Completed,
-        };
-        self.count(self.pool.observers.run(task), ending)
-    }
-
-    #[inline(always)]
-    fn count(&self, finished: Finished, unless_panicked: Ending) -> Ended {
-        let ending = match finished.panic() {
-            Some(_) => Ending::Panicked,
-            None => unless_panicked,
-        };
-        let ended = finished.tidy();
-        self.tally.count_ended(ending);
-        ended
     }
 }
 
-impl<S: Source> Host for Worker<S> {
-    fn run_in_place(&self, task: Started) {
-        self.tally.count_started();
-        // The task shares the seat of the one that waits for it, so its own place is free now.
-        self.tally.nest(|| {
-            self.pool.release_place();
-            self.pool.add_husk();
-            if let Some(aftermath) = self.run_body(task).settle() {
-                aftermath.clear_up();
-            }
-        });
-        self.tally.count_settled();
+impl<S: Source> seam::Worker for Worker<S> {
+    fn run_in_place(&self, task: &Task, place: Place, urgency: Urgency) -> Help {
+        let pool = &*self.pool;
+        let colleagues = || pool.published.sizes().threads.saturating_sub(1);
+        if urgency == Urgency::LastResort && pool.counters.busy_besides(&self.status) < colleagues()
+        {
+            return Help::Wait;
+        }
+        if place == Place::Delayed {
+            return S::run_if_due(pool, task, |job| self.run_job_in_place(job));
+        }
+        task.run_queued_in(pool.id, &mut InPlace::new(self, true));
+        // If not, the task has just been claimed or moved, which is worth another look too.
+        Help::Progress
     }
 
-    fn tokens(&self) -> &TokenSet {
-        &self.pool.tokens
+    fn push_token(&self, token: &CancelToken) {
+        self.status.tokens.lock().push(token.clone());
+        // `shutdown_now` sets the flag and then takes that lock, so one side signals the token.
+        if self.pool.lifecycle.is_stopped() {
+            token.cancel_because(CancelReason::Shutdown);
+        }
+    }
+
+    fn pop_token(&self) {
+        let _dropped_after_unlock = self.status.tokens.lock().pop();
+    }
+}
+
+/// What a worker does around every body: it shows the task to dumps, and calls the hooks.
+struct Hooks<'a, S: Source> {
+    worker: &'a Worker<S>,
+    timing: Option<Timing>,
+}
+
+impl<'a, S: Source> Hooks<'a, S> {
+    fn new(worker: &'a Worker<S>) -> Self {
+        Self {
+            worker,
+            timing: None,
+        }
+    }
+
+    #[inline(always)]
+    fn before(&mut self, running: Running<'_>) {
+        let Worker { pool, status, .. } = self.worker;
+        status.activity.begin(running);
+        // A timed pool stamps every job, and so has no bare closures.
+        if let Some(task) = running.task
+            && pool.observers.is_timed()
+        {
+            self.timing = Some(pool.observers.before(task, &status.activity));
+        }
+    }
+
+    #[inline(always)]
+    fn after(&mut self, ending: Ending, panic: Option<&Panic>) {
+        let Worker { pool, status, .. } = self.worker;
+        if self.timing.is_some() || panic.is_some() {
+            pool.observers.after(self.timing.take(), ending, panic);
+        }
+        status.activity.end();
+    }
+}
+
+/// A worker between two sleeps, and its part in running a task from the queue.
+struct Seat<'a, S: Source> {
+    hooks: Hooks<'a, S>,
+    search: Search<'a, S>,
+    /// User code that freeing the seat has called for.
+    after_settling: Vec<Callouts<'a, S>>,
+    /// Set if another thread frees the seat. That thread says whether this worker must leave.
+    lent: Option<Arc<AtomicBool>>,
+}
+
+impl<S: Source> Seat<'_, S> {
+    #[inline(always)]
+    fn run(&mut self, job: Job) {
+        let Worker { pool, local, .. } = self.hooks.worker;
+        if !job.run_with(self) {
+            pool.remove_tombstone();
+        }
+        if !self.after_settling.is_empty() {
+            self.after_settling.clear();
+        }
+        pool.source.job_done(local);
+    }
+}
+
+impl<S: Source> Supervisor for Seat<'_, S> {
+    #[inline]
+    fn claimed(&mut self) {
+        let Worker { pool, status, .. } = self.hooks.worker;
+        status.started.add(1);
+        pool.observers.meter.queue_changed(-1);
+    }
+
+    #[inline(always)]
+    fn before(&mut self, running: Running<'_>) {
+        self.hooks.before(running);
+    }
+
+    #[inline(always)]
+    fn after(&mut self, ending: Ending, panic: &mut Option<Panic>) {
+        self.hooks.after(ending, panic.as_ref());
+    }
+
+    #[inline]
+    fn ended(&mut self, ending: Ending) {
+        self.hooks.worker.status.ended[ending as usize].add(1);
+    }
+
+    #[cold]
+    fn lend_seat(&mut self) -> Option<Box<dyn FnOnce() + Send>> {
+        let pool = self.hooks.worker.pool.clone();
+        let is_dismissed = self.lent.insert(Arc::default()).clone();
+        Some(Box::new(move || {
+            is_dismissed.store(pool.dismiss_excess_worker().is_some(), Relaxed);
+            pool.release_place();
+        }))
+    }
+
+    #[inline(always)]
+    fn free_seat(&mut self, has_handle: bool) {
+        let Worker { pool, status, .. } = self.hooks.worker;
+        if self.lent.is_some() {
+            // Ordered by the wait for the thread that had the seat.
+            if self.lent.take().is_some_and(|it| it.load(Relaxed)) {
+                self.search.leave();
+            }
+        } else {
+            // The seat goes before the task's place, so that no task is admitted on the strength
+            // of a worker that is leaving.
+            if pool.published.has_excess()
+                && let Some(callouts) = pool.dismiss_excess_worker()
+            {
+                self.search.leave();
+                self.after_settling.push(callouts);
+            }
+            if let Some(callouts) = pool.release_place() {
+                self.after_settling.push(callouts);
+            }
+            self.search.task_ended(has_handle);
+        }
+        status.freed.add(1);
+    }
+
+    #[inline(always)]
+    fn settled(&mut self, has_waker: bool) {
+        let Worker { pool, status, .. } = self.hooks.worker;
+        self.search.task_settled();
+        status.settled.add(1);
+        // This worker would look before it sleeps, but the waker might keep it from that.
+        if has_waker && pool.published.is_awaited_idle() && !pool.source.has_work() {
+            pool.note_progress();
+        }
+    }
+}
+
+/// A worker's part in running a task inside another, whose seat the task shares.
+struct InPlace<'a, S: Source> {
+    hooks: Hooks<'a, S>,
+    leaves_tombstone: bool,
+}
+
+impl<'a, S: Source> InPlace<'a, S> {
+    fn new(worker: &'a Worker<S>, leaves_tombstone: bool) -> Self {
+        let hooks = Hooks::new(worker);
+        Self {
+            hooks,
+            leaves_tombstone,
+        }
+    }
+}
+
+impl<S: Source> Supervisor for InPlace<'_, S> {
+    fn claimed(&mut self) {
+        let Worker { pool, status, .. } = self.hooks.worker;
+        status.started.add(1);
+        status.nested.add(1);
+        pool.observers.meter.queue_changed(-1);
+        pool.release_place();
+        if self.leaves_tombstone {
+            pool.add_tombstone();
+        }
+    }
+
+    fn before(&mut self, running: Running<'_>) {
+        self.hooks.before(running);
+    }
+
+    fn after(&mut self, ending: Ending, panic: &mut Option<Panic>) {
+        self.hooks.after(ending, panic.as_ref());
+    }
+
+    fn ended(&mut self, ending: Ending) {
+        self.hooks.worker.status.ended[ending as usize].add(1);
+    }
+
+    fn free_seat(&mut self, _: bool) {
+        let status = &self.hooks.worker.status;
+        status.nested.add(-1);
+        status.freed.add(1);
+    }
+
+    fn settled(&mut self, _: bool) {
+        self.hooks.worker.status.settled.add(1);
     }
 }
 
 impl<S: Source> Pool<S> {
+    /// Frees an ended task's place. If a submitter waits, releasing the lock grants it that place.
     #[inline]
-    fn release_place(&self) {
-        if self.metered && self.gate.leave() {
-            // Unlocking serves the line.
-            drop(self.control());
-        }
+    fn release_place(&self) -> Option<Callouts<'_, S>> {
+        (self.is_bounded && self.gate.leave()).then(|| self.lock().unlock())
+    }
+
+    #[inline]
+    fn with_own_worker<R>(&self, action: impl FnOnce(Option<&Worker<S>>) -> R) -> R {
+        seam::with_worker(|worker| {
+            let worker = worker.filter(|_| self.id.is_this_thread());
+            action(worker.and_then(|worker| (worker as &dyn Any).downcast_ref()))
+        })
+    }
+
+    /// Gives `action` this thread's part of the source, if it is one of this pool's workers.
+    #[inline]
+    pub fn with_local<R>(&self, action: impl FnOnce(Option<&S::Local>) -> R) -> R {
+        self.with_own_worker(|worker| action(worker.map(|worker| &worker.local)))
+    }
+
+    /// Accepts a job into this worker's own queue, which writes nothing shared. It hands the job
+    /// back if this thread is no longer a worker.
+    #[inline(always)]
+    pub(super) fn push_local(&self, job: Job) -> Result<(), Job> {
+        self.with_own_worker(|worker| {
+            let Some(worker) = worker else {
+                return Err(job);
+            };
+            // A shutdown may begin here, but this worker cannot leave before the job has been taken.
+            worker.status.accepted.add(1);
+            self.bind(&job);
+            self.source.push_local(&worker.local, job);
+            self.notify();
+            // After the fence in `notify`: a worker that is leaving has seen the job, or is seen here.
+            if self.gate.is_shut() {
+                self.staff_backlog(1);
+            }
+            Ok(())
+        })
+    }
+
+    /// Runs a job that a lane holds inside the task that is waiting for it.
+    pub(super) fn run_owed_in_place(&self, job: Job) {
+        self.with_own_worker(|worker| {
+            let Some(worker) = worker else {
+                // The waiting task is being run by its submitter, so this one is too.
+                self.release_hold();
+                return job.run();
+            };
+            self.gate.force_enter();
+            self.release_hold();
+            self.bind(&job);
+            worker.run_job_in_place(job);
+        });
     }
 }

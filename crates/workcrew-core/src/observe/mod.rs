@@ -1,21 +1,26 @@
 //! Telling hooks and metrics what a pool does. With neither, no clock is read.
 
+mod activity;
+mod dump;
 #[cfg_attr(feature = "metrics", path = "meter.rs")]
 #[cfg_attr(not(feature = "metrics"), path = "no_meter.rs")]
 mod meter;
 
 use std::time::{Duration, Instant};
 
-pub(crate) use meter::Meter;
+pub(crate) use activity::Activity;
+pub use dump::{Dump, RunningTask};
+pub use meter::Meter;
 use workcrew_sync::{contain, now};
-use workcrew_task::__private::{Finished, PoolJob, Started};
-use workcrew_task::Job;
+use workcrew_task::__private::{Ending, HeldJob, Name, Task};
+use workcrew_task::{Job, Panic};
 
-use crate::config::{AfterHook, BeforeHook, CrewOptions, Hook, PanicHook};
+use crate::config::{AfterHook, BeforeHook, CommonOptions, Hook, PanicHook};
 
 /// What the task hooks are told about a task.
 #[derive(Clone, Debug)]
 pub struct TaskInfo {
+    name: Name,
     priority: i32,
     tag: u64,
     queue_wait: Duration,
@@ -23,6 +28,11 @@ pub struct TaskInfo {
 }
 
 impl TaskInfo {
+    /// The task's name, or else the path of its closure.
+    pub fn name(&self) -> &str {
+        self.name.as_str()
+    }
+
     /// The task's priority, or 0.
     pub fn priority(&self) -> i32 {
         self.priority
@@ -52,15 +62,35 @@ pub enum Outcome {
     Completed,
     /// It panicked.
     Panicked,
+    /// A wrapper given to [`Job::around`] did not run its body.
+    Discarded,
 }
 
-/// The sizes that a pool reports.
+impl Outcome {
+    #[doc(hidden)]
+    pub fn of(ending: Ending) -> Self {
+        match ending {
+            Ending::Completed => Self::Completed,
+            Ending::Panicked => Self::Panicked,
+            _ => Self::Discarded,
+        }
+    }
+}
+
+/// The sizes that an executor reports.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub(crate) struct Shape {
-    pub(crate) threads: usize,
-    pub(crate) core: usize,
-    pub(crate) max: usize,
-    pub(crate) capacity: Option<usize>,
+#[allow(missing_docs)]
+pub struct Sizes {
+    pub threads: usize,
+    pub core: usize,
+    pub max: usize,
+    pub capacity: Option<usize>,
+}
+
+/// A timed task, from its start to its end.
+pub(crate) struct Timing {
+    info: TaskInfo,
+    start: Instant,
 }
 
 pub(crate) struct Observers {
@@ -75,9 +105,9 @@ pub(crate) struct Observers {
 }
 
 impl Observers {
-    pub(crate) fn take_from(options: &mut CrewOptions, meter: Meter) -> Self {
+    pub(crate) fn take_from(options: &mut CommonOptions, meter: Meter) -> Self {
         let timed =
-            options.before_execute.is_some() || options.after_execute.is_some() || Meter::IS_ON;
+            options.before_execute.is_some() || options.after_execute.is_some() || meter.is_on();
         Self {
             on_thread_start: options.on_thread_start.take(),
             on_thread_stop: options.on_thread_stop.take(),
@@ -97,7 +127,12 @@ impl Observers {
         self.on_thread_stop.as_ref().and_then(contain);
     }
 
-    /// Notes on the job when its wait began, if tasks are timed.
+    #[inline]
+    pub(crate) fn is_timed(&self) -> bool {
+        self.epoch.is_some()
+    }
+
+    /// Notes on the job that its wait for a worker begins now, if tasks are timed.
     #[inline]
     pub(crate) fn stamp(&self, job: Job) -> Job {
         self.stamp_at(job, now)
@@ -105,65 +140,49 @@ impl Observers {
 
     #[inline]
     pub(crate) fn stamp_at(&self, job: Job, since: impl FnOnce() -> Instant) -> Job {
-        match self.epoch {
-            None => job,
-            Some(epoch) => job.stamped((since() - epoch).as_nanos() as u64),
+        let Some(epoch) = self.epoch else { return job };
+        let job = job.with_task();
+        if let Some(task) = job.task() {
+            task.set_stamp((since() - epoch).as_nanos() as u64);
         }
+        job
     }
 
-    /// Runs a task between its hooks. A timed pool has no bare jobs: it stamps them all.
-    #[inline(always)]
-    pub(crate) fn run(&self, task: Started) -> Finished {
-        if let Some(epoch) = self.epoch {
-            return self.run_timed(task, epoch);
-        }
-        let finished = task.run();
-        self.report_panic(&finished);
-        finished
-    }
-
-    #[inline(never)]
-    fn run_timed(&self, task: Started, epoch: Instant) -> Finished {
-        self.meter.queue_changed(-1);
-        if task.is_expired() {
-            return task.run();
-        }
+    /// Reports that a task of a timed pool is about to run.
+    pub(crate) fn before(&self, task: &Task, activity: &Activity) -> Timing {
         let mut start = now();
-        let accepted = epoch + Duration::from_nanos(task.stamp());
-        let queue_wait = start.saturating_duration_since(accepted);
-        let mut info = TaskInfo {
-            priority: task.priority(),
-            tag: task.tag(),
-            queue_wait,
+        let accepted = self.epoch.unwrap_or(start) + Duration::from_nanos(task.stamp());
+        let options = task.options();
+        let info = TaskInfo {
+            name: task.name(),
+            priority: options.map_or(0, |options| options.priority),
+            tag: options.map_or(0, |options| options.tag),
+            queue_wait: start.saturating_duration_since(accepted),
             run_time: None,
         };
-        self.meter.started(queue_wait);
+        activity.started_at(start);
+        self.meter.started(info.queue_wait);
         if let Some(hook) = &self.before_execute {
             contain(|| hook(&info));
             start = now();
         }
-        let finished = task.run();
-        let run_time = now() - start;
-        info.run_time = Some(run_time);
-        self.report_panic(&finished);
-        let outcome = if finished.panic().is_some() {
-            Outcome::Panicked
-        } else {
-            Outcome::Completed
-        };
-        if let Some(hook) = &self.after_execute {
-            contain(|| hook(&info, outcome));
-        }
-        self.meter.ended(run_time, outcome);
-        finished
+        Timing { info, start }
     }
 
-    #[inline]
-    pub(crate) fn report_panic(&self, finished: &Finished) {
-        if let Some(panic) = finished.panic()
+    /// Reports how a task has ended.
+    pub(crate) fn after(&self, timing: Option<Timing>, ending: Ending, panic: Option<&Panic>) {
+        let timed = timing.map(|Timing { info, start }| (info, now() - start));
+        if let Some(panic) = panic
             && let Some(hook) = &self.on_panic
         {
             contain(|| hook(panic));
+        }
+        if let Some((mut info, run_time)) = timed {
+            info.run_time = Some(run_time);
+            if let Some(hook) = &self.after_execute {
+                contain(|| hook(&info, Outcome::of(ending)));
+            }
+            self.meter.ended(run_time, Outcome::of(ending));
         }
     }
 }

@@ -4,21 +4,30 @@ use std::time::Duration;
 
 use workcrew_task::RejectReason;
 
-use super::{Outcome, Shape};
+use super::{Outcome, Sizes};
 
-pub(crate) struct Meter;
+/// Reports nothing.
+#[derive(Debug)]
+pub struct Meter;
 
+#[allow(missing_docs)]
 impl Meter {
-    pub(crate) const IS_ON: bool = false;
-
-    pub(crate) fn new(_pool: &str, _: Shape) -> Self {
+    pub fn new(_executor: &str, _: Sizes) -> Self {
         Self
     }
 
+    pub fn off() -> Self {
+        Self
+    }
+
+    pub fn is_on(&self) -> bool {
+        false
+    }
+
     #[inline]
-    pub(crate) fn queue_changed(&self, _by: i64) {}
-    pub(crate) fn started(&self, _queue_wait: Duration) {}
-    pub(crate) fn ended(&self, _run_time: Duration, _: Outcome) {}
-    pub(crate) fn rejected(&self, _: RejectReason) {}
-    pub(crate) fn reshaped(&self, _from: Shape, _to: Shape) {}
+    pub fn queue_changed(&self, _by: i64) {}
+    pub fn started(&self, _queue_wait: Duration) {}
+    pub fn ended(&self, _run_time: Duration, _: Outcome) {}
+    pub fn rejected(&self, _: RejectReason) {}
+    pub fn resized(&self, _from: Sizes, _to: Sizes) {}
 }

@@ -5,16 +5,17 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use workcrew_policy::{Abort, RejectionPolicy};
-use workcrew_queue::__private::{Parts, Store};
-use workcrew_queue::BlockingQueue;
+use workcrew_queue::__private::{Parts, Store, check_capacity, max_array_capacity};
+use workcrew_queue::{BlockingQueue, MAX_CAPACITY};
 use workcrew_task::Job;
 
-use super::backlog::Backlog;
-use super::dispatch::{Dispatcher, Policy};
-use crate::config::{CrewOptions, Limits, default_threads};
+use super::queue::Queue;
+use crate::config::{CommonOptions, Limits, default_threads};
 use crate::engine::Pool;
+use crate::rejection::Policy;
 use crate::{
-    ConfigError, Growth, MAX_THREADS, SingleThreadExecutor, ThreadPoolExecutor, crew_options,
+    ConfigError, Growth, MAX_THREADS, PoolConfig, SingleThreadExecutor, ThreadPoolExecutor,
+    common_options,
 };
 
 /// The most slots added to an array queue for jobs on their way to free workers.
@@ -28,8 +29,10 @@ pub struct ThreadPoolBuilder {
     /// But for the two sizes and the capacity, which `build` fills in.
     limits: Limits,
     queue: Box<Parts<Job>>,
+    /// From a configuration. It overrides the capacity of `queue`.
+    capacity: Option<usize>,
     policy: Policy,
-    crew: CrewOptions,
+    common: CommonOptions,
 }
 
 impl Default for ThreadPoolBuilder {
@@ -43,8 +46,9 @@ impl Default for ThreadPoolBuilder {
                 capacity: None,
                 closed: false,
             }),
+            capacity: None,
             policy: Arc::new(Abort),
-            crew: CrewOptions::default(),
+            common: CommonOptions::default(),
         }
     }
 }
@@ -99,16 +103,46 @@ impl ThreadPoolBuilder {
         self
     }
 
-    crew_options!();
+    /// Takes the settings that `config` has, and leaves the others. Its `queue_capacity` applies to
+    /// whatever [`queue`](Self::queue) is set, and 0 makes the default queue a synchronous one.
+    ///
+    /// ```
+    /// # use workcrew_core::{PoolConfig, ThreadPoolExecutor};
+    /// let mut config = PoolConfig::default();
+    /// config.max_threads = Some(16);
+    /// config.queue_capacity = Some(1000);
+    /// let pool = ThreadPoolExecutor::builder().core_threads(4).config(&config).build()?;
+    /// assert_eq!((pool.stats().core_threads, pool.stats().max_threads), (4, 16));
+    /// # Ok::<(), workcrew_core::ConfigError>(())
+    /// ```
+    pub fn config(mut self, config: &PoolConfig) -> Self {
+        self.core = config.core_threads.or(self.core);
+        self.max = config.max_threads.or(self.max);
+        self.capacity = config.queue_capacity.or(self.capacity);
+        self.limits = config.applied_to(self.limits);
+        self.policy = config.policy.map_or(self.policy, |policy| policy.build());
+        self
+    }
+
+    common_options!();
 
     /// Makes the pool, which has no threads until it has tasks.
     ///
     /// # Errors
     /// If the settings cannot work. The error names the values and the cure.
-    pub fn build(self) -> Result<ThreadPoolExecutor, ConfigError> {
+    pub fn build(mut self) -> Result<ThreadPoolExecutor, ConfigError> {
+        self.queue.capacity = match (self.capacity, &self.queue.store) {
+            (None, _) => self.queue.capacity,
+            (Some(PoolConfig::UNBOUNDED), Store::Linked(_) | Store::Locked(_)) => None,
+            (Some(0), Store::Linked(_)) => Some(0),
+            (Some(capacity), Store::Array(_)) => {
+                Some(check_capacity(capacity, max_array_capacity::<Job>())?)
+            }
+            (Some(capacity), _) => Some(check_capacity(capacity, MAX_CAPACITY)?),
+        };
         let limits = self.limits();
         limits.check()?;
-        self.crew.check()?;
+        self.common.check()?;
         if self.queue.closed {
             return Err(ConfigError::QueueClosed);
         }
@@ -134,12 +168,11 @@ impl ThreadPoolBuilder {
             drop(store);
             store = Store::array(capacity + limits.max.min(MAX_SPARE_SLOTS));
         }
-        let pool = Pool::assemble(Backlog::new(store), limits, self.crew);
+        let pool = Pool::assemble(Queue::new(store), limits, self.common);
+        *pool.policy.lock() = self.policy;
         pool.inherit(inherited);
-        let dispatcher = Arc::new(Dispatcher::new(Arc::clone(&pool), self.policy));
         ThreadPoolExecutor {
             pool,
-            dispatcher,
             queue_is_resizable: capacity > 0 && !is_array,
         }
     }
@@ -157,17 +190,15 @@ pub fn cached() -> ThreadPoolExecutor {
 
 /// See `Executors::single`.
 pub fn single() -> SingleThreadExecutor {
-    let ThreadPoolExecutor {
-        pool, dispatcher, ..
-    } = ThreadPoolBuilder::default().assemble(Limits::fixed(1));
-    SingleThreadExecutor { pool, dispatcher }
+    let ThreadPoolExecutor { pool, .. } = ThreadPoolBuilder::default().assemble(Limits::fixed(1));
+    SingleThreadExecutor { pool }
 }
 
 impl fmt::Debug for ThreadPoolBuilder {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("ThreadPoolBuilder")
             .field("limits", &self.limits())
-            .field("crew", &self.crew)
+            .field("common", &self.common)
             .finish_non_exhaustive()
     }
 }

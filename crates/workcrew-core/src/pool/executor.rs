@@ -6,11 +6,11 @@ use std::time::Duration;
 use workcrew_policy::RejectionPolicy;
 use workcrew_queue::__private::check_capacity;
 use workcrew_queue::MAX_CAPACITY;
-use workcrew_task::{Executor, Job, Rejected};
+use workcrew_task::{ExecutorExt, Job, Rejected};
 
-use super::backlog::Backlog;
-use super::dispatch::Dispatcher;
+use super::queue::Queue;
 use super::spawner::submission_methods;
+use crate::config::Limits;
 use crate::engine::Owned;
 use crate::{ConfigError, Spawner, ThreadPoolBuilder, executor_service};
 
@@ -38,8 +38,7 @@ use crate::{ConfigError, Spawner, ThreadPoolBuilder, executor_service};
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 pub struct ThreadPoolExecutor {
-    pub(super) pool: Owned<Backlog>,
-    pub(super) dispatcher: Arc<Dispatcher>,
+    pub(super) pool: Owned<Queue>,
     pub(super) queue_is_resizable: bool,
 }
 
@@ -52,14 +51,8 @@ impl ThreadPoolExecutor {
     /// A cheap, cloneable way to submit that does not keep the pool open.
     pub fn spawner(&self) -> Spawner {
         Spawner {
-            dispatcher: self.dispatcher.clone(),
+            pool: Arc::clone(&self.pool),
         }
-    }
-
-    /// Starts the core threads that are missing, and returns how many started.
-    #[doc(alias = "prestartAllCoreThreads")]
-    pub fn prestart_core_threads(&self) -> usize {
-        self.pool.prestart_core_threads()
     }
 
     /// Changes both sizes in one step.
@@ -72,7 +65,7 @@ impl ThreadPoolExecutor {
     #[doc(alias = "setCorePoolSize", alias = "setMaximumPoolSize")]
     pub fn resize(&self, core: usize, max: usize) -> Result<(), ConfigError> {
         self.pool
-            .retune(|limits| (limits.core, limits.max) = (core, max))
+            .change_limits(|limits| Ok(limits.resized(core, max)))
     }
 
     /// Changes the keep-alive, also for workers that are idle already.
@@ -81,7 +74,12 @@ impl ThreadPoolExecutor {
     /// If it is zero while core threads may time out.
     #[doc(alias = "setKeepAliveTime")]
     pub fn set_keep_alive(&self, keep_alive: Duration) -> Result<(), ConfigError> {
-        self.pool.retune(|limits| limits.keep_alive = keep_alive)
+        self.pool.change_limits(|limits| {
+            Ok(Limits {
+                keep_alive,
+                ..limits
+            })
+        })
     }
 
     /// Changes whether core threads time out too.
@@ -90,7 +88,12 @@ impl ThreadPoolExecutor {
     /// If they would with a keep-alive of zero.
     #[doc(alias = "allowCoreThreadTimeOut")]
     pub fn set_allow_core_timeout(&self, allow: bool) -> Result<(), ConfigError> {
-        self.pool.retune(|limits| limits.core_timeout = allow)
+        self.pool.change_limits(|limits| {
+            Ok(Limits {
+                core_timeout: allow,
+                ..limits
+            })
+        })
     }
 
     /// Changes the capacity of a bounded linked, priority or custom queue. Growing wakes waiting
@@ -102,14 +105,15 @@ impl ThreadPoolExecutor {
         if !self.queue_is_resizable {
             return Err(ConfigError::FixedCapacity { capacity });
         }
-        let capacity = check_capacity(capacity, MAX_CAPACITY)?;
-        self.pool.retune(|limits| limits.capacity = Some(capacity))
+        let capacity = Some(check_capacity(capacity, MAX_CAPACITY)?);
+        self.pool
+            .change_limits(|limits| Ok(Limits { capacity, ..limits }))
     }
 
     /// Changes the policy for later refusals.
     #[doc(alias = "setRejectedExecutionHandler")]
     pub fn set_policy(&self, policy: impl RejectionPolicy<Job> + 'static) {
-        self.dispatcher.set_policy(Arc::new(policy));
+        let _dropped_after_unlock = self.replace_policy(Arc::new(policy));
     }
 }
 
@@ -119,15 +123,14 @@ impl ThreadPoolExecutor {
 /// executor blocks, as dropping a [`ThreadPoolExecutor`] does. For a name or hooks, build one of
 /// those with one thread instead.
 pub struct SingleThreadExecutor {
-    pub(super) pool: Owned<Backlog>,
-    pub(super) dispatcher: Arc<Dispatcher>,
+    pub(super) pool: Owned<Queue>,
 }
 
 impl SingleThreadExecutor {
     /// A cheap, cloneable way to submit that does not keep the executor open.
     pub fn spawner(&self) -> Spawner {
         Spawner {
-            dispatcher: self.dispatcher.clone(),
+            pool: Arc::clone(&self.pool),
         }
     }
 }

@@ -3,9 +3,11 @@
 use std::fmt;
 use std::sync::Arc;
 
-use workcrew_task::{Executor, Job, Rejected};
+use workcrew_task::{ExecutorExt, Job, Rejected};
 
-use super::dispatch::Dispatcher;
+use super::queue::Queue;
+use crate::engine::Pool;
+use crate::executor;
 
 /// Submits to a thread pool without keeping it open. This is what a task should capture.
 ///
@@ -13,10 +15,10 @@ use super::dispatch::Dispatcher;
 /// pool's own hooks or policy keeps the pool's memory, though not its threads.
 #[derive(Clone)]
 pub struct Spawner {
-    pub(super) dispatcher: Arc<Dispatcher>,
+    pub(super) pool: Arc<Pool<Queue>>,
 }
 
-/// The ways to submit that only thread pools have. The type needs a field `dispatcher`.
+/// The ways to submit that thread pools have without importing [`ExecutorExt`].
 macro_rules! submission_methods {
     ($($name:ident),*) => {$(
         impl $name {
@@ -27,7 +29,7 @@ macro_rules! submission_methods {
             /// that it needs.
             #[inline]
             pub fn try_execute(&self, closure: impl FnOnce() + Send + 'static) -> Result<(), Rejected<Job>> {
-                self.dispatcher.try_execute(Job::new(closure))
+                ExecutorExt::try_execute(self, closure)
             }
 
             /// As `submit`, but a refusal comes straight back: the policy is not asked.
@@ -40,8 +42,7 @@ macro_rules! submission_methods {
                 F: FnOnce() -> T + Send + 'static,
                 T: Send + 'static,
             {
-                let (job, handle) = Job::with_handle(closure);
-                self.dispatcher.try_execute(job).map(|()| handle)
+                ExecutorExt::try_submit(self, closure)
             }
 
             /// As `submit`, but awaits room instead of asking the policy: back-pressure for async
@@ -51,14 +52,7 @@ macro_rules! submission_methods {
                 F: FnOnce() -> T + Send + 'static,
                 T: Send + 'static,
             {
-                $crate::SubmitAsync::new(self.dispatcher.pool.clone(), closure)
-            }
-        }
-
-        impl Executor for $name {
-            #[inline]
-            fn execute_job(&self, job: Job) -> Result<(), Rejected<Job>> {
-                self.dispatcher.execute(job)
+                ExecutorExt::submit_async(self, closure)
             }
         }
     )*};
@@ -66,11 +60,10 @@ macro_rules! submission_methods {
 pub(super) use submission_methods;
 
 submission_methods!(Spawner);
+executor!(Spawner, |spawner| spawner.pool);
 
 impl fmt::Debug for Spawner {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Spawner")
-            .field(&self.dispatcher.pool)
-            .finish()
+        f.debug_tuple("Spawner").field(&self.pool).finish()
     }
 }

@@ -70,6 +70,11 @@ pub fn fence_after_exchange() {
     atomic::fence(atomic::Ordering::SeqCst);
 }
 
+/// Always: loom cannot tell, and no model's thread lingers after its work.
+pub fn has_returned(_: &thread::JoinHandle<()>) -> bool {
+    true
+}
+
 /// Loom's lock, with the interface of the native one.
 #[derive(Debug, Default)]
 pub struct Mutex<T>(loom::sync::Mutex<T>);

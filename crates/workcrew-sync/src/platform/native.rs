@@ -30,14 +30,19 @@ pub fn can_spin() -> bool {
 }
 
 /// A `SeqCst` fence, for use after a read-modify-write that made the change to be fenced. On x86
-/// every such instruction is a full barrier already.
+/// every such instruction is a full barrier already, which Miri cannot know.
 #[inline]
 pub fn fence_after_exchange() {
-    if cfg!(any(target_arch = "x86", target_arch = "x86_64")) {
+    if cfg!(any(target_arch = "x86", target_arch = "x86_64")) && !cfg!(miri) {
         atomic::compiler_fence(atomic::Ordering::SeqCst);
     } else {
         atomic::fence(atomic::Ordering::SeqCst);
     }
+}
+
+/// Whether the thread's main function has returned. Its thread-local destructors may still run.
+pub fn has_returned(thread: &thread::JoinHandle<()>) -> bool {
+    thread.is_finished()
 }
 
 /// A lock that ignores poisoning: what it guards is kept whole across a panic.

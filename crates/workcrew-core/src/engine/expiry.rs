@@ -1,0 +1,86 @@
+//! Giving a bounded queue its places back when start deadlines pass.
+//!
+//! Nearly every task starts in time, so an alarm for each would be wasted. The pool keeps one, for
+//! the earliest deadline among the tasks that it has queued. If that comes while tasks still wait,
+//! each of them gets an alarm of its own.
+
+use std::time::Instant;
+
+use workcrew_sync::__private::{Alarm, Clock};
+use workcrew_sync::atomic::Ordering::{Relaxed, SeqCst};
+use workcrew_sync::atomic::{AtomicU64, fence};
+use workcrew_sync::{Deadline, Mutex, now};
+use workcrew_task::__private::HeldJob;
+
+use super::{Pool, Source};
+
+const NO_ALARM: u64 = u64::MAX;
+
+pub(super) struct Expiry {
+    epoch: Instant,
+    /// When the alarm is due, in nanoseconds from `epoch`. It is written under `alarm`'s lock.
+    ///
+    /// A submitter pushes, fences and reads this. Whoever clears it fences and then looks at the
+    /// queue. So each task is covered by the alarm, or found by that look.
+    due: AtomicU64,
+    alarm: Mutex<Option<Alarm>>,
+}
+
+impl Expiry {
+    pub(super) fn new() -> Self {
+        Self {
+            epoch: now(),
+            due: AtomicU64::new(NO_ALARM),
+            alarm: Mutex::new(None),
+        }
+    }
+}
+
+impl<S: Source> Pool<S> {
+    /// Call after pushing a task that has a start deadline, and fencing.
+    pub(super) fn watch_start_deadline(&self, start_by: Instant) {
+        let Expiry { epoch, due, alarm } = &self.expiry;
+        let nanos = start_by.saturating_duration_since(*epoch).as_nanos();
+        let nanos = u64::try_from(nanos).unwrap_or(NO_ALARM);
+        if nanos >= due.load(Relaxed) {
+            return;
+        }
+        let (mut alarm, pool) = (alarm.lock(), self.this.clone());
+        let action = move || _ = pool.upgrade().map(|pool| pool.set_expiry_alarms());
+        // Without the timer thread, a task still expires when a worker or a joiner reaches it.
+        if nanos < due.load(Relaxed)
+            && let Ok(earlier) = Clock::System.set_alarm(Deadline::at(start_by), action)
+        {
+            *alarm = Some(earlier);
+            due.store(nanos, Relaxed);
+        }
+    }
+
+    /// Lets the timer thread go, if the queue is empty. Call it when a worker runs out of work.
+    #[inline]
+    pub(super) fn clear_expiry_alarm(&self) {
+        let Expiry { due, alarm, .. } = &self.expiry;
+        if self.is_bounded && due.load(Relaxed) != NO_ALARM {
+            let mut alarm = alarm.lock();
+            let was_due = due.swap(NO_ALARM, Relaxed);
+            fence(SeqCst);
+            match self.source.has_work() {
+                true => due.store(was_due, Relaxed),
+                false => *alarm = None,
+            }
+        }
+    }
+
+    fn set_expiry_alarms(&self) {
+        let mut alarm = self.expiry.alarm.lock();
+        *alarm = None;
+        self.expiry.due.store(NO_ALARM, Relaxed);
+        drop(alarm);
+        fence(SeqCst);
+        let mut tasks = Vec::new();
+        let has_deadline = |job: &workcrew_task::Job| job.start_by() != Deadline::NEVER;
+        self.sweep(|job| tasks.extend(job.task().filter(|_| has_deadline(job)).cloned()));
+        // Even those that are overdue, since expiring one runs user code that may be slow.
+        tasks.iter().for_each(|task| task.expire_on_time());
+    }
+}

@@ -1,0 +1,453 @@
+//! The state behind the pool's one lock, and what is published from it for the lock-free paths.
+//!
+//! Code that holds the lock just edits [`State`]. Releasing the lock works out what follows: the
+//! gate's size, whether it is shut, and which waiting submitters are granted room.
+//!
+//! A pool has a *seat* for each worker and a place for each slot of its queue, and admits a task
+//! while it has fewer unfinished tasks than seats and places together. So a task for an idle
+//! worker goes through the source like any other, yet never counts against the queue's capacity.
+
+use std::collections::VecDeque;
+use std::ops::{Deref, DerefMut};
+use std::sync::{Arc, Weak};
+use std::task::Waker;
+
+use workcrew_policy::__private::Builtin;
+use workcrew_sync::__private::Event;
+use workcrew_sync::atomic::Ordering::Relaxed;
+use workcrew_sync::atomic::{AtomicBool, AtomicU8, AtomicU64, AtomicUsize};
+use workcrew_sync::{Deadline, Gate, MutexGuard};
+use workcrew_task::__private::nest;
+
+use super::idle::Sleeper;
+use super::{Pool, Source};
+use crate::config::{ConfigError, Growth, Limits, default_threads};
+use crate::observe::Sizes;
+use crate::waiters::Waiters;
+
+/// How far a pool has closed. It only moves forward.
+#[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
+pub(super) enum Phase {
+    Running,
+    /// Only the pool's own tasks may submit.
+    Draining,
+    /// Only jobs that were promised to lanes are taken.
+    Shutdown,
+    /// Nothing more will come, so workers leave as the work runs out.
+    Closed,
+}
+
+pub(super) struct State {
+    pub(super) limits: Limits,
+    /// The size that an adaptive pool has chosen, if it has.
+    pub(super) target: Option<usize>,
+    /// Workers whose thread is known to have started.
+    pub(super) live: usize,
+    /// Workers whose thread is being started, and may yet fail to.
+    pub(super) starting: usize,
+    /// Those of `starting` that bring a job, which is not yet counted as accepted.
+    pub(super) starting_with_job: usize,
+    /// Threads that wait for such a start to end.
+    pub(super) awaiting_start: usize,
+    pub(super) phase: Phase,
+    /// The most recently idle is at the back.
+    pub(super) sleepers: VecDeque<Arc<Sleeper>>,
+    pub(super) waiters: Waiters,
+    /// To be set at the next idle moment, if anyone still waits for it.
+    pub(super) idle_event: Option<Weak<Event>>,
+    last_published: LastPublished,
+}
+
+struct LastPublished {
+    gate_size: u64,
+    is_shut: bool,
+    is_watched: bool,
+    has_excess: bool,
+    flags: u8,
+    sizes: Sizes,
+    phase: Phase,
+}
+
+/// Jobs need more than queueing before they are admitted.
+const PREPARES_JOBS: u8 = 1;
+/// The pool needs the timer thread while it is busy.
+const MONITORED: u8 = 1 << 1;
+/// Someone waits for the pool to be idle.
+const AWAITED_IDLE: u8 = 1 << 2;
+
+/// Copies of parts of [`State`], written under the lock and read without it.
+#[derive(Default)]
+pub(super) struct Published {
+    has_excess: AtomicBool,
+    flags: AtomicU8,
+    threads: AtomicUsize,
+    pub(super) largest: AtomicUsize,
+    /// In one word, so that a resize is seen whole.
+    core_and_max: AtomicU64,
+    /// `usize::MAX` if unbounded.
+    capacity: AtomicUsize,
+}
+
+impl Published {
+    fn store_sizes(&self, sizes: Sizes) {
+        self.largest.fetch_max(sizes.threads, Relaxed);
+        self.threads.store(sizes.threads, Relaxed);
+        let core_and_max = (sizes.core as u64) << 32 | sizes.max as u64;
+        self.core_and_max.store(core_and_max, Relaxed);
+        let capacity = sizes.capacity.unwrap_or(usize::MAX);
+        self.capacity.store(capacity, Relaxed);
+    }
+
+    pub(super) fn sizes(&self) -> Sizes {
+        let core_and_max = self.core_and_max.load(Relaxed);
+        Sizes {
+            threads: self.threads.load(Relaxed),
+            core: (core_and_max >> 32) as usize,
+            max: core_and_max as u32 as usize,
+            capacity: Some(self.capacity.load(Relaxed)).filter(|&capacity| capacity != usize::MAX),
+        }
+    }
+
+    /// Whether there are more workers than are allowed.
+    #[inline]
+    pub(super) fn has_excess(&self) -> bool {
+        self.has_excess.load(Relaxed)
+    }
+
+    #[inline]
+    pub(super) fn prepares_jobs(&self) -> bool {
+        self.flags.load(Relaxed) != 0
+    }
+
+    #[inline]
+    pub(super) fn is_monitored(&self) -> bool {
+        self.flags.load(Relaxed) & MONITORED != 0
+    }
+
+    #[inline]
+    pub(super) fn is_awaited_idle(&self) -> bool {
+        self.flags.load(Relaxed) & AWAITED_IDLE != 0
+    }
+}
+
+impl State {
+    pub(super) fn new(limits: Limits) -> Self {
+        Self {
+            limits,
+            target: (limits.growth == Growth::Adaptive).then(default_threads),
+            live: 0,
+            starting: 0,
+            starting_with_job: 0,
+            awaiting_start: 0,
+            phase: Phase::Running,
+            sleepers: VecDeque::new(),
+            waiters: Waiters::default(),
+            idle_event: None,
+            last_published: LastPublished {
+                gate_size: 0,
+                is_shut: false,
+                is_watched: false,
+                has_excess: false,
+                flags: 0,
+                sizes: Sizes::default(),
+                phase: Phase::Running,
+            },
+        }
+    }
+
+    /// Workers that count against core and max.
+    pub(super) fn threads(&self) -> usize {
+        self.live + self.starting
+    }
+
+    /// The most workers allowed now.
+    pub(super) fn ceiling(&self) -> usize {
+        let Limits { core, max, .. } = self.limits;
+        (self.target).map_or(max, |target| target.clamp(core.max(1), max))
+    }
+
+    /// How many threads the pool starts before it lets a task wait.
+    pub(super) fn eager_threads(&self) -> usize {
+        match self.limits.growth {
+            Growth::QueueFirst => self.limits.core.max(1),
+            Growth::ThreadsFirst | Growth::Adaptive => self.ceiling(),
+        }
+    }
+
+    pub(super) fn sizes(&self) -> Sizes {
+        Sizes {
+            threads: self.live,
+            core: self.limits.core,
+            max: self.limits.max,
+            capacity: self.limits.capacity,
+        }
+    }
+
+    /// One per worker, but an excess worker has one only until its task ends.
+    pub(super) fn seats(&self, gate: &Gate) -> u64 {
+        let (live, ceiling) = (self.live as u64, self.ceiling() as u64);
+        if live > ceiling {
+            gate.occupancy().clamp(ceiling, live)
+        } else {
+            live
+        }
+    }
+
+    pub(super) fn queue_places(&self) -> u64 {
+        (self.limits.capacity).map_or(Gate::UNBOUNDED, |capacity| capacity as u64)
+    }
+
+    /// The queue's places that the gate leaves out, because a new thread comes before them.
+    pub(super) fn places_held_back(&self) -> u64 {
+        let grows_first = self.limits.growth != Growth::QueueFirst && self.live < self.ceiling();
+        if grows_first { self.queue_places() } else { 0 }
+    }
+}
+
+/// The pool's lock, held.
+pub(super) struct StateGuard<'a, S: Source> {
+    pub(super) pool: &'a Pool<S>,
+    /// `None` only while unlocking or waiting.
+    state: Option<MutexGuard<'a, State>>,
+    wakers: Vec<Waker>,
+    /// The event of an idle moment that has come under this lock.
+    pub(super) idle: Option<Arc<Event>>,
+    /// For the meter: tasks accepted, less tasks that will not run, under this lock.
+    pub(super) queue_change: i64,
+}
+
+/// User code that a change calls for. It runs when this is dropped, outside the lock.
+pub(super) struct Callouts<'a, S: Source> {
+    pool: &'a Pool<S>,
+    sizes: Change<Sizes>,
+    phase: Change<Phase>,
+    queue_change: i64,
+    wakers: Vec<Waker>,
+    idle: Option<Arc<Event>>,
+}
+
+#[derive(Clone, Copy)]
+struct Change<T> {
+    from: T,
+    to: T,
+}
+
+impl<T: Copy + PartialEq> Change<T> {
+    fn to(published: &mut T, to: T) -> Self {
+        let from = std::mem::replace(published, to);
+        Self { from, to }
+    }
+
+    fn is_real(self) -> bool {
+        self.from != self.to
+    }
+}
+
+impl<S: Source> Drop for Callouts<'_, S> {
+    fn drop(&mut self) {
+        let meter = &self.pool.observers.meter;
+        let has_entered = |phase| self.phase.from < phase && self.phase.to >= phase;
+        if has_entered(Phase::Closed) {
+            self.pool.threads.close();
+        }
+        if self.sizes.is_real() {
+            meter.resized(self.sizes.from, self.sizes.to);
+        }
+        if self.queue_change != 0 {
+            meter.queue_changed(self.queue_change);
+        }
+        for waker in self.wakers.drain(..) {
+            nest(|| waker.wake());
+        }
+        if let Some(idle) = &self.idle {
+            idle.set();
+        }
+        if has_entered(Phase::Shutdown) {
+            self.pool
+                .id
+                .hold_up(|| self.pool.lifecycle.tenants.shut_down());
+        }
+    }
+}
+
+impl<S: Source> Pool<S> {
+    pub(super) fn lock(&self) -> StateGuard<'_, S> {
+        StateGuard {
+            pool: self,
+            state: Some(self.state.lock()),
+            wakers: Vec::new(),
+            idle: None,
+            queue_change: 0,
+        }
+    }
+
+    /// The limits and the policy, as they were at one moment.
+    pub(crate) fn settings(&self) -> (Limits, Option<Builtin>) {
+        let state = self.state.lock();
+        (state.limits, self.policy.lock().__builtin())
+    }
+
+    /// Applies a change of limits in one step, or not at all.
+    ///
+    /// # Errors
+    /// If `change` fails, or the new limits cannot work.
+    pub fn change_limits(
+        &self,
+        change: impl FnOnce(Limits) -> Result<Limits, ConfigError>,
+    ) -> Result<(), ConfigError> {
+        let mut state = self.lock();
+        let (limits, eager_before) = (change(state.limits)?, state.eager_threads());
+        limits.check()?;
+        if std::mem::replace(&mut state.limits, limits) != limits {
+            let is_adaptive = limits.growth == Growth::Adaptive;
+            state.target = is_adaptive.then(|| state.target.unwrap_or_else(default_threads));
+            state.recall_sleepers();
+        }
+        let more_threads = state.eager_threads().saturating_sub(eager_before);
+        drop(state);
+        self.staff_backlog(more_threads);
+        self.wake_monitor();
+        Ok(())
+    }
+}
+
+impl<'a, S: Source> StateGuard<'a, S> {
+    /// How many more tasks could be admitted, counting threads that could be started, and leaving
+    /// out the room that has been granted.
+    pub(super) fn room(&self) -> u64 {
+        if self.live == 0 && self.starting > 0 {
+            return 0;
+        }
+        if !self.pool.is_bounded {
+            return u64::MAX;
+        }
+        let most = self.seats(&self.pool.gate).max(self.ceiling() as u64) + self.queue_places();
+        let promised = (self.starting + self.waiters.granted()) as u64;
+        most.saturating_sub(self.pool.gate.occupancy() + promised)
+    }
+
+    /// Keeps submitters off the lock-free path until the lock is released, so that the count of
+    /// accepted tasks stands still.
+    pub(super) fn hold_gate(&mut self) {
+        self.set_shut(true);
+    }
+
+    fn set_shut(&mut self, is_shut: bool) {
+        if Change::to(&mut self.last_published.is_shut, is_shut).is_real() {
+            self.pool.gate.set_shut(is_shut);
+        }
+    }
+
+    fn set_watched(&mut self, is_watched: bool) {
+        if Change::to(&mut self.last_published.is_watched, is_watched).is_real() {
+            self.pool.gate.set_watched(is_watched);
+        }
+    }
+
+    /// Grants room to waiting submitters, oldest first, for as long as there is some. A pool that
+    /// begins to refuse them wakes them all, to be told so.
+    fn grant_room(&mut self) {
+        if self.waiters.waiting() > 0 {
+            // Before looking for room, so that a task that ends later takes the lock and looks too.
+            self.set_watched(true);
+            self.hold_gate();
+            let wakes_all =
+                self.phase >= Phase::Shutdown || self.phase != self.last_published.phase;
+            while (wakes_all || self.room() > 0)
+                && let Some(waker) = self.waiters.grant_next()
+            {
+                self.wakers.push(waker);
+            }
+        }
+        self.set_watched(self.waiters.waiting() > 0);
+    }
+
+    /// Releases the lock until a thread start ends, or until the deadline. Publishes nothing.
+    pub(super) fn await_start(&mut self, deadline: Deadline) {
+        self.awaiting_start += 1;
+        let state = self.state.take();
+        self.state = state.map(|state| self.pool.start_ended.wait(state, deadline));
+        self.awaiting_start -= 1;
+    }
+
+    /// Publishes the flags now, for a caller that will fence and then look at the counters.
+    pub(super) fn publish_flags(&mut self) {
+        let pool = self.pool;
+        let prepares_jobs = pool.decorator.is_some() || pool.observers.is_timed();
+        let is_monitored = self.target.is_some() || pool.monitor.finds_stalls();
+        let flags = (u8::from(prepares_jobs) * PREPARES_JOBS)
+            | (u8::from(is_monitored) * MONITORED)
+            | (u8::from(self.idle_event.is_some()) * AWAITED_IDLE);
+        if Change::to(&mut self.last_published.flags, flags).is_real() {
+            pool.published.flags.store(flags, Relaxed);
+        }
+    }
+
+    /// Unlocks, but leaves it to the caller when the user code runs.
+    pub(super) fn unlock(mut self) -> Callouts<'a, S> {
+        self.release()
+    }
+
+    fn release(&mut self) -> Callouts<'a, S> {
+        let pool = self.pool;
+        self.grant_room();
+        // The gate of a bounded pool that grows first has room only for its idle workers.
+        let gate_decides = pool.is_bounded && self.limits.growth != Growth::QueueFirst;
+        let may_start_thread = !gate_decides && self.threads() < self.eager_threads();
+        let is_shut = self.phase > Phase::Running
+            || self.live == 0
+            || may_start_thread
+            || !self.waiters.is_empty();
+        let gate_size = match pool.is_bounded {
+            true => self.seats(&pool.gate) + self.queue_places() - self.places_held_back(),
+            false => Gate::ENDLESS,
+        };
+        // Shrink before opening, so that nobody slips through between.
+        if Change::to(&mut self.last_published.gate_size, gate_size).is_real() {
+            pool.gate.resize(gate_size);
+        }
+        self.set_shut(is_shut);
+        self.publish_flags();
+
+        let (has_excess, sizes, phase) = (self.live > self.ceiling(), self.sizes(), self.phase);
+        if Change::to(&mut self.last_published.has_excess, has_excess).is_real() {
+            pool.published.has_excess.store(has_excess, Relaxed);
+        }
+        let sizes = Change::to(&mut self.last_published.sizes, sizes);
+        if sizes.is_real() {
+            pool.published.store_sizes(sizes.to);
+        }
+        let phase = Change::to(&mut self.last_published.phase, phase);
+        self.state = None;
+        Callouts {
+            pool,
+            sizes,
+            phase,
+            queue_change: self.queue_change,
+            wakers: std::mem::take(&mut self.wakers),
+            idle: self.idle.take(),
+        }
+    }
+}
+
+impl<S: Source> Drop for StateGuard<'_, S> {
+    fn drop(&mut self) {
+        if self.state.is_some() {
+            self.release();
+        }
+    }
+}
+
+impl<S: Source> Deref for StateGuard<'_, S> {
+    type Target = State;
+
+    fn deref(&self) -> &State {
+        self.state.as_ref().expect("the lock is held")
+    }
+}
+
+impl<S: Source> DerefMut for StateGuard<'_, S> {
+    fn deref_mut(&mut self) -> &mut State {
+        self.state.as_mut().expect("the lock is held")
+    }
+}

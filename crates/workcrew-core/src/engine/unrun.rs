@@ -1,0 +1,174 @@
+//! Accepted tasks that do not run.
+//!
+//! Such a task is counted at once, and its place freed. If it was claimed from under the pool, its
+//! job stays in the source as a tombstone. Tombstones are swept out when they outnumber the live
+//! jobs, so each costs a constant amount, and they never take more than half the memory.
+
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+
+use workcrew_sync::atomic::Ordering::Relaxed;
+use workcrew_sync::thread;
+use workcrew_task::__private::{Ending, HeldJob, Owner, OwnerId, Place, Task};
+use workcrew_task::{Job, RejectReason, TaskError};
+
+use super::state::StateGuard;
+use super::{Pool, Source};
+
+/// Fewer tombstones than this are not worth pausing the source for. Models sweep at the first.
+const SWEEP_AT_LEAST: isize = if cfg!(workcrew_loom) { 1 } else { 64 };
+
+impl<S: Source> Owner for Pool<S> {
+    fn id(&self) -> OwnerId {
+        self.id
+    }
+
+    fn withdrawn(&self, task: &Task, place: Place, ending: Ending) {
+        if place == Place::Delayed && self.source.remove_delayed(task) {
+            self.count_unrun(ending);
+        } else {
+            self.count_tombstone(ending);
+        }
+    }
+}
+
+impl<S: Source> StateGuard<'_, S> {
+    pub(super) fn count_unrun(&mut self, ending: Ending) {
+        self.pool.counters.count_unrun(ending);
+        if self.pool.is_bounded {
+            self.pool.gate.leave();
+        }
+        self.queue_change -= 1;
+        self.note_progress();
+    }
+}
+
+impl<S: Source> Pool<S> {
+    /// Counts an accepted task that is not in the source, and will not run.
+    pub fn count_unrun(&self, ending: Ending) {
+        if self.is_bounded {
+            return self.lock().count_unrun(ending);
+        }
+        self.counters.count_unrun(ending);
+        self.observers.meter.queue_changed(-1);
+        self.note_progress();
+    }
+
+    /// Queues an accepted job, and counts it as discarded if a user's storage or key panics with it.
+    #[inline(never)]
+    pub(super) fn push_or_discard(&self, job: Job) {
+        let task = job.task().cloned();
+        if let Err(panic) = catch_unwind(AssertUnwindSafe(|| self.source.push(job))) {
+            match task.is_none_or(|task| task.was_dropped()) {
+                true => self.count_unrun(Ending::Discarded),
+                false => self.remove_tombstone(),
+            }
+            resume_unwind(panic);
+        }
+    }
+
+    #[cold]
+    pub(super) fn count_tombstone(&self, ending: Ending) {
+        self.count_unrun(ending);
+        self.add_tombstone();
+    }
+
+    pub(super) fn add_tombstone(&self) {
+        let tombstones = self.tombstones.fetch_add(1, Relaxed) + 1;
+        if tombstones >= SWEEP_AT_LEAST && tombstones as usize > self.source.stored() / 2 {
+            self.sweep(|_| ());
+        }
+    }
+
+    pub(super) fn remove_tombstone(&self) {
+        self.tombstones.fetch_sub(1, Relaxed);
+    }
+
+    /// Drops the tombstones, and shows `visit` the other jobs.
+    pub(super) fn sweep(&self, mut visit: impl FnMut(&Job)) {
+        let swept = self.source.retain(|job| {
+            let is_live = !job.is_cancelled();
+            if is_live {
+                visit(job);
+            }
+            is_live
+        });
+        self.tombstones.fetch_sub(swept as isize, Relaxed);
+        // The sweep may have hidden live jobs from a searcher for a moment.
+        if self.source.has_work() {
+            self.notify();
+        }
+    }
+
+    /// About how many jobs in the source are not tombstones.
+    pub(super) fn live_jobs(&self) -> usize {
+        (self.source.stored()).saturating_add_signed(-self.tombstones.load(Relaxed))
+    }
+
+    /// Takes back a job that has come out of the source, unless it is a tombstone. The caller must
+    /// then count it as unrun.
+    pub(super) fn reclaim(&self, job: Job, returned_by: Option<OwnerId>) -> Option<Job> {
+        let is_live = job.bind(returned_by, Place::Returned).is_ok();
+        if !is_live {
+            self.remove_tombstone();
+        }
+        is_live.then_some(job)
+    }
+
+    /// Takes back and counts jobs that have come out of the source. Returns all but the tombstones.
+    fn reclaim_all(
+        &self,
+        jobs: Vec<Job>,
+        returned_by: Option<OwnerId>,
+        ending: Ending,
+    ) -> Vec<Job> {
+        let reclaim = |job| self.reclaim(job, returned_by);
+        let live: Vec<_> = jobs.into_iter().filter_map(reclaim).collect();
+        // All in one go: a waker that runs in between might wait for the rest to be counted.
+        let mut state = self.lock();
+        live.iter().for_each(|_| state.count_unrun(ending));
+        live
+    }
+
+    /// Takes every queued job, and waits for those on their way in, until `drain` gives `None`.
+    pub(super) fn take_queued(
+        &self,
+        returned_by: Option<OwnerId>,
+        drain: impl Fn() -> Option<Vec<Job>>,
+    ) -> Vec<Job> {
+        let mut jobs = Vec::new();
+        while let Some(batch) = drain() {
+            jobs.extend(self.reclaim_all(batch, returned_by, Ending::Discarded));
+            if self.counts().in_source() == 0 {
+                break;
+            }
+            thread::yield_now();
+        }
+        jobs
+    }
+
+    /// Cancels bound jobs that have been taken out of the source.
+    pub fn cancel_taken(&self, jobs: Vec<Job>) {
+        if !jobs.is_empty() {
+            let jobs = self.reclaim_all(jobs, None, Ending::Cancelled);
+            self.abandon_all(jobs, || TaskError::Cancelled);
+        }
+    }
+
+    /// Fails the queued tasks if the pool has no worker and none is coming. Only a factory that
+    /// reports success and then never runs its work, or a queue that came filled, leads here.
+    pub(super) fn abandon_stranded(&self) {
+        let drain_if_unstaffed = || {
+            // Under the lock, or a worker could start meanwhile and let in tasks that it will run.
+            let state = self.state.lock();
+            (state.threads() == 0).then(|| self.source.drain())
+        };
+        let jobs = self.take_queued(None, drain_if_unstaffed);
+        self.abandon_all(jobs, || TaskError::Rejected(RejectReason::SpawnFailed));
+    }
+
+    /// A worker may be joining a later one of these, so an earlier one's destructor must not wait
+    /// for the pool.
+    fn abandon_all(&self, jobs: Vec<Job>, error: impl Fn() -> TaskError) {
+        (self.id).hold_up(|| jobs.into_iter().for_each(|job| job.abandon(error())));
+    }
+}

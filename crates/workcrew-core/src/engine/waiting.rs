@@ -1,0 +1,125 @@
+//! What a submitter can do about a full pool: wait its turn, or evict.
+//!
+//! While anyone is waiting or granted the gate is shut, so that newcomers take the lock and see
+//! what is set aside.
+
+use std::task::Waker;
+
+use workcrew_sync::{Pace, Spinner, drop_contained, thread};
+use workcrew_task::__private::{Admit, Ending, HeldJob, Ticket};
+use workcrew_task::{Job, RejectReason, Rejected};
+
+use super::admission::Submitter;
+use super::state::Phase;
+use super::{Pool, Source};
+use crate::rejection::{Bounded, is_saturated};
+
+impl<S: Source> Pool<S> {
+    pub(super) fn offer_in_turn(
+        &self,
+        job: Job,
+        ticket: &mut Option<Ticket>,
+        waker: &Waker,
+    ) -> Result<(), Rejected<Job>> {
+        // Wakers are user code, so they are cloned and dropped outside the lock.
+        let result = match *ticket {
+            None => self.offer(job, Submitter::Waiter),
+            Some(held) => {
+                let (job, waker) = (self.observers.stamp(job), waker.clone());
+                let mut state = self.lock();
+                if !state.waiters.take_grant(held) {
+                    let replaced = state.waiters.wait(ticket, waker);
+                    drop(state);
+                    drop_contained(replaced);
+                    return Err(Rejected::new(job, RejectReason::Saturated));
+                }
+                self.offer_locked(state, job, Submitter::Granted)
+            }
+        };
+        if is_saturated(&result) {
+            let waker = waker.clone();
+            self.lock().waiters.wait(ticket, waker);
+        } else {
+            *ticket = None;
+        }
+        result
+    }
+
+    /// Enters the gate of a full pool, for a job that will take another's place.
+    fn enter_to_evict(&self) -> Result<(), RejectReason> {
+        let state = self.state.lock();
+        if state.phase >= Phase::Shutdown {
+            return Err(RejectReason::Shutdown);
+        }
+        let only_grants_fill_it =
+            state.waiters.granted() > 0 && self.gate.occupancy() <= state.seats(&self.gate);
+        if state.live == 0 || state.queue_places() == 0 || only_grants_fill_it {
+            return Err(RejectReason::Saturated);
+        }
+        self.gate.force_enter();
+        Ok(())
+    }
+
+    /// How many older tasks have no seat, if the pool is over capacity. Room that has been granted
+    /// to a waiter counts as taken.
+    fn evictable(&self) -> Option<usize> {
+        let state = self.state.lock();
+        let (tasks, seats) = (self.gate.occupancy(), state.seats(&self.gate));
+        let is_over = tasks + state.waiters.granted() as u64 > seats + state.queue_places();
+        // The new job is one of those without a seat, but is not in the queue yet.
+        let older = tasks.saturating_sub(seats + 1) as usize;
+        (is_over && older > 0).then_some(older)
+    }
+}
+
+impl<S: Source> Bounded for Pool<S> {
+    fn offer(&self, job: Job, how: Admit) -> Result<(), Rejected<Job>> {
+        Pool::offer(self, job, Submitter::New(how))
+    }
+
+    fn spin_for_room(&self, job: Job, spinner: &mut Spinner) -> Result<(), Job> {
+        let mut entered = false;
+        spinner.spin(Pace::Relaxed, || {
+            entered = self.gate.try_enter().is_ok();
+            entered || self.gate.is_shut()
+        });
+        if !entered {
+            return Err(job);
+        }
+        self.enqueue(self.observers.stamp(job));
+        Ok(())
+    }
+
+    fn displace(&self, job: Job) -> Result<Option<Job>, Rejected<Job>> {
+        let job = match Pool::offer(self, job, Submitter::New(Admit::Policy)) {
+            Err(rejected) if rejected.reason() == RejectReason::Saturated => rejected.into_task(),
+            result => return result.map(|()| None),
+        };
+        let turn = self.evicting.lock();
+        if let Err(reason) = self.enter_to_evict() {
+            return Err(Rejected::new(job, reason));
+        }
+        let mut victim = None;
+        while victim.is_none()
+            && let Some(evictable) = self.evictable()
+        {
+            match self
+                .source
+                .evict(self.live_jobs().saturating_sub(evictable))
+            {
+                Some(job) => victim = self.reclaim(job, None),
+                // The jobs that fill the queue are still on their way in.
+                None => thread::yield_now(),
+            }
+        }
+        let callouts = victim.is_some().then(|| {
+            let mut state = self.lock();
+            state.count_unrun(Ending::Discarded);
+            state.unlock()
+        });
+        drop(turn);
+        self.enqueue(job);
+        drop(callouts);
+        Ok(victim.inspect(|victim| victim.hand_back(None)))
+    }
+}

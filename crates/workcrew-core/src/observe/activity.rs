@@ -1,0 +1,143 @@
+//! What one worker is running, kept so that a dump can read it and a plain task hardly pays.
+//!
+//! The worker stores each task's name and then a new serial number, and zeroes the number when the
+//! task ends. A reader that sees the same number before and after the name has that task's name.
+//! No clock is read for this: a task's time counts from when a reader first saw its number, unless
+//! the pool times its tasks anyway.
+
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicU64, AtomicUsize};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use workcrew_task::__private::{AtomicClosureName, Name, Running};
+
+use crate::RunningTask;
+
+/// How many tasks, one running in place inside the other, are shown for one worker.
+const LEVELS: usize = 16;
+
+#[derive(Default)]
+pub(crate) struct Activity {
+    /// Only the worker uses these two.
+    depth: AtomicUsize,
+    begun: AtomicU64,
+    levels: [Level; LEVELS],
+    thread: String,
+}
+
+#[derive(Default)]
+struct Level {
+    serial: AtomicU64,
+    closure: AtomicClosureName,
+    details: Mutex<Details>,
+}
+
+/// What is known beyond the closure's name, of the task with this serial number.
+#[derive(Default)]
+struct Details {
+    serial: u64,
+    name: Option<Name>,
+    tag: u64,
+    since: Option<Instant>,
+    is_reported: bool,
+}
+
+impl Level {
+    /// The details of task `serial`, unless a later task has replaced them.
+    fn details(&self, serial: u64) -> Option<MutexGuard<'_, Details>> {
+        let mut details = self.details.lock().unwrap_or_else(PoisonError::into_inner);
+        if details.serial < serial {
+            *details = Details {
+                serial,
+                ..Details::default()
+            };
+        }
+        (details.serial == serial).then_some(details)
+    }
+}
+
+impl Activity {
+    pub(crate) fn of_this_thread() -> Self {
+        Self {
+            thread: RunningTask::this_thread(),
+            ..Self::default()
+        }
+    }
+
+    #[inline]
+    pub(crate) fn begin(&self, running: Running<'_>) {
+        let (depth, serial) = (self.depth.load(Relaxed), self.begun.load(Relaxed) + 1);
+        self.depth.store(depth + 1, Relaxed);
+        self.begun.store(serial, Relaxed);
+        let Some(level) = self.levels.get(depth) else {
+            return;
+        };
+        if let Some(options) = running.options
+            && (options.name.is_some() || options.tag != 0)
+            && let Some(mut details) = level.details(serial)
+        {
+            (details.name, details.tag) = (options.name.clone(), options.tag);
+        }
+        level.closure.store(running.closure);
+        level.serial.store(serial, Release);
+    }
+
+    /// Records when the innermost task started.
+    pub(crate) fn started_at(&self, start: Instant) {
+        let level = self.levels.get(self.depth.load(Relaxed) - 1);
+        if let Some(mut details) = level.and_then(|it| it.details(it.serial.load(Relaxed))) {
+            details.since = Some(start);
+        }
+    }
+
+    #[inline]
+    pub(crate) fn end(&self) {
+        let depth = self.depth.load(Relaxed) - 1;
+        self.depth.store(depth, Relaxed);
+        if let Some(level) = self.levels.get(depth) {
+            level.serial.store(0, Relaxed);
+        }
+    }
+
+    /// Shows `look` each running task, outermost first, with how long it is known to have run.
+    fn for_each(&self, mut look: impl FnMut(&mut Details, &'static str, Duration)) {
+        for level in &self.levels {
+            let serial = level.serial.load(Acquire);
+            let closure = level.closure.load();
+            let Some(mut details) = level.details(serial).filter(|_| serial != 0) else {
+                continue;
+            };
+            // The clock is read between the two looks, so the task was running at that moment.
+            let now = Instant::now();
+            if level.serial.load(Acquire) == serial {
+                let running_for = now.saturating_duration_since(*details.since.get_or_insert(now));
+                look(&mut details, closure.get(), running_for);
+            }
+        }
+    }
+
+    pub(crate) fn running(&self) -> Vec<RunningTask> {
+        let mut tasks = Vec::new();
+        self.for_each(|details, closure, running_for| {
+            let name = details.name.clone().unwrap_or(Name::Static(closure));
+            tasks.push(RunningTask::new(
+                &self.thread,
+                name,
+                details.tag,
+                running_for,
+            ));
+        });
+        tasks
+    }
+
+    /// How many tasks have run for `after`, and were not counted by an earlier call.
+    pub(crate) fn count_new_stalls(&self, after: Duration) -> usize {
+        let mut stalls = 0;
+        self.for_each(|details, _, running_for| {
+            let is_new = running_for >= after && !std::mem::replace(&mut details.is_reported, true);
+            stalls += usize::from(is_new);
+        });
+        stalls
+    }
+}

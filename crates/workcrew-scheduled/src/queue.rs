@@ -1,0 +1,301 @@
+//! Where a scheduler's jobs wait: timers in a timetable, and tasks for now in a queue.
+//!
+//! Each has its own lock, held only to add or take a job and never both at once. A worker takes
+//! whichever job has the earlier turn. A timer is bound to the pool as delayed, which has a cancel
+//! take it out at once and keeps a joiner from running it early.
+
+use std::cell::Cell;
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use workcrew_core::__private::{Closing, Pool, Source};
+use workcrew_sync::__private::Clock;
+use workcrew_sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use workcrew_sync::{CachePadded, Condvar, Deadline, Mutex, MutexGuard, now};
+use workcrew_task::__private::{Ending, HeldJob, Help, Place, Task};
+use workcrew_task::Job;
+
+use crate::heap::{Entry, Kind, Turn};
+use crate::timetable::{AfterShutdown, Timetable};
+
+pub(crate) type TimerPool = Pool<TimerQueue>;
+
+pub(crate) struct TimerQueue {
+    pub(crate) clock: Clock,
+    /// A manual clock is running its alarms, and will wait for the tasks that they submit.
+    is_advancing: AtomicBool,
+    submissions: AtomicU64,
+    pub(crate) timetable: CachePadded<Mutex<Timetable>>,
+    /// With `timetable`: a timer has left or finished.
+    changed: Condvar,
+    immediate: CachePadded<Mutex<VecDeque<Entry>>>,
+}
+
+pub(crate) struct Local {
+    pool: Arc<TimerPool>,
+    alarm: Cell<Option<Deadline>>,
+    has_timer: Cell<bool>,
+}
+
+/// What setting a timer leaves for the caller to do, once it holds no lock.
+#[must_use]
+pub(crate) enum Set {
+    Watched,
+    /// Only a worker on its way to search may leave the others asleep.
+    NeedsWorker,
+    /// The scheduler closed after accepting it.
+    TooLate(Job),
+    /// The task had ended already.
+    Tombstone(Ending),
+}
+
+impl Set {
+    #[inline]
+    pub(crate) fn follow_up(self, pool: &TimerPool) {
+        match self {
+            Self::Watched => {}
+            Self::NeedsWorker => pool.notify(),
+            Self::TooLate(job) => pool.cancel_taken(vec![job]),
+            Self::Tombstone(ending) => pool.count_unrun(ending),
+        }
+    }
+}
+
+impl TimerQueue {
+    pub(crate) fn new(clock: Clock, after_shutdown: AfterShutdown) -> Self {
+        Self {
+            clock,
+            is_advancing: AtomicBool::new(false),
+            submissions: AtomicU64::new(0),
+            timetable: CachePadded::new(Mutex::new(Timetable::new(after_shutdown))),
+            changed: Condvar::default(),
+            immediate: CachePadded::default(),
+        }
+    }
+
+    #[inline]
+    fn entry(&self, due: Deadline, kind: Kind, job: Job) -> Entry {
+        let submission = self.submissions.fetch_add(1, Relaxed);
+        let turn = Turn { due, submission };
+        Entry { turn, kind, job }
+    }
+
+    /// Puts an accepted job in the timetable.
+    #[inline]
+    pub(crate) fn set(pool: &TimerPool, due: Deadline, kind: Kind, job: Job) -> Set {
+        let queue = pool.source();
+        let entry = queue.entry(due, kind, job);
+        let mut timetable = queue.timetable.lock();
+        // Under the lock, so that a cancel that finds the job bound also finds it here.
+        if let Err(ending) = entry.job.bind(Some(pool.id()), Place::Delayed) {
+            return Set::Tombstone(ending);
+        }
+        if !timetable.keeps(kind, due, &queue.clock) {
+            return Set::TooLate(entry.job);
+        }
+        timetable.heap.push(entry);
+        match timetable.needs_a_worker(&queue.clock) {
+            true => Set::NeedsWorker,
+            false => Set::Watched,
+        }
+    }
+
+    /// The time until the task's timer is due, or zero if it has left the timetable.
+    pub(crate) fn due_in(&self, task: &Task) -> Duration {
+        let heap = &self.timetable.lock().heap;
+        let turn = heap.position_of(task).and_then(|it| heap.turn_at(it));
+        turn.map_or(Duration::ZERO, |turn| match turn.due.instant() {
+            Some(due) => due.saturating_duration_since(self.clock.now()),
+            None => Duration::MAX,
+        })
+    }
+
+    /// Takes a due timer out to run it. The caller must then call `run_finished`.
+    fn start(pool: &TimerPool, mut timetable: MutexGuard<'_, Timetable>, position: usize) -> Job {
+        timetable.running += 1;
+        let Entry { turn, job, .. } = timetable.heap.remove(position);
+        drop(timetable);
+        pool.stamp_at(job, || pool.source().fell_due_at(turn.due))
+    }
+
+    /// When, in real time, `due` was reached, as nearly as is known.
+    fn fell_due_at(&self, due: Deadline) -> Instant {
+        let is_real = matches!(self.clock, Clock::System);
+        due.instant().filter(|_| is_real).unwrap_or_else(now)
+    }
+
+    fn run_finished(&self) {
+        let mut timetable = self.timetable.lock();
+        timetable.running -= 1;
+        self.announce(&timetable);
+    }
+
+    #[inline]
+    fn announce(&self, timetable: &Timetable) {
+        if timetable.watchers > 0 {
+            self.changed.notify_all();
+        }
+    }
+
+    pub(crate) fn set_advancing(&self, is_advancing: bool) {
+        self.is_advancing.store(is_advancing, Relaxed);
+    }
+
+    /// Waits until no timer is due or running, or until the deadline.
+    pub(crate) fn await_due_runs(&self, deadline: Deadline) {
+        let mut timetable = self.timetable.lock();
+        timetable.watchers += 1;
+        while (timetable.running > 0 || timetable.has_due(&self.clock)) && !deadline.has_passed() {
+            timetable = self.changed.wait(timetable, deadline);
+        }
+        timetable.watchers -= 1;
+    }
+
+    /// Cancels the timers that do not outlive `closing`, or any closing before it.
+    pub(crate) fn purge(pool: &TimerPool, closing: Option<Closing>) {
+        let queue = pool.source();
+        let mut timetable = queue.timetable.lock();
+        let unwanted = timetable.close(closing, &queue.clock);
+        queue.announce(&timetable);
+        drop(timetable);
+        pool.cancel_taken(unwanted.into_iter().map(|timer| timer.job).collect());
+    }
+
+    /// The first timer, if it is due and comes before `rival`.
+    fn pop_timer(&self, local: &Local, rival: Option<Turn>) -> Option<Job> {
+        let timetable = self.timetable.lock();
+        let first = timetable.heap.first()?;
+        if !rival.map_or_else(|| self.clock.has_reached(first.due), |rival| first < rival) {
+            return None;
+        }
+        local.has_timer.set(true);
+        Some(Self::start(&local.pool, timetable, 0))
+    }
+
+    fn pop_immediate(&self) -> Option<Job> {
+        let mut immediate = self.immediate.lock();
+        let next = immediate.pop_front()?;
+        give_back_memory(&mut immediate);
+        Some(next.job)
+    }
+}
+
+fn give_back_memory(queue: &mut VecDeque<Entry>) {
+    if queue.len().max(4) < queue.capacity() / 4 {
+        queue.shrink_to(queue.len() * 2);
+    }
+}
+
+impl Source for TimerQueue {
+    type Local = Local;
+
+    const KEEPS_TIME: bool = true;
+
+    fn attach(pool: &Arc<TimerPool>) -> Local {
+        Local {
+            pool: pool.clone(),
+            alarm: Cell::new(None),
+            has_timer: Cell::new(false),
+        }
+    }
+
+    fn push(&self, job: Job) {
+        let entry = self.entry(Deadline::at(self.clock.now()), Kind::OneShot, job);
+        match self.is_advancing.load(Relaxed) {
+            true => self.timetable.lock().heap.push(entry),
+            false => self.immediate.lock().push_back(entry),
+        }
+    }
+
+    fn pop(&self, local: &Local) -> Option<Job> {
+        let rival = self.immediate.lock().front().map(|next| next.turn);
+        self.pop_timer(local, rival)
+            .or_else(|| rival.and_then(|_| self.pop_immediate()))
+    }
+
+    fn has_work(&self) -> bool {
+        let immediate = self.stored() > 0;
+        immediate || self.timetable.lock().needs_a_worker(&self.clock)
+    }
+
+    /// Timers are left out, as they leave no tombstones.
+    fn stored(&self) -> usize {
+        self.immediate.lock().len()
+    }
+
+    fn drain(&self) -> Vec<Job> {
+        let mut timetable = self.timetable.lock();
+        let mut all = timetable.heap.extract(|_| true);
+        self.announce(&timetable);
+        drop(timetable);
+        all.extend(std::mem::take(&mut *self.immediate.lock()));
+        all.sort_by_key(|next| next.turn);
+        all.into_iter().map(|next| next.job).collect()
+    }
+
+    fn retain(&self, mut keep: impl FnMut(&Job) -> bool) -> usize {
+        let mut immediate = self.immediate.lock();
+        let before = immediate.len();
+        immediate.retain(|next| keep(&next.job));
+        give_back_memory(&mut immediate);
+        before - immediate.len()
+    }
+
+    fn clock(&self) -> Clock {
+        self.clock.clone()
+    }
+
+    fn set_alarm(&self, local: &Local) -> Deadline {
+        if let Clock::System = self.clock {
+            local.alarm.set(self.timetable.lock().set_alarm());
+        }
+        local.alarm.get().unwrap_or(Deadline::NEVER)
+    }
+
+    fn clear_alarm(&self, local: &Local) {
+        if let Some(alarm) = local.alarm.take() {
+            self.timetable.lock().clear_alarm(alarm);
+        }
+    }
+
+    fn job_done(&self, local: &Local) {
+        if local.has_timer.take() {
+            self.run_finished();
+        }
+    }
+
+    #[inline]
+    fn remove_delayed(&self, task: &Task) -> bool {
+        let mut timetable = self.timetable.lock();
+        self.announce(&timetable);
+        let position = timetable.heap.position_of(task);
+        position.map(|it| timetable.heap.remove(it)).is_some()
+    }
+
+    fn run_if_due(pool: &TimerPool, task: &Task, run: impl FnOnce(Job)) -> Help {
+        let queue = pool.source();
+        let timetable = queue.timetable.lock();
+        let position = timetable.heap.position_of(task);
+        let Some((position, turn)) =
+            position.zip(position.and_then(|it| timetable.heap.turn_at(it)))
+        else {
+            return Help::Wait;
+        };
+        if !queue.clock.has_reached(turn.due) {
+            return match queue.clock {
+                Clock::System => Help::Until(turn.due),
+                Clock::Manual(_) => Help::Wait,
+            };
+        }
+        run(Self::start(pool, timetable, position));
+        queue.run_finished();
+        // This worker is not about to search, so it cannot answer for a series' next run.
+        pool.notify();
+        Help::Progress
+    }
+
+    fn closing(pool: &TimerPool, closing: Closing) {
+        Self::purge(pool, Some(closing));
+    }
+}

@@ -1,0 +1,171 @@
+//! The options that a task is given when it is made.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use workcrew_sync::Deadline;
+
+use crate::CancelToken;
+use crate::raw::Task;
+
+/// A name given by the user. It is cheap to clone, as every hook call and dump does.
+#[derive(Clone, Debug)]
+pub enum Name {
+    /// A literal.
+    Static(&'static str),
+    /// Any other text.
+    Shared(Arc<str>),
+}
+
+impl Name {
+    /// The text.
+    pub fn as_str(&self) -> &str {
+        match self {
+            Self::Static(name) => name,
+            Self::Shared(name) => name,
+        }
+    }
+}
+
+/// What few tasks have. Those that do keep it in their own allocation.
+#[derive(Debug)]
+#[allow(missing_docs)]
+pub struct Options {
+    pub priority: i32,
+    pub tag: u64,
+    pub name: Option<Name>,
+    pub start_by: Deadline,
+    /// `Duration::MAX` if there is no limit.
+    pub run_within: Duration,
+}
+
+/// Options, or `()` for none, so that a task without them is no larger for it.
+pub(crate) trait MaybeOptions: Send + Sync + 'static {
+    fn get(&self) -> Option<&Options>;
+}
+
+impl MaybeOptions for () {
+    #[inline]
+    fn get(&self) -> Option<&Options> {
+        None
+    }
+}
+
+impl MaybeOptions for Options {
+    #[inline]
+    fn get(&self) -> Option<&Options> {
+        Some(self)
+    }
+}
+
+/// What a builder has been told.
+#[derive(Clone, Debug)]
+pub(crate) struct Settings {
+    pub(crate) priority: i32,
+    pub(crate) tag: u64,
+    pub(crate) name: Option<Name>,
+    pub(crate) start_within: Duration,
+    pub(crate) run_within: Duration,
+    pub(crate) parents: Vec<CancelToken>,
+}
+
+impl Default for Settings {
+    #[inline]
+    fn default() -> Self {
+        Self {
+            priority: 0,
+            tag: 0,
+            name: None,
+            start_within: Duration::MAX,
+            run_within: Duration::MAX,
+            parents: Vec::new(),
+        }
+    }
+}
+
+impl Settings {
+    /// The options for a task that is made now. It must then be [linked](Self::link_parents).
+    #[inline]
+    pub(crate) fn take_options(&mut self) -> Options {
+        Options {
+            priority: self.priority,
+            tag: self.tag,
+            name: self.name.take(),
+            start_by: Deadline::after(self.start_within),
+            run_within: self.run_within,
+        }
+    }
+
+    #[inline]
+    pub(crate) fn link_parents(self, task: &Task) {
+        for parent in self.parents {
+            parent.adopt(task);
+        }
+    }
+}
+
+/// The methods that set a task's options. The builder needs a field `settings`, and `$builder` is
+/// an expression that makes one in the examples.
+macro_rules! task_options {
+    ($before:literal, $builder:literal, $after:literal) => {
+        /// Sets [`Job::priority`](crate::Job::priority). It matters only to a queue that is ordered
+        /// by it, highest first.
+        #[doc = task_options!(@example $before, $builder, ".priority(5)", $after)]
+        pub fn priority(mut self, priority: i32) -> Self {
+            self.settings.priority = priority;
+            self
+        }
+
+        /// Sets [`Job::tag`](crate::Job::tag): a number of your own, such as a tenant, for your
+        /// queue, policy or hooks.
+        #[doc = task_options!(@example $before, $builder, ".tag(1001)", $after)]
+        pub fn tag(mut self, tag: u64) -> Self {
+            self.settings.tag = tag;
+            self
+        }
+
+        /// Names the task for hooks and dumps. Without a name it goes by its closure's path.
+        #[doc = task_options!(@example $before, $builder, ".name(\"GET /users\")", $after)]
+        pub fn name(mut self, name: impl Into<std::borrow::Cow<'static, str>>) -> Self {
+            self.settings.name = Some(match name.into() {
+                std::borrow::Cow::Borrowed(name) => $crate::job::Name::Static(name),
+                std::borrow::Cow::Owned(name) => $crate::job::Name::Shared(name.into()),
+            });
+            self
+        }
+
+        /// Expires the task if it has not started this long after it was made. Whoever joins or
+        /// awaits it gets [`TaskError::Expired`](crate::TaskError::Expired) at the deadline, and a
+        /// bounded queue gets its place back then.
+        #[doc = task_options!(@example $before, $builder, ".start_within(Duration::from_secs(30))", $after)]
+        pub fn start_within(mut self, timeout: std::time::Duration) -> Self {
+            self.settings.start_within = timeout;
+            self
+        }
+
+        /// Signals the task's token as [`TimedOut`](crate::CancelReason::TimedOut) this long after
+        /// it starts. The handle still gives whatever the body returns.
+        #[doc = task_options!(@example $before, $builder, ".run_within(Duration::from_secs(5))", $after)]
+        pub fn run_within(mut self, limit: std::time::Duration) -> Self {
+            self.settings.run_within = limit;
+            self
+        }
+
+        /// Cancels the task, queued or running, when `parent` is cancelled. The link goes when the
+        /// task ends. A task can have several parents.
+        #[doc = task_options!(@example $before, $builder, ".token(&CancelToken::current())", $after)]
+        pub fn token(mut self, parent: &$crate::CancelToken) -> Self {
+            self.settings.parents.push(parent.clone());
+            self
+        }
+    };
+    (@example $before:literal, $builder:literal, $option:literal, $after:literal) => {
+        concat!(
+            "\n```\n# use std::time::Duration;\n# use workcrew_task::*;\n",
+            "# let pool = InlineExecutor::new();\n",
+            $before, $builder, $option, $after,
+            "\n# Ok::<(), TaskError>(())\n```"
+        )
+    };
+}
+pub(crate) use task_options;

@@ -1,0 +1,330 @@
+//! Memory for tasks, cut from chunks.
+//!
+//! A task is allocated by its submitter and freed by a worker, which is the slowest way to use
+//! `malloc`. So each thread cuts its blocks from a chunk in turn, and the chunk goes back to the
+//! allocator with its last block. Nothing is cached but the chunks that a live thread is cutting.
+//!
+//! Under the sanitizers, Miri and loom every block is an allocation of its own, so that they see
+//! each use after free and each leak.
+
+use std::alloc::{self, Layout};
+use std::cell::Cell;
+use std::marker::PhantomData;
+use std::mem::ManuallyDrop;
+use std::ops::{Deref, DerefMut};
+use std::ptr::NonNull;
+use std::sync::atomic::Ordering::{Acquire, Release};
+use std::sync::atomic::{AtomicUsize, fence};
+
+const USE_CHUNKS: bool = !cfg!(any(miri, workcrew_loom, workcrew_sanitize));
+/// What a chunk's count starts from. It is more than any chunk has blocks, so the count cannot
+/// reach zero while the chunk is being cut, and cutting needs no atomic operation.
+const BIAS: usize = usize::MAX / 2;
+
+/// How long a block may live, which decides how much memory it may keep from being freed.
+#[derive(Clone, Copy)]
+pub(super) enum Lifetime {
+    /// Until its task ends.
+    Task,
+    /// Until the user drops a handle.
+    Handle,
+}
+
+impl Lifetime {
+    #[inline]
+    const fn chunk_size(self) -> usize {
+        match self {
+            Self::Task => 4096,
+            Self::Handle => 960,
+        }
+    }
+}
+
+/// The start of a chunk. Its blocks follow.
+#[repr(align(16))]
+struct Chunk {
+    /// The blocks in use, plus the part of `BIAS` that has not been cut.
+    live: AtomicUsize,
+    size: usize,
+}
+
+impl Chunk {
+    fn layout(size: usize) -> Layout {
+        Layout::from_size_align(size, align_of::<Self>()).expect("chunks are small")
+    }
+
+    /// # Safety
+    /// The caller owns `count` of the chunk's `live`, and no longer uses those blocks.
+    #[inline]
+    unsafe fn release(chunk: NonNull<Self>, count: usize) {
+        // SAFETY: the caller's share keeps the chunk alive until this subtraction.
+        let live = unsafe { &(*chunk.as_ptr()).live };
+        // Releases the use of the blocks to whoever frees or reuses the chunk.
+        if live.fetch_sub(count, Release) == count {
+            fence(Acquire);
+            // SAFETY: nobody has a share left, and the chunk was allocated with this layout.
+            unsafe { alloc::dealloc(chunk.as_ptr().cast(), Self::layout(chunk.as_ref().size)) };
+        }
+    }
+}
+
+/// The chunk that one thread is cutting. It owns `uncut` of the chunk's count.
+struct Cursor {
+    chunk: Cell<Option<NonNull<Chunk>>>,
+    /// The offset of the first free byte.
+    used: Cell<usize>,
+    uncut: Cell<usize>,
+}
+
+std::thread_local!(static CURSORS: [Cursor; 2] = const { [Cursor::empty(), Cursor::empty()] });
+
+impl Cursor {
+    const fn empty() -> Self {
+        Self {
+            chunk: Cell::new(None),
+            used: Cell::new(0),
+            uncut: Cell::new(0),
+        }
+    }
+
+    /// Cuts `bytes`, a multiple of a chunk's alignment that fits in an empty chunk of `size`.
+    #[inline]
+    fn cut(&self, bytes: usize, size: usize) -> Block {
+        let chunk = match self.chunk.get() {
+            Some(chunk) if self.used.get() + bytes <= size => chunk,
+            _ => self.renew(size),
+        };
+        let offset = self.used.replace(self.used.get() + bytes);
+        self.uncut.set(self.uncut.get() - 1);
+        Block {
+            // SAFETY: the block ends inside the chunk.
+            start: unsafe { chunk.cast::<u8>().add(offset) },
+            origin: Origin(Some(chunk)),
+        }
+    }
+
+    #[inline(never)]
+    fn renew(&self, size: usize) -> NonNull<Chunk> {
+        // Acquires the use of the blocks that have been freed.
+        // SAFETY: this cursor's share keeps the chunk alive.
+        let is_empty = |chunk: &NonNull<Chunk>| unsafe {
+            chunk.as_ref().live.load(Acquire) == self.uncut.get()
+        };
+        let chunk = self.chunk.get().filter(is_empty).unwrap_or_else(|| {
+            self.let_go();
+            allocate_alone(Chunk::layout(size)).cast()
+        });
+        let live = AtomicUsize::new(BIAS);
+        // SAFETY: the memory is fresh, or no block of it is in use, so only this thread has it.
+        unsafe { chunk.write(Chunk { live, size }) };
+        self.chunk.set(Some(chunk));
+        self.used.set(size_of::<Chunk>());
+        self.uncut.set(BIAS);
+        chunk
+    }
+
+    fn let_go(&self) {
+        if let Some(chunk) = self.chunk.take() {
+            // SAFETY: this cursor owned that much, and has just forgotten the chunk.
+            unsafe { Chunk::release(chunk, self.uncut.get()) };
+        }
+    }
+}
+
+impl Drop for Cursor {
+    fn drop(&mut self) {
+        self.let_go();
+    }
+}
+
+fn allocate_alone(layout: Layout) -> NonNull<u8> {
+    assert!(layout.size() > 0);
+    // SAFETY: the size is not zero.
+    NonNull::new(unsafe { alloc::alloc(layout) })
+        .unwrap_or_else(|| alloc::handle_alloc_error(layout))
+}
+
+/// A block's layout. Even an empty value gets a byte, so that there is one way to free it.
+#[inline]
+fn padded(layout: Layout) -> Layout {
+    Layout::from_size_align(layout.size().max(1), layout.align()).expect("a value has this layout")
+}
+
+/// The chunk that a block was cut from, or `None` if it is an allocation of its own.
+#[derive(Clone, Copy)]
+pub(super) struct Origin(Option<NonNull<Chunk>>);
+
+/// Uninitialised memory, which must be given back with [`free`].
+pub(super) struct Block {
+    pub(super) start: NonNull<u8>,
+    pub(super) origin: Origin,
+}
+
+/// A block that can hold a `T`.
+#[inline]
+pub(super) fn allocate<T>(lifetime: Lifetime) -> Block {
+    let (layout, size) = (padded(Layout::new::<T>()), lifetime.chunk_size());
+    let bytes = layout.size().next_multiple_of(align_of::<Chunk>());
+    let fits = bytes <= (size - size_of::<Chunk>()) / 2 && layout.align() <= align_of::<Chunk>();
+    if USE_CHUNKS
+        && fits
+        && let Ok(block) = CURSORS.try_with(|cursors| cursors[lifetime as usize].cut(bytes, size))
+    {
+        return block;
+    }
+    Block {
+        start: allocate_alone(layout),
+        origin: Origin(None),
+    }
+}
+
+/// # Safety
+/// The block came from [`allocate`] for a type of that layout, and is not used again.
+#[inline]
+pub(super) unsafe fn free(block: Block, layout: Layout) {
+    match block.origin.0 {
+        // SAFETY: each block owns one of its chunk's count.
+        Some(chunk) => unsafe { Chunk::release(chunk, 1) },
+        // SAFETY: it was allocated alone, with this layout.
+        None => unsafe { alloc::dealloc(block.start.as_ptr(), padded(layout)) },
+    }
+}
+
+/// A `Box` whose memory is cut from a chunk. It owns the value at `value`, in a block of `origin`.
+pub(crate) struct Pooled<T: ?Sized> {
+    value: NonNull<T>,
+    origin: Origin,
+    owns: PhantomData<T>,
+}
+
+// SAFETY: as for `Box`. Any thread may free a block.
+unsafe impl<T: ?Sized + Send> Send for Pooled<T> {}
+
+impl<T> Pooled<T> {
+    #[inline]
+    pub(crate) fn new(value: T) -> Self {
+        let Block { start, origin } = allocate::<T>(Lifetime::Task);
+        // SAFETY: the block is large enough and aligned for a `T`.
+        unsafe { start.cast().write(value) };
+        Self {
+            value: start.cast(),
+            origin,
+            owns: PhantomData,
+        }
+    }
+
+    #[inline]
+    pub(crate) fn into_inner(self) -> T {
+        let this = ManuallyDrop::new(self);
+        let _freed_after_the_read = this.memory();
+        // SAFETY: the value is live, and `ManuallyDrop` keeps it from a second use.
+        unsafe { this.value.read() }
+    }
+
+    /// # Safety
+    /// `coerce` returns its argument, as a pointer to a trait object.
+    #[inline]
+    pub(super) unsafe fn unsize<U: ?Sized>(
+        self,
+        coerce: fn(NonNull<T>) -> NonNull<U>,
+    ) -> Pooled<U> {
+        let this = ManuallyDrop::new(self);
+        Pooled {
+            value: coerce(this.value),
+            origin: this.origin,
+            owns: PhantomData,
+        }
+    }
+}
+
+impl<T: ?Sized> Pooled<T> {
+    #[inline]
+    fn memory(&self) -> FreeOnDrop {
+        FreeOnDrop {
+            start: self.value.cast(),
+            origin: self.origin,
+            layout: Layout::for_value::<T>(self),
+        }
+    }
+}
+
+/// Frees a box's block even if the value's destructor panics. It is made once per box, at its end.
+struct FreeOnDrop {
+    start: NonNull<u8>,
+    origin: Origin,
+    layout: Layout,
+}
+
+impl Drop for FreeOnDrop {
+    #[inline]
+    fn drop(&mut self) {
+        let (start, origin) = (self.start, self.origin);
+        // SAFETY: the box is at its end, and its value has been dropped or moved out.
+        unsafe { free(Block { start, origin }, self.layout) };
+    }
+}
+
+impl<T: ?Sized> Deref for Pooled<T> {
+    type Target = T;
+
+    #[inline]
+    fn deref(&self) -> &T {
+        // SAFETY: the box owns the value.
+        unsafe { self.value.as_ref() }
+    }
+}
+
+impl<T: ?Sized> DerefMut for Pooled<T> {
+    #[inline]
+    fn deref_mut(&mut self) -> &mut T {
+        // SAFETY: the box owns the value.
+        unsafe { self.value.as_mut() }
+    }
+}
+
+impl<T: ?Sized> Drop for Pooled<T> {
+    #[inline]
+    fn drop(&mut self) {
+        let _freed_after_the_drop = self.memory();
+        // SAFETY: the value is live, and is not used again.
+        unsafe { self.value.drop_in_place() };
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::{Arc, mpsc};
+    use std::thread;
+
+    use super::*;
+
+    #[test]
+    fn values_stay_whole_across_chunks_and_outlive_their_thread() {
+        let probe = Arc::new(());
+        let (sender, receiver) = mpsc::channel();
+        let shared = probe.clone();
+        let make = move |number: usize| Pooled::new(([number; 9], shared.clone()));
+        let maker = thread::spawn(move || (0..500).try_for_each(|n| sender.send(make(n))));
+        maker.join().unwrap().unwrap();
+        for (number, value) in receiver.iter().enumerate() {
+            assert_eq!(value.0, [number; 9]);
+        }
+        assert_eq!(Arc::strong_count(&probe), 1);
+    }
+
+    #[test]
+    fn a_reused_chunk_spares_the_block_that_is_still_live() {
+        let kept = Pooled::new([u64::MAX; 8]);
+        (0..1000).for_each(|number| assert_eq!(Pooled::new([number; 8]).into_inner()[7], number));
+        assert_eq!(*kept, [u64::MAX; 8]);
+    }
+
+    #[test]
+    fn empty_large_and_overaligned_values_get_suitable_blocks() {
+        #[repr(align(256))]
+        struct Aligned;
+        assert!(Pooled::new(Aligned).value.is_aligned());
+        assert!(Pooled::new(7u128).value.is_aligned());
+        assert_eq!(*Pooled::new([3u8; 10_000]), [3; 10_000]);
+    }
+}

@@ -1,0 +1,20 @@
+//! The task's memory and the thread's context: all of the crate's `unsafe`, behind safe types.
+
+#![allow(unsafe_code)]
+
+mod alloc;
+pub(crate) mod context;
+mod counted;
+mod name;
+mod packed;
+pub(crate) mod scoped;
+mod state;
+mod task;
+
+pub(crate) use alloc::Pooled;
+pub use name::{AtomicClosureName, ClosureName};
+pub(crate) use packed::{Closure, JobRef, Packed, Unpacked, Wrapper};
+pub use state::Place;
+pub(crate) use state::{Audience, Claimant, Purpose, Snapshot};
+pub use task::Task;
+pub(crate) use task::{Claim, Typed};

@@ -1,0 +1,375 @@
+//! The word that says how far a task has got, and which pool holds it.
+//!
+//! Flags are only ever set. Some of them hand out the right to touch the task's slot, which holds
+//! the closure and later the result:
+//!
+//! | State | Who may touch the slot |
+//! |---|---|
+//! | not `CLAIMED` | nobody |
+//! | `CLAIMED`, not `DONE` | whoever set `CLAIMED` |
+//! | `DONE`, not `TAKEN` | nobody |
+//! | `TAKEN` | whoever set `TAKEN` |
+//!
+//! Setting `DONE` releases the slot, and loading it acquires. The closure needs no ordering, as it
+//! was written before the task was shared. Naming a pool releases and claiming acquires, so that
+//! whoever takes a task from a pool sees that pool's count of it.
+//!
+//! `ENDED` comes just before `DONE`, with no user code in between. From then on the claimant has
+//! no more work to be given: whoever drops the handle or adds a callback later does that work.
+
+use workcrew_sync::atomic::AtomicU64;
+use workcrew_sync::atomic::Ordering::{self, Acquire, Relaxed, Release};
+
+use crate::CancelReason;
+use crate::seam::{Admit, OwnerId};
+
+/// Someone has won the right to run the closure or to drop it.
+const CLAIMED: u64 = 1;
+/// The claim was to run it.
+const RUNNING: u64 = 1 << 1;
+/// The claim was made by dropping the job.
+const DROPPED: u64 = 1 << 2;
+/// The claim was made because the start deadline had passed.
+const EXPIRED: u64 = 1 << 3;
+/// The closure is gone, and the result is about to be published.
+const ENDED: u64 = 1 << 4;
+/// The result is an error. It is set together with `ENDED`.
+const FAILED: u64 = 1 << 5;
+/// That error is a panic.
+const PANICKED: u64 = 1 << 6;
+/// The slot holds the result.
+const DONE: u64 = 1 << 7;
+/// Someone has won the right to the result.
+const TAKEN: u64 = 1 << 8;
+/// No handle wants the result.
+const DETACHED: u64 = 1 << 9;
+/// A waker is registered.
+const AWAITED: u64 = 1 << 10;
+/// A thread is blocked on the task's condition variable.
+const BLOCKED_ON: u64 = 1 << 11;
+/// The task has had something in its list of extras.
+const EXTRAS: u64 = 1 << 12;
+/// One of those is a callback for when the task has settled.
+const CONTINUED: u64 = 1 << 13;
+/// The task belongs to a scope. This and the next two are fixed at creation.
+const SCOPED: u64 = 1 << 14;
+/// The task never had a handle.
+const UNHANDLED: u64 = 1 << 15;
+/// The task has options.
+const OPTIONS: u64 = 1 << 16;
+
+/// Some bits of the word that hold a number.
+#[derive(Clone, Copy)]
+struct Field {
+    shift: u32,
+    bits: u32,
+}
+
+/// Why the running task was first signalled, or zero.
+const SIGNAL: Field = Field { shift: 17, bits: 2 };
+const PLACE: Field = Field { shift: 19, bits: 2 };
+/// How the job asks to be admitted, while it passes through an executor that is not ours.
+const ADMIT: Field = Field { shift: 21, bits: 3 };
+const GENERATION: Field = Field { shift: 24, bits: 8 };
+/// The id of the pool that holds the task, or zero.
+const OWNER: Field = Field {
+    shift: 32,
+    bits: 32,
+};
+
+impl Field {
+    #[inline]
+    fn get(self, word: u64) -> u64 {
+        word >> self.shift & ((1 << self.bits) - 1)
+    }
+
+    #[inline]
+    fn set(self, word: u64, value: u64) -> u64 {
+        word ^ (self.get(word) ^ value) << self.shift
+    }
+}
+
+/// Who receives a task's result.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Audience {
+    Handle,
+    /// A handle, or else the scope.
+    Scope,
+    Nobody,
+}
+
+/// Where a pool keeps a task.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Place {
+    /// It waits only for a worker.
+    Queued,
+    /// It is a timer, and may not be due.
+    Delayed,
+    /// The pool has handed it back from `shutdown_now`, and no longer counts it.
+    Returned,
+}
+
+/// What a claim is for.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Purpose {
+    Run,
+    Expire,
+    /// To give the handle another reason why the task will not run.
+    Withdraw,
+    /// The job is being dropped, and nobody else knows.
+    Drop,
+}
+
+/// Who asks for a claim.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Claimant {
+    /// A job, which must be of the task's current generation.
+    Job(u8),
+    /// A worker of the pool that must still hold the task in its queue.
+    Worker(OwnerId),
+    Anyone,
+}
+
+/// What the claimant leaves in the slot.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Remains {
+    Value,
+    Error,
+    Panic,
+}
+
+pub(crate) struct State(AtomicU64);
+
+/// The word at one moment.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Snapshot(u64);
+
+impl State {
+    #[inline]
+    pub(super) fn new(audience: Audience, has_options: bool) -> Self {
+        let flags = match audience {
+            Audience::Handle => 0,
+            Audience::Scope => SCOPED,
+            Audience::Nobody => UNHANDLED | DETACHED,
+        };
+        Self(AtomicU64::new(flags | (u64::from(has_options) * OPTIONS)))
+    }
+
+    #[inline]
+    pub(crate) fn load(&self) -> Snapshot {
+        Snapshot(self.0.load(Acquire))
+    }
+
+    /// Changes the word if `claimant` could claim the task. Returns the word before.
+    #[inline]
+    fn update_unclaimed(
+        &self,
+        claimant: Claimant,
+        order: Ordering,
+        change: impl Fn(u64) -> Option<u64>,
+    ) -> Option<Snapshot> {
+        let update = |word| change(word).filter(|_| Snapshot(word).is_open_to(claimant));
+        let before = self.0.fetch_update(order, Relaxed, update);
+        before.ok().map(Snapshot)
+    }
+
+    /// Records which pool holds the task, and where. It fails if the job is a tombstone.
+    #[inline]
+    pub(crate) fn set_owner(
+        &self,
+        generation: u8,
+        owner: Option<OwnerId>,
+        place: Place,
+    ) -> Option<Snapshot> {
+        self.update_unclaimed(Claimant::Job(generation), Release, |word| {
+            let word = OWNER.set(word, owner.map_or(0, OwnerId::to_bits));
+            Some(PLACE.set(ADMIT.set(word, 0), place as u64))
+        })
+    }
+
+    pub(crate) fn set_admit(&self, generation: u8, how: Admit) {
+        self.update_unclaimed(Claimant::Job(generation), Relaxed, |word| {
+            Some(ADMIT.set(word, how as u64))
+        });
+    }
+
+    /// Makes a tombstone of the task's job, so that a job of the next generation can take over.
+    pub(crate) fn retire_job(&self) -> Option<Snapshot> {
+        self.update_unclaimed(Claimant::Anyone, Acquire, |word| {
+            let next = Snapshot(word).generation().checked_add(1)?;
+            Some(GENERATION.set(OWNER.set(word, 0), next.into()))
+        })
+    }
+
+    /// Wins the closure. Returns the word before.
+    #[inline]
+    pub(super) fn claim(&self, purpose: Purpose, claimant: Claimant) -> Option<Snapshot> {
+        let flags = match purpose {
+            Purpose::Run => CLAIMED | RUNNING,
+            Purpose::Expire => CLAIMED | EXPIRED,
+            Purpose::Withdraw => CLAIMED,
+            Purpose::Drop => CLAIMED | DROPPED,
+        };
+        self.update_unclaimed(claimant, Acquire, |word| Some(word | flags))
+    }
+
+    /// Sets `ENDED`, unless the slot holds a result that nobody wants. Returns the word after.
+    #[inline]
+    pub(super) fn end(&self, remains: Remains, is_empty: bool) -> Option<Snapshot> {
+        let flags = match remains {
+            Remains::Value => ENDED,
+            Remains::Error => ENDED | FAILED,
+            Remains::Panic => ENDED | FAILED | PANICKED,
+        } | (u64::from(is_empty) * TAKEN);
+        let end = |word| Some(word | flags).filter(|&it| !Snapshot(it).holds_unwanted_result());
+        let before = self.0.fetch_update(Relaxed, Relaxed, end).ok()?;
+        Some(Snapshot(before | flags))
+    }
+
+    /// Publishes the slot. Returns the word after.
+    #[inline]
+    pub(super) fn publish(&self) -> Snapshot {
+        // An addition is one instruction where `fetch_or` is a loop, and the flag is not yet set.
+        Snapshot(self.0.fetch_add(DONE, Release) | DONE)
+    }
+
+    /// Wins the result, if it is there and nobody else has.
+    #[inline]
+    pub(super) fn take(&self) -> bool {
+        self.load().is_done() && self.0.fetch_or(TAKEN, Relaxed) & TAKEN == 0
+    }
+
+    /// As `take`, when no other thread can reach the word.
+    #[inline]
+    pub(super) fn take_unopposed(&self) -> bool {
+        let state = self.load();
+        let won = state.is_done() && !state.is_taken();
+        if won {
+            self.0.store(state.0 | TAKEN, Relaxed);
+        }
+        won
+    }
+
+    /// Records the first reason to signal the task. Returns the word before.
+    pub(crate) fn signal(&self, reason: CancelReason) -> Snapshot {
+        let first =
+            |word| (SIGNAL.get(word) == 0).then(|| SIGNAL.set(word, reason.to_bits().into()));
+        let (Ok(before) | Err(before)) = self.0.fetch_update(Relaxed, Relaxed, first);
+        Snapshot(before)
+    }
+
+    #[inline]
+    pub(crate) fn detach(&self) -> Snapshot {
+        self.set(DETACHED)
+    }
+
+    pub(crate) fn mark_awaited(&self) -> Snapshot {
+        self.set(AWAITED)
+    }
+
+    pub(crate) fn mark_blocked_on(&self) -> Snapshot {
+        self.set(BLOCKED_ON)
+    }
+
+    #[inline]
+    pub(crate) fn mark_extras(&self) -> Snapshot {
+        self.set(EXTRAS)
+    }
+
+    #[inline]
+    pub(crate) fn mark_continued(&self) -> Snapshot {
+        self.set(EXTRAS | CONTINUED)
+    }
+
+    /// Returns the word after. Whoever goes on to the slot acquires it in `take`.
+    #[inline]
+    fn set(&self, flag: u64) -> Snapshot {
+        Snapshot(self.0.fetch_or(flag, Relaxed) | flag)
+    }
+}
+
+macro_rules! flag_tests {
+    ($($name:ident => $flag:ident),* $(,)?) => {$(
+        #[inline]
+        pub(crate) fn $name(self) -> bool {
+            self.0 & $flag != 0
+        }
+    )*};
+}
+
+impl Snapshot {
+    flag_tests! {
+        is_claimed => CLAIMED,
+        has_started => RUNNING,
+        was_dropped => DROPPED,
+        is_expired => EXPIRED,
+        has_ended => ENDED,
+        has_failed => FAILED,
+        is_done => DONE,
+        is_taken => TAKEN,
+        is_detached => DETACHED,
+        is_awaited => AWAITED,
+        is_blocked_on => BLOCKED_ON,
+        has_extras => EXTRAS,
+        is_continued => CONTINUED,
+        is_scoped => SCOPED,
+        is_unhandled => UNHANDLED,
+        has_options => OPTIONS,
+    }
+
+    #[inline]
+    pub(crate) fn owner(self) -> Option<OwnerId> {
+        OwnerId::from_bits(OWNER.get(self.0))
+    }
+
+    #[inline]
+    pub(crate) fn place(self) -> Place {
+        match PLACE.get(self.0) {
+            0 => Place::Queued,
+            1 => Place::Delayed,
+            _ => Place::Returned,
+        }
+    }
+
+    pub(crate) fn admit(self) -> Admit {
+        Admit::ALL[ADMIT.get(self.0) as usize]
+    }
+
+    #[inline]
+    pub(crate) fn generation(self) -> u8 {
+        GENERATION.get(self.0) as u8
+    }
+
+    pub(crate) fn signal(self) -> Option<CancelReason> {
+        CancelReason::from_bits(SIGNAL.get(self.0) as u8)
+    }
+
+    #[inline]
+    pub(crate) fn is_open_to(self, claimant: Claimant) -> bool {
+        !self.is_claimed()
+            && match claimant {
+                Claimant::Job(generation) => self.generation() == generation,
+                Claimant::Worker(pool) => {
+                    self.owner() == Some(pool) && self.place() == Place::Queued
+                }
+                Claimant::Anyone => true,
+            }
+    }
+
+    /// Whether the task has changed hands since `before`, so that a joiner may have more to do.
+    pub(crate) fn has_moved_since(self, before: Self) -> bool {
+        let holder = |state: Self| (state.owner(), state.place(), state.has_extras());
+        holder(self) != holder(before)
+    }
+
+    pub(crate) fn is_running(self) -> bool {
+        self.has_started() && !self.has_ended()
+    }
+
+    /// Whether the slot holds a result that nobody will ask for. A scope asks for panics.
+    #[inline]
+    pub(crate) fn holds_unwanted_result(self) -> bool {
+        let kept_for_scope = self.is_scoped() && self.0 & PANICKED != 0;
+        self.has_ended() && self.is_detached() && !self.is_taken() && !kept_for_scope
+    }
+}

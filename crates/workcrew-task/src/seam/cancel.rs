@@ -1,0 +1,94 @@
+//! Stopping a task from outside: withdrawing it if it has not started, or else signalling it.
+
+use workcrew_sync::__private::Clock;
+use workcrew_sync::Deadline;
+
+use super::{Ending, Owner, abandon, owner};
+use crate::job::Extra;
+use crate::raw::{Claimant, Purpose, Task};
+use crate::{CancelOutcome, CancelReason, TaskError};
+
+impl Task {
+    /// Prevents the task if it has not started, and signals its token if it is running.
+    #[inline]
+    pub fn cancel(&self, reason: CancelReason) -> CancelOutcome {
+        self.cancel_in(None, reason)
+    }
+
+    /// As `cancel`, but faster if the task is held by `likely_owner`.
+    pub fn cancel_in(
+        &self,
+        likely_owner: Option<&dyn Owner>,
+        reason: CancelReason,
+    ) -> CancelOutcome {
+        if !self.state().load().is_claimed() {
+            let links = self.links();
+            if let Some(outcome) = links
+                .iter()
+                .find_map(|(link, key)| link.cancel(*key, reason))
+            {
+                return outcome;
+            }
+            if self.withdraw(Purpose::Withdraw, TaskError::Cancelled, likely_owner) {
+                return CancelOutcome::Prevented;
+            }
+        }
+        self.signal(reason)
+    }
+
+    /// Cancels the tasks, the last first: cancelling a running task frees a worker, which must find
+    /// none of the others left to start.
+    pub fn cancel_all<'a>(tasks: impl DoubleEndedIterator<Item = &'a Self>, reason: CancelReason) {
+        tasks.rev().for_each(|task| _ = task.cancel(reason));
+    }
+
+    /// Signals the task's token if it is running. If it has not started, that happens when it does.
+    pub fn signal(&self, reason: CancelReason) -> CancelOutcome {
+        let before = self.state().signal(reason);
+        if !before.is_running() {
+            return CancelOutcome::TooLate;
+        }
+        // A body that asks for its token stores it under this lock and then looks at the state, so
+        // one side signals the token.
+        let token = self.header().contacts.lock().token.clone();
+        if let Some(token) = token {
+            token.cancel_because(before.signal().unwrap_or(reason));
+        }
+        CancelOutcome::Signalled
+    }
+
+    /// Settles the task as expired, and returns true, unless it is claimed.
+    pub(super) fn expire(&self) -> bool {
+        self.withdraw(Purpose::Expire, TaskError::Expired, None)
+    }
+
+    /// Has the timer expire the task at its start deadline, if it has one. Should the timer thread
+    /// not start, the task still expires when it is next looked at.
+    #[inline]
+    pub fn expire_on_time(&self) {
+        if self.start_by() != Deadline::NEVER && !self.state().load().is_claimed() {
+            self.set_expiry();
+        }
+    }
+
+    fn set_expiry(&self) {
+        let is_expiry = |extra: &Extra| matches!(extra, Extra::Expiry(_));
+        if self.header().contacts.lock().extras.iter().any(is_expiry) {
+            return;
+        }
+        let task = self.clone();
+        if let Ok(alarm) = Clock::System.set_alarm(self.start_by(), move || _ = task.expire()) {
+            self.add(Extra::Expiry(Box::new(alarm)));
+        }
+    }
+
+    fn withdraw(&self, purpose: Purpose, error: TaskError, likely: Option<&dyn Owner>) -> bool {
+        let Some(claim) = self.clone().claim(purpose, Claimant::Anyone) else {
+            return false;
+        };
+        // The pool hears first: the closure's destructor may drop that pool, and so wait for it.
+        owner::report(self, claim.before, Ending::of(&error), likely);
+        abandon(claim, error);
+        true
+    }
+}

@@ -1,0 +1,213 @@
+//! What an executor does with a job that it holds, and with that job's task.
+//!
+//! A held task can be claimed from under its job: by a cancel, by its deadline, or by a worker that
+//! joins it. The job that is left is a *tombstone*. Running or dropping one does nothing.
+
+use workcrew_sync::Deadline;
+use workcrew_sync::atomic::Ordering::Relaxed;
+
+use super::{Admit, Ending, OwnerId, Supervisor, abandon, nest, owner, run};
+use crate::job::{Extra, Name};
+use crate::raw::{Claimant, ClosureName, JobRef, Place, Purpose, Task, Unpacked};
+use crate::{Job, TaskError, TaskHandle};
+
+/// The methods of [`Job`] that only executors need.
+pub trait HeldJob: Sized {
+    /// As [`Job::with_handle`], for a closure that should go by another's name.
+    fn with_name<T: Send + 'static>(
+        closure: impl FnOnce() -> T + Send + 'static,
+        name: ClosureName,
+    ) -> (Self, TaskHandle<T>);
+    /// The job's task, unless it is a bare closure.
+    fn task(&self) -> Option<&Task>;
+    /// The same job, with a task even if it was a bare closure.
+    #[must_use]
+    fn with_task(self) -> Self;
+    /// Records that a pool holds the job, or with `None` that none does.
+    ///
+    /// # Errors
+    /// If the job is a tombstone, with how that should be counted.
+    fn bind(&self, pool: Option<OwnerId>, place: Place) -> Result<(), Ending>;
+    /// Takes the job from its holders, to give it to the user. `shutdown_now` names its pool, whose
+    /// workers then never wait for the job.
+    fn hand_back(&self, returned_by: Option<OwnerId>);
+    /// Runs and settles the job, and returns true, unless it is a tombstone.
+    fn run_with(self, supervisor: &mut impl Supervisor) -> bool;
+    /// Settles the job as never run.
+    fn abandon(self, error: TaskError);
+    /// Has the job ask to be admitted like this by the first of our executors that it reaches.
+    #[must_use]
+    fn asking(self, how: Admit) -> Self;
+    /// How the job asks to be admitted, if it was given `how` with no more said.
+    fn resolve(&self, how: Admit) -> Admit;
+    /// When the job expires if it has not started.
+    fn start_by(&self) -> Deadline;
+}
+
+impl HeldJob for Job {
+    fn with_name<T: Send + 'static>(
+        closure: impl FnOnce() -> T + Send + 'static,
+        name: ClosureName,
+    ) -> (Self, TaskHandle<T>) {
+        Self::named(closure, name)
+    }
+
+    #[inline]
+    fn task(&self) -> Option<&Task> {
+        self.0.as_task().map(|job| &job.task)
+    }
+
+    #[inline]
+    fn with_task(self) -> Self {
+        Self(self.into_task().into())
+    }
+
+    #[inline]
+    fn bind(&self, pool: Option<OwnerId>, place: Place) -> Result<(), Ending> {
+        let Some(JobRef { task, generation }) = self.0.as_task() else {
+            return Ok(());
+        };
+        match task.state().set_owner(*generation, pool, place) {
+            // The joiner may be this pool's worker, which must now run the task itself.
+            Some(before) if before.is_blocked_on() => task.wake_threads(),
+            Some(_) => {}
+            None if task.state().load().is_expired() => return Err(Ending::Expired),
+            None => return Err(Ending::Cancelled),
+        }
+        Ok(())
+    }
+
+    fn hand_back(&self, returned_by: Option<OwnerId>) {
+        if self.bind(returned_by, Place::Returned).is_ok()
+            && let Some(task) = self.task()
+        {
+            task.release_holders();
+        }
+    }
+
+    #[inline(always)]
+    fn run_with(self, supervisor: &mut impl Supervisor) -> bool {
+        match self.0.unpack() {
+            Unpacked::Closure(closure) => {
+                run::run_closure(closure, supervisor);
+                true
+            }
+            Unpacked::Task(job) => {
+                run::run_task(job.task, Claimant::Job(job.generation), supervisor)
+            }
+        }
+    }
+
+    fn abandon(self, error: TaskError) {
+        if let Unpacked::Task(job) = self.0.unpack()
+            && let Some(claim) = job
+                .task
+                .claim(Purpose::Withdraw, Claimant::Job(job.generation))
+        {
+            abandon(claim, error);
+        }
+    }
+
+    fn asking(self, how: Admit) -> Self {
+        if how == Admit::Policy && self.task().is_none() {
+            return self;
+        }
+        let job = self.into_task();
+        job.task.state().set_admit(job.generation, how);
+        Self(job.into())
+    }
+
+    fn resolve(&self, how: Admit) -> Admit {
+        match (how, self.task()) {
+            (Admit::Policy, Some(task)) => task.state().load().admit(),
+            _ => how,
+        }
+    }
+
+    #[inline]
+    fn start_by(&self) -> Deadline {
+        self.task().map_or(Deadline::NEVER, Task::start_by)
+    }
+}
+
+impl JobRef {
+    /// Drops a job's reference. Every way a task goes unrun and uncancelled ends here.
+    pub(crate) fn discard(self) {
+        let claimant = Claimant::Job(self.generation);
+        if let Some(claim) = self.task.claim(Purpose::Drop, claimant) {
+            // The closure may own another job, whose closure owns another.
+            nest(|| abandon(claim, TaskError::Discarded));
+        }
+    }
+}
+
+impl Task {
+    /// Runs the task here, and returns true, if it is still in the queue of `pool`. Its job stays
+    /// there as a tombstone.
+    pub fn run_queued_in(&self, pool: OwnerId, supervisor: &mut impl Supervisor) -> bool {
+        run::run_task(self.clone(), Claimant::Worker(pool), supervisor)
+    }
+
+    /// Takes the unstarted task from wherever it is held, and returns a new job for it. The old
+    /// job becomes a tombstone, and the holders count the task as discarded.
+    pub fn take_back(&self) -> Option<Job> {
+        let before = self.state().retire_job()?;
+        let job = JobRef {
+            task: self.clone(),
+            generation: before.generation() + 1,
+        };
+        owner::report(self, before, Ending::Discarded, None);
+        self.release_holders();
+        Some(Job(job.into()))
+    }
+
+    fn release_holders(&self) {
+        while self.state().load().has_extras()
+            && let Some(Extra::Link(link, key)) = self.take_link(|link| link.is_holder())
+        {
+            link.ended(key, self, Ending::Discarded);
+            link.settled(key);
+        }
+    }
+
+    /// A number that the holding pool keeps with the task.
+    #[inline]
+    pub fn stamp(&self) -> u64 {
+        self.header().stamp.load(Relaxed)
+    }
+
+    /// Sets the [`stamp`](Self::stamp). Whatever passes the job on also publishes this.
+    #[inline]
+    pub fn set_stamp(&self, stamp: u64) {
+        self.header().stamp.store(stamp, Relaxed);
+    }
+
+    /// Whether the task borrows from a scope, and so must not be handed to the user.
+    pub fn is_scoped(&self) -> bool {
+        self.state().load().is_scoped()
+    }
+
+    /// Whether the task was claimed by its job being dropped, and not from under that job.
+    pub fn was_dropped(&self) -> bool {
+        self.state().load().was_dropped()
+    }
+
+    /// Whether the task has ended, and no user code comes before its links hear that it settled.
+    pub fn is_settling(&self) -> bool {
+        let state = self.state().load();
+        state.has_ended() && !state.is_continued() && self.header().contacts.lock().token.is_none()
+    }
+
+    /// The name that the task was given, or else the path of its closure.
+    pub fn name(&self) -> Name {
+        let given = self.options().and_then(|options| options.name.clone());
+        given.unwrap_or_else(|| Name::Static(self.closure_name().get()))
+    }
+
+    /// When the task expires if it has not started.
+    #[inline]
+    pub fn start_by(&self) -> Deadline {
+        self.options()
+            .map_or(Deadline::NEVER, |options| options.start_by)
+    }
+}

@@ -1,0 +1,337 @@
+//! Waiting for a task, and running it or what it needs in the meantime.
+//!
+//! A waiter takes the task's lock, and then marks the state word; the settler changes that word,
+//! and takes the lock if it finds a mark. So either the waiter sees that the task is done, or the
+//! settler finds it asleep or registered.
+//!
+//! A pool that takes a task wakes its joiner in the same way. Nobody announces the rest of what
+//! could let a joiner help, such as another worker becoming busy or a lane's turn passing on. A
+//! joiner that could help then looks again, at intervals that grow to a few milliseconds.
+
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::task::Waker;
+use std::time::Duration;
+
+use workcrew_sync::{Deadline, Pace, Spinner, drop_contained, thread};
+
+use super::callback::run_deferred;
+use super::{Help, Urgency};
+use crate::job::Extra;
+use crate::raw::context::{self, Frame};
+use crate::raw::{Place, Snapshot, Task};
+use crate::{CancelReason, TaskError, trace};
+
+static HELP_WANTED: AtomicUsize = AtomicUsize::new(0);
+
+/// While one exists, an executor has jobs that any joining thread must run.
+#[derive(Debug)]
+pub(crate) struct HelpWanted(());
+
+impl HelpWanted {
+    pub(crate) fn new() -> Self {
+        HELP_WANTED.fetch_add(1, Relaxed);
+        Self(())
+    }
+}
+
+impl Drop for HelpWanted {
+    fn drop(&mut self) {
+        HELP_WANTED.fetch_sub(1, Relaxed);
+    }
+}
+
+/// Whether any task could ever need this thread to run it.
+#[inline]
+pub(crate) fn can_help() -> bool {
+    context::pool().is_some()
+        || HELP_WANTED.load(Relaxed) > 0
+        || context::with_frames(|mut frames| frames.next().is_some())
+}
+
+/// Says when a joiner that could not help should look again.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Backoff(Duration);
+
+impl Default for Backoff {
+    fn default() -> Self {
+        Self(Duration::from_micros(50))
+    }
+}
+
+impl Backoff {
+    pub(crate) fn next(&mut self) -> Deadline {
+        if cfg!(workcrew_loom) {
+            // A model's clock stands still, so its joiners look again after the others' turn.
+            thread::yield_now();
+            return Deadline::after(Duration::ZERO);
+        }
+        let pause = self.0;
+        self.0 = (pause * 2).min(Duration::from_millis(10));
+        Deadline::after(pause)
+    }
+}
+
+/// What came of trying to help a task.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Helped {
+    Progress,
+    /// Nothing can be done until the task's own state changes, or until the deadline.
+    Blocked(Deadline),
+    /// Nothing can be done now. That may change unannounced, and will by the deadline.
+    NotNow(Deadline),
+    /// The task cannot end before this thread returns to one that is lower on its stack.
+    Deadlock,
+}
+
+/// A task that the joined one waits for, directly or not.
+struct Step {
+    task: Task,
+    urgency: Urgency,
+    /// The joined task cannot end without this one.
+    is_essential: bool,
+    /// How much had been run when the tasks that this one waits for were last added.
+    expanded_at: Option<usize>,
+}
+
+/// Runs `root` or the tasks that it waits for, as far as this thread can. The search keeps its own
+/// stack, since a chain of continuations can be of any length.
+pub(crate) fn help(root: &Task, urgency: Urgency) -> Helped {
+    let mut stack = Vec::new();
+    let mut step = match root.help_directly(urgency) {
+        Help::Progress => return Helped::Progress,
+        Help::Until(deadline) => return Helped::Blocked(deadline),
+        Help::Wait if root.is_on_this_stack() => return Helped::Deadlock,
+        Help::Wait if root.state().load().is_claimed() => return Helped::Blocked(Deadline::NEVER),
+        Help::Wait => {
+            let state = root.state().load();
+            let is_ours = state.owner().is_some_and(|pool| pool.is_this_thread());
+            return match is_ours || state.has_extras() {
+                true => Helped::NotNow(Deadline::NEVER),
+                false => Helped::Blocked(Deadline::NEVER),
+            };
+        }
+        Help::After(_) | Help::Behind(_) => Step {
+            task: root.clone(),
+            urgency,
+            is_essential: true,
+            expanded_at: None,
+        },
+    };
+    let (mut progress, mut until) = (0, Deadline::NEVER);
+    loop {
+        match step.task.help_directly(step.urgency) {
+            // A joiner that wants any one of several results must look at them all again.
+            Help::Progress if urgency == Urgency::LastResort => return Helped::Progress,
+            Help::Progress => {
+                progress += 1;
+                stack.push(step);
+            }
+            Help::After(tasks) if step.expanded_at.is_none() => {
+                let (urgency, is_essential) = (step.urgency, step.is_essential && tasks.len() == 1);
+                step.expand(&mut stack, tasks, progress, urgency, is_essential);
+            }
+            Help::Behind(tasks) if step.expanded_at != Some(progress) => {
+                step.expand(&mut stack, tasks, progress, Urgency::LastResort, false);
+            }
+            Help::Until(deadline) => until = until.min(deadline),
+            _ if step.is_essential && step.task.is_on_this_stack() => return Helped::Deadlock,
+            _ => {}
+        }
+        match stack.pop().filter(|_| !root.state().load().is_done()) {
+            Some(next) => step = next,
+            None if progress > 0 => return Helped::Progress,
+            None => return Helped::NotNow(until),
+        }
+    }
+}
+
+impl Step {
+    fn expand(
+        mut self,
+        stack: &mut Vec<Self>,
+        tasks: Vec<Task>,
+        progress: usize,
+        urgency: Urgency,
+        is_essential: bool,
+    ) {
+        self.expanded_at = Some(progress);
+        stack.push(self);
+        stack.extend(tasks.into_iter().rev().map(|task| Self {
+            task,
+            urgency,
+            is_essential,
+            expanded_at: None,
+        }));
+    }
+}
+
+/// Waits until every task is done. It starts all that it can before it blocks, since a running
+/// task may be waiting for a later one.
+pub(crate) fn join_all(mut tasks: &[Task]) {
+    let mut backoff = Backoff::default();
+    while !tasks.is_empty() {
+        let mut is_worth_another_look = false;
+        for task in tasks.iter().filter(|_| can_help()) {
+            while !task.is_settled() && help(task, Urgency::Needed) == Helped::Progress {
+                backoff = Backoff::default();
+            }
+            is_worth_another_look |= !task.state().load().is_claimed();
+        }
+        let deadline = match is_worth_another_look {
+            true => backoff.next(),
+            false => Deadline::NEVER,
+        };
+        let done = tasks.iter().take_while(|task| task.wait_until(deadline));
+        tasks = &tasks[done.count()..];
+    }
+}
+
+/// Runs a task inside another, on a new stack segment if this one is nearly used up. A flat chain
+/// of tasks that each join the one before nests as deep as it is long.
+fn with_enough_stack<R>(task: impl FnOnce() -> R) -> R {
+    const SHALLOW: usize = 4;
+    let is_deep = context::with_frames(|mut frames| frames.nth(SHALLOW).is_some());
+    if is_deep && !cfg!(any(miri, workcrew_loom)) {
+        stacker::maybe_grow(256 << 10, 2 << 20, task)
+    } else {
+        task()
+    }
+}
+
+impl Task {
+    /// Does what this thread can for this very task.
+    fn help_directly(&self, urgency: Urgency) -> Help {
+        let state = self.state().load();
+        if state.is_claimed() {
+            return Help::Wait;
+        }
+        // A subscriber that panics on the way in leaves the task where it is, not yet claimed.
+        let apart = |help: &dyn Fn() -> Help| with_enough_stack(|| trace::apart(help));
+        if state.owner().is_some_and(|pool| pool.is_this_thread()) {
+            return context::with_worker(|worker| match (worker, state.place()) {
+                (_, Place::Returned) => {
+                    self.cancel(CancelReason::Shutdown);
+                    Help::Progress
+                }
+                (Some(worker), place) => apart(&|| worker.run_in_place(self, place, urgency)),
+                (None, _) => Help::Wait,
+            });
+        }
+        let needed = self.waits_for();
+        if !needed.is_empty() {
+            return Help::After(needed);
+        }
+        let links = self.links();
+        let mut answers = (links.iter()).map(|(link, key)| apart(&|| link.help(*key, self)));
+        let answer = answers.find(|answer| !matches!(answer, Help::Wait));
+        answer.unwrap_or(Help::Wait)
+    }
+
+    /// The unfinished tasks whose results this one needs, in order.
+    fn waits_for(&self) -> Vec<Self> {
+        if !self.state().load().has_extras() {
+            return Vec::new();
+        }
+        let contacts = self.header().contacts.lock();
+        let unfinished = contacts.extras.iter().filter_map(|extra| match extra {
+            Extra::WaitsFor(task) if !task.state().load().is_done() => Some(task.clone()),
+            _ => None,
+        });
+        unfinished.collect()
+    }
+
+    /// Whether the task's body is running lower on this thread's stack.
+    pub fn is_on_this_stack(&self) -> bool {
+        let is_this =
+            |frame: Frame<'_>| matches!(frame, Frame::Body { task, .. } if task == Some(self));
+        self.state().load().is_running() && context::with_frames(|mut frames| frames.any(is_this))
+    }
+
+    /// Whether the task is done, after expiring it if its time is up.
+    #[inline]
+    pub fn is_settled(&self) -> bool {
+        let state = self.state().load();
+        state.is_done() || !state.is_claimed() && self.start_by().has_passed() && self.expire()
+    }
+
+    /// Waits until the task is done, and helps it along if this thread can.
+    #[inline]
+    pub(crate) fn join(&self) -> Result<(), TaskError> {
+        let mut backoff = Backoff::default();
+        while !self.is_settled() {
+            let before = self.state().load();
+            let deadline = match can_help().then(|| help(self, Urgency::Needed)) {
+                None => Deadline::NEVER,
+                Some(Helped::Deadlock) => return Err(TaskError::Deadlock),
+                Some(Helped::Blocked(deadline)) => deadline,
+                Some(Helped::NotNow(until)) => backoff.next().min(until),
+                Some(Helped::Progress) => {
+                    backoff = Backoff::default();
+                    continue;
+                }
+            };
+            self.pause(deadline, |state| state.has_moved_since(before));
+        }
+        Ok(())
+    }
+
+    /// Waits until the task is done or the deadline passes, and says which. Never runs it.
+    pub(crate) fn wait_until(&self, deadline: Deadline) -> bool {
+        while !self.is_settled() {
+            if deadline.has_passed() {
+                return self.is_settled();
+            }
+            self.pause(deadline, |_| false);
+        }
+        true
+    }
+
+    /// Waits for a change, unless the task is done or `can_act` on its state.
+    fn pause(&self, deadline: Deadline, can_act: impl Fn(Snapshot) -> bool) {
+        run_deferred();
+        Spinner::of_this_thread(|spinner| {
+            if spinner.spin(Pace::Eager, || self.state().load().is_done()) {
+                return;
+            }
+            spinner.sleep(|| {
+                let contacts = self.header().contacts.lock();
+                let state = self.state().mark_blocked_on();
+                if !state.is_done() && !can_act(state) {
+                    let expiry = match state.is_claimed() {
+                        true => Deadline::NEVER,
+                        false => self.start_by(),
+                    };
+                    drop(self.header().changed.wait(contacts, deadline.min(expiry)));
+                }
+            });
+        });
+    }
+
+    /// Waits for a task that has ended to be published, which takes no user code.
+    pub(crate) fn await_publication(&self) {
+        while !self.state().load().is_done() {
+            thread::yield_now();
+        }
+    }
+
+    /// Has blocked threads look at the state again.
+    pub(super) fn wake_threads(&self) {
+        // A waiter holds the lock from its look at the state until it sleeps.
+        drop(self.header().contacts.lock());
+        self.header().changed.notify_all();
+    }
+
+    /// Has `waker` woken when the task is done. Returns false, keeping nothing, if it already is.
+    pub(crate) fn wake_when_done(&self, waker: Waker) -> bool {
+        let mut contacts = self.header().contacts.lock();
+        let is_waiting = !self.state().mark_awaited().is_done();
+        let unused = match is_waiting {
+            true => contacts.waker.replace(waker),
+            false => Some(waker),
+        };
+        drop(contacts);
+        drop_contained(unused);
+        self.expire_on_time();
+        is_waiting
+    }
+}

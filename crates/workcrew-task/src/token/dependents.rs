@@ -1,0 +1,259 @@
+//! A token's state, and what depends on it: callbacks, child tokens and tasks.
+//!
+//! Each dependent is taken off the list when it goes, so a token that outlives them holds nothing
+//! of them. A child keeps its parent alive, and not the other way round. No two tokens are ever
+//! locked at once, and no user code runs under the lock.
+
+use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
+use std::sync::{Arc, Weak};
+
+use workcrew_sync::atomic::{AtomicU8, Ordering};
+use workcrew_sync::thread::{self, ThreadId};
+use workcrew_sync::{Condvar, Deadline, Mutex, contain, drop_contained};
+
+use crate::CancelReason;
+use crate::raw::Task;
+use crate::seam::{Ending, Link, OwnerId, nest};
+
+pub(super) type Callback = Box<dyn FnOnce() + Send>;
+
+#[derive(Default)]
+pub(super) struct Shared {
+    /// Set once, under the lock. It releases, so that whoever sees it sees what led up to it.
+    reason: AtomicU8,
+    pub(super) state: Mutex<State>,
+    pub(super) changed: Condvar,
+    parent: Option<Registration>,
+    /// The pool whose worker runs this token's task, and will wait for its callbacks.
+    pool: Option<OwnerId>,
+}
+
+/// A dependent's entry in a token.
+pub(super) struct Registration {
+    pub(super) token: Arc<Shared>,
+    pub(super) key: u64,
+}
+
+enum Descendant {
+    Token(Weak<Shared>),
+    Task(Task),
+}
+
+#[derive(Default)]
+pub(super) struct State {
+    pub(super) callbacks: BTreeMap<u64, Callback>,
+    descendants: BTreeMap<u64, Descendant>,
+    keys_issued: u64,
+    running: Vec<RunningCallback>,
+    /// Threads that are running callbacks, for which the task's worker waits.
+    pub(super) firing: usize,
+    /// For the last of them to run, before it counts as finished.
+    pub(super) afterwards: Option<Callback>,
+    /// The task's worker is free, so callbacks that start from now on hold up nobody.
+    pub(super) released: bool,
+}
+
+struct RunningCallback {
+    key: u64,
+    thread: ThreadId,
+}
+
+impl State {
+    fn next_key(&mut self) -> u64 {
+        self.keys_issued += 1;
+        self.keys_issued
+    }
+
+    fn add_descendant(&mut self, descendant: Descendant) -> u64 {
+        let key = self.next_key();
+        self.descendants.insert(key, descendant);
+        key
+    }
+}
+
+impl Shared {
+    pub(super) fn for_task_on(pool: Option<OwnerId>) -> Self {
+        let mut shared = Self::default();
+        shared.pool = pool;
+        shared
+    }
+
+    #[inline]
+    pub(super) fn reason(&self) -> Option<CancelReason> {
+        CancelReason::from_bits(self.reason.load(Ordering::Acquire))
+    }
+
+    pub(super) fn new_child(self: &Arc<Self>) -> Arc<Self> {
+        // Held until the child is complete, so that a cancel either is seen here or finds it.
+        let mut state = self.state.lock();
+        Arc::new_cyclic(|this| {
+            let mut child = Self::default();
+            match self.reason() {
+                Some(reason) => child.reason = AtomicU8::new(reason.to_bits()),
+                None => {
+                    let key = state.add_descendant(Descendant::Token(this.clone()));
+                    let token = self.clone();
+                    child.parent = Some(Registration { token, key });
+                }
+            }
+            child
+        })
+    }
+
+    /// Cancels `task` when this token is cancelled, until the task ends.
+    pub(super) fn add_task(self: &Arc<Self>, task: &Task) {
+        let mut state = self.state.lock();
+        if let Some(reason) = self.reason() {
+            drop(state);
+            task.cancel(reason);
+            return;
+        }
+        let key = state.add_descendant(Descendant::Task(task.clone()));
+        drop(state);
+        if !task.link(self.clone(), key) {
+            self.remove_descendant(key);
+        }
+    }
+
+    fn remove_descendant(&self, key: u64) {
+        self.state.lock().descendants.remove(&key);
+    }
+
+    /// Runs `callback` on cancel, or now if that has come. Returns its key.
+    pub(super) fn add_callback(self: &Arc<Self>, callback: Callback) -> u64 {
+        let mut state = self.state.lock();
+        let key = state.next_key();
+        state.callbacks.insert(key, callback);
+        if self.reason().is_some() {
+            let firing = Firing::begin(self, &mut state, key..=key);
+            drop(state);
+            nest(|| firing.run());
+        }
+        key
+    }
+
+    /// Drops a callback that has not fired, or waits for another thread to finish it.
+    pub(super) fn withdraw_callback(&self, key: u64) {
+        let mut state = self.state.lock();
+        let unfired = state.callbacks.remove(&key);
+        let elsewhere = |it: &RunningCallback| it.key == key && it.thread != thread::current().id();
+        while state.running.iter().any(elsewhere) {
+            state = self.changed.wait(state, Deadline::NEVER);
+        }
+        drop(state);
+        drop_contained(unfired);
+    }
+
+    pub(super) fn cancel(self: &Arc<Self>, reason: CancelReason) {
+        // The whole tree is signalled before any user code runs, so slow code delays no child.
+        let (mut tokens, mut tasks, mut firings) = (vec![self.clone()], Vec::new(), Vec::new());
+        while let Some(token) = tokens.pop() {
+            let mut state = token.state.lock();
+            if token.reason().is_some() {
+                continue;
+            }
+            token.reason.store(reason.to_bits(), Ordering::Release);
+            token.changed.notify_all();
+            for descendant in std::mem::take(&mut state.descendants).into_values() {
+                match descendant {
+                    Descendant::Token(child) => tokens.extend(child.upgrade()),
+                    Descendant::Task(task) => tasks.push(task),
+                }
+            }
+            if !state.callbacks.is_empty() {
+                let keys = 0..=state.keys_issued;
+                firings.push(Firing::begin(&token, &mut state, keys));
+            }
+        }
+        if !tasks.is_empty() || !firings.is_empty() {
+            nest(move || {
+                Task::cancel_all(tasks.iter(), reason);
+                firings.into_iter().for_each(Firing::run);
+            });
+        }
+    }
+}
+
+impl Link for Shared {
+    /// A worker that the signal has freed may reach a task before the canceller does.
+    fn is_cancelled(&self, _: u64) -> bool {
+        self.reason().is_some()
+    }
+
+    fn ended(&self, key: u64, _: &Task, _: Ending) {
+        self.remove_descendant(key);
+    }
+}
+
+impl Drop for Shared {
+    fn drop(&mut self) {
+        let callbacks = std::mem::take(&mut self.state.lock().callbacks);
+        let parent = self.parent.take();
+        if let Some(parent) = &parent {
+            parent.token.remove_descendant(parent.key);
+        }
+        if parent.is_some() || !callbacks.is_empty() {
+            // Either may hold the last reference to the next token of a long chain.
+            nest(move || {
+                callbacks.into_values().for_each(drop_contained);
+                drop(parent);
+            });
+        }
+    }
+}
+
+/// One thread's duty to run some of a token's callbacks.
+struct Firing {
+    token: Arc<Shared>,
+    keys: RangeInclusive<u64>,
+    /// Whether the worker of the token's task will wait for them.
+    is_awaited: bool,
+}
+
+impl Firing {
+    fn begin(token: &Arc<Shared>, state: &mut State, keys: RangeInclusive<u64>) -> Self {
+        let is_awaited = !state.released;
+        state.firing += usize::from(is_awaited);
+        Self {
+            token: token.clone(),
+            keys,
+            is_awaited,
+        }
+    }
+
+    fn run(self) {
+        match self.token.pool.filter(|_| self.is_awaited) {
+            Some(pool) => pool.hold_up(|| self.run_callbacks()),
+            None => self.run_callbacks(),
+        }
+    }
+
+    /// Takes the callbacks one at a time, so that a guard can still withdraw the later ones.
+    fn run_callbacks(&self) {
+        let (token, thread) = (&self.token, thread::current().id());
+        let mut state = token.state.lock();
+        while let Some((&key, _)) = state.callbacks.range(self.keys.clone()).next() {
+            let callback = state.callbacks.remove(&key);
+            state.running.push(RunningCallback { key, thread });
+            drop(state);
+            callback.map(contain);
+            state = token.state.lock();
+            state.running.retain(|running| running.key != key);
+            token.changed.notify_all();
+        }
+        if !self.is_awaited {
+            return;
+        }
+        if state.firing == 1
+            && let Some(afterwards) = state.afterwards.take()
+        {
+            state.released = true;
+            drop(state);
+            contain(afterwards);
+            state = token.state.lock();
+        }
+        state.firing -= 1;
+        token.changed.notify_all();
+    }
+}

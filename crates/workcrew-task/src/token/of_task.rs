@@ -1,0 +1,81 @@
+//! The token of a running body. It is made only if the body asks for it.
+
+use std::sync::Arc;
+
+use workcrew_sync::{Deadline, drop_contained};
+
+use super::CancelToken;
+use super::dependents::{Callback, Shared};
+use crate::raw::Task;
+use crate::raw::context::{self, Frame};
+
+impl CancelToken {
+    pub(super) fn of_current_body() -> Option<Self> {
+        context::with_frames(|mut frames| {
+            frames.find_map(|frame| match frame {
+                Frame::Body { task, token } => {
+                    Some(token.get_or_init(|| Self::issue(task)).clone())
+                }
+                _ => None,
+            })
+        })
+    }
+
+    /// Cancels `task` when this token is cancelled, until the task ends.
+    pub(crate) fn adopt(&self, task: &Task) {
+        self.0.add_task(task);
+    }
+
+    fn issue(task: Option<&Task>) -> Self {
+        let token = Self(Arc::new(Shared::for_task_on(context::pool())));
+        if let Some(task) = task {
+            // A canceller marks the state and then takes this lock, so one side signals the token.
+            task.header().contacts.lock().token = Some(token.clone());
+            if let Some(reason) = task.state().load().signal() {
+                token.cancel_because(reason);
+            }
+        }
+        context::with_worker(|worker| _ = worker.map(|worker| worker.push_token(&token)));
+        token
+    }
+
+    /// Detaches the token from its body, which has ended. Returns it if callbacks are running, and
+    /// otherwise drops those that have not fired.
+    #[inline(never)]
+    pub(crate) fn revoke(self, task: Option<&Task>) -> Option<Self> {
+        context::with_worker(|worker| _ = worker.map(|worker| worker.pop_token()));
+        let mut state = self.0.state.lock();
+        if state.firing > 0 {
+            drop(state);
+            return Some(self);
+        }
+        state.released = true;
+        let unfired = std::mem::take(&mut state.callbacks);
+        drop(state);
+        if let Some(task) = task {
+            task.header().contacts.lock().token = None;
+        }
+        unfired.into_values().for_each(drop_contained);
+        None
+    }
+
+    /// Has the thread that finishes the last running callback run `action`, or runs it now.
+    pub(crate) fn after_callbacks(&self, action: Callback) {
+        let mut state = self.0.state.lock();
+        if state.firing > 0 {
+            state.afterwards = Some(action);
+        } else {
+            state.released = true;
+            drop(state);
+            action();
+        }
+    }
+
+    pub(crate) fn wait_for_callbacks(&self) {
+        let mut state = self.0.state.lock();
+        while state.firing > 0 {
+            state = self.0.changed.wait(state, Deadline::NEVER);
+        }
+        state.released = true;
+    }
+}
