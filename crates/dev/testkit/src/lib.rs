@@ -1,12 +1,16 @@
 //! Latches, a watchdog, probes and ready-made executors for the tests of workcrew.
 
 mod checks;
+#[cfg(target_os = "linux")]
+mod os_thread;
 mod polling;
 mod probes;
 #[cfg(feature = "runtimes")]
 mod runtimes;
 mod waiting;
 
+#[cfg(target_os = "linux")]
+pub use os_thread::OsThread;
 #[cfg(feature = "runtimes")]
 pub use runtimes::*;
 pub use {checks::*, polling::*, probes::*, waiting::*};

@@ -56,6 +56,15 @@ pub fn wait_until(what: &str, mut condition: impl FnMut() -> bool) {
     }
 }
 
+/// Asserts that `call` returns without sitting out a shut latch, which gives way only much later.
+#[track_caller]
+pub fn promptly<T>(call: impl FnOnce() -> T) -> T {
+    let start = Instant::now();
+    let result = call();
+    assert!(start.elapsed() < PATIENCE / 4, "it waited for a shut latch");
+    result
+}
+
 /// A gate that starts shut and opens once. Clones share it.
 #[derive(Clone, Debug, Default)]
 pub struct Latch(Counter);

@@ -1,24 +1,17 @@
 //! An idle executor's threads sleep, as the kernel sees it.
 
+use std::thread;
 use std::time::Duration;
-use std::{fs, thread};
 
 use workcrew::queue::{ArrayBlockingQueue, SynchronousQueue};
 use workcrew::{ExecutorService, ThreadPoolExecutor, prelude::*};
-use workcrew_testkit::{Counter, wait_until};
+use workcrew_testkit::{Counter, OsThread, wait_until};
 
 const THREADS: usize = 3;
 
 /// The state and context-switch counts of each thread whose name starts with `idle`.
 fn idle_threads() -> Vec<String> {
-    let threads = fs::read_dir("/proc/self/task").unwrap();
-    let statuses =
-        threads.filter_map(|task| fs::read_to_string(task.ok()?.path().join("status")).ok());
-    let telling = |line: &&str| line.starts_with("State:") || line.contains("ctxt_switches");
-    statuses
-        .filter(|status| status.starts_with("Name:\tidle-"))
-        .map(|status| status.lines().filter(telling).collect())
-        .collect()
+    Vec::from_iter(OsThread::named("idle-").iter().map(OsThread::activity))
 }
 
 #[cfg(feature = "scheduled")]

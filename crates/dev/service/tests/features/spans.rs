@@ -15,7 +15,7 @@ use workcrew_testkit::{Latch, watchdog};
 const NO_SPAN: [&str; 0] = [];
 
 /// Runs `test` with a subscriber that every thread shares.
-fn traced(test: impl FnOnce() + Send + 'static) {
+pub fn traced(test: impl FnOnce() + Send + 'static) {
     static INSTALL: Once = Once::new();
     // A registry frees a closed span only if it is under a layer.
     let subscriber = Registry::default().with(Identity::new());

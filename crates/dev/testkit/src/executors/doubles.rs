@@ -15,6 +15,11 @@ impl<F: Fn(Job) -> Result<(), Rejected<Job>> + Send + Sync> Executor for FnExecu
     }
 }
 
+/// A foreign executor that passes each job on to `inner` as it is.
+pub fn forwarding(inner: impl Executor) -> impl Executor {
+    FnExecutor(move |job| inner.execute_job(job))
+}
+
 /// Accepts every job and keeps it for the test.
 #[derive(Debug, Default)]
 pub struct Keeper {

@@ -4,11 +4,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use workcrew::{
-    ExecutorService, Executors, ScheduledExecutor, SingleThreadExecutor, Stats, Terminated,
-    ThreadPoolExecutor, WorkStealingExecutor,
+    Executor, ExecutorService, Executors, ScheduledExecutor, SingleThreadExecutor, Stats,
+    Terminated, ThreadPoolExecutor, WorkStealingExecutor,
 };
 
-use crate::{Queue, on_every_queue, watchdog};
+use crate::{Queue, forwarding, on_every_queue, watchdog};
 
 /// What all the executors have, inherent methods included.
 pub trait Pool: ExecutorService {
@@ -18,6 +18,8 @@ pub trait Pool: ExecutorService {
     fn wait_idle(&self, timeout: Duration) -> bool;
     /// The executor's own `terminated`.
     fn terminated(&self) -> Terminated;
+    /// The executor's own `spawner`.
+    fn dyn_spawner(&self) -> Arc<dyn Executor>;
 }
 
 macro_rules! impl_pool {
@@ -31,6 +33,9 @@ macro_rules! impl_pool {
             }
             fn terminated(&self) -> Terminated {
                 <$executor>::terminated(self)
+            }
+            fn dyn_spawner(&self) -> Arc<dyn Executor> {
+                Arc::new(self.spawner())
             }
         }
     )+};
@@ -64,6 +69,26 @@ pub fn on_each_executor(threads: usize, test: impl Fn(Arc<dyn Pool>) + Send + 's
             Arc::new(Executors::work_stealing(threads).unwrap()),
         );
     });
+}
+
+/// As [`on_each_executor`], with a fresh executor for each way to reach it: directly, through its
+/// spawner, and through a foreign wrapper. The test gets that way in, and the executor itself.
+pub fn on_each_route(
+    threads: usize,
+    test: impl Fn(&Arc<dyn Executor>, &Arc<dyn Pool>) + Clone + Send + 'static,
+) {
+    for route in ["itself", "its spawner", "a wrapper"] {
+        let test = test.clone();
+        on_each_executor(threads, move |pool| {
+            println!("through {route}");
+            let executor: Arc<dyn Executor> = match route {
+                "itself" => pool.clone(),
+                "its spawner" => pool.dyn_spawner(),
+                _ => Arc::new(forwarding(pool.dyn_spawner())),
+            };
+            test(&executor, &pool);
+        });
+    }
 }
 
 /// Runs a test on a fixed thread pool, on the scheduler and on the work-stealing executor. Unlike

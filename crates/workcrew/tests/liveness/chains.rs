@@ -1,0 +1,181 @@
+//! Long chains that a program builds in a loop need no deep stack.
+
+use std::pin::Pin;
+use std::sync::Mutex;
+
+use workcrew::{Executor, TaskHandle};
+use workcrew_testkit::prelude::*;
+
+const JOINS: usize = 10_000;
+const LINKS: usize = 100_000;
+
+/// Submits tasks of rising priority that each join the one before, and gives the last.
+fn chain_of_joins(pool: &impl Executor) -> TaskHandle<usize> {
+    let first = pool.submit(|| 0).unwrap();
+    (1..=JOINS).fold(first, |before, index| {
+        let task = pool.task().priority(index as i32);
+        task.submit(move || before.join().unwrap() + 1).unwrap()
+    })
+}
+
+#[test]
+fn a_worker_can_join_the_end_of_a_chain_of_joins() {
+    for threads in [1, 2] {
+        on_each_route(threads, |executor, _| {
+            let length = on_worker(executor, |executor| chain_of_joins(executor).join());
+            assert_eq!(length.unwrap(), JOINS);
+        });
+    }
+}
+
+#[test]
+fn a_chain_of_joins_finishes_in_whatever_order_the_executor_takes_it() {
+    on_each_executor(1, |pool| {
+        assert_eq!(on_worker(&pool, chain_of_joins).join().unwrap(), JOINS);
+    });
+    on_every_queue(|queue| {
+        let pool = queue.pool(1, 1, JOINS + 1).build().unwrap();
+        let (busy, last) = (occupy(&pool), chain_of_joins(&pool));
+        drop(busy);
+        assert_eq!(last.join().unwrap(), JOINS);
+    });
+}
+
+#[test]
+fn a_chain_of_joins_finishes_on_a_small_stack_and_after_shutdown() {
+    on_every_executor!(|| {
+        let pool = Arc::new(builder!(1).stack_size(256 << 10).build().unwrap());
+        let length = on_worker(&pool, |pool| {
+            let last = chain_of_joins(pool);
+            pool.shutdown();
+            last.join()
+        });
+        assert_eq!(length.unwrap(), JOINS);
+        close_and_audit(&*pool);
+    });
+}
+
+#[test]
+fn a_chain_of_scoped_joins_finishes() {
+    on_each_executor(1, |pool| {
+        let length = on_worker(&pool, |pool| {
+            pool.scope(|scope| {
+                let mut last = scope.submit(|| 0)?;
+                for _ in 0..JOINS {
+                    last = scope.submit(move || last.join().unwrap() + 1)?;
+                }
+                last.join()
+            })
+        });
+        assert_eq!(length.unwrap(), JOINS);
+    });
+}
+
+#[test]
+fn a_task_deep_in_a_chain_is_still_a_worker_of_its_pool() {
+    on_each_executor(1, |pool| {
+        let waited = on_worker(&pool, |pool| {
+            let same = pool.clone();
+            let mut last = pool.submit(move || same.wait_idle(FOR_EVER)).unwrap();
+            for _ in 0..JOINS {
+                last = pool.submit(move || last.join().unwrap()).unwrap();
+            }
+            last.join()
+        });
+        assert!(!waited.unwrap());
+    });
+}
+
+#[test]
+fn waiters_whose_wakers_drop_them_pass_the_place_on() {
+    for shut_down in [false, true] {
+        watchdog(move || {
+            let (pool, dropped) = (tiny_pool(), Counter::new());
+            let full = saturate(&pool);
+            for _ in 0..JOINS {
+                let slot = Arc::new(Mutex::new(None));
+                let give_up = with!(slot => move || {
+                    let waiter = slot.lock().unwrap().take();
+                    drop(waiter);
+                });
+                let mut waiter = pool.submit_async(owning(Defer::new(counting(&dropped))));
+                assert!(poll_with(Pin::new(&mut waiter), give_up).is_pending());
+                *slot.lock().unwrap() = Some(waiter);
+            }
+            let last = Polled::pending(pool.submit_async(|| ()));
+            if shut_down {
+                pool.shutdown();
+            }
+            drop(full);
+            assert_eq!(last.finish().is_err(), shut_down);
+            dropped.wait_for(JOINS);
+        });
+    }
+}
+
+/// Tokens that each cancel the next. Gives the first.
+fn chain_ending_in(last: CancelToken) -> CancelToken {
+    (0..LINKS).fold(last, |next, _| {
+        let token = CancelToken::new();
+        token.on_cancel(move || next.cancel());
+        token
+    })
+}
+
+#[test]
+fn cancelling_a_token_reaches_the_end_of_a_chain_of_callbacks() {
+    watchdog(|| {
+        let last = CancelToken::new();
+        chain_ending_in(last.clone()).cancel();
+        assert!(last.is_cancelled());
+    });
+}
+
+#[test]
+fn a_chain_of_tokens_can_be_dropped_uncancelled() {
+    watchdog(|| {
+        let (last, probe) = (CancelToken::new(), Probe::new());
+        last.on_cancel(probe.task());
+        drop(chain_ending_in(last));
+        probe.assert_dropped_unrun(1);
+    });
+}
+
+#[test]
+fn dropping_a_handle_cancels_a_chain_of_tasks_that_own_each_others_handles() {
+    on_each_executor(1, |pool| {
+        let _busy = occupy(&pool);
+        let submit = |before| pool.submit(owning(before)).unwrap().cancel_on_drop();
+        drop((0..LINKS).fold(None, |before, _| Some(submit(before))));
+        assert_eq!(pool.stats().cancelled, LINKS as u64);
+    });
+}
+
+#[test]
+fn dropping_a_handle_cancels_a_chain_of_timers_that_own_each_others_handles() {
+    with_rig(threads(1), |rig| {
+        let set = |before| rig.schedule(HOUR, owning(before)).unwrap().cancel_on_drop();
+        drop((0..LINKS).fold(None, |before, _| Some(set(before))));
+        assert_eq!(rig.stats().cancelled, LINKS as u64);
+    });
+}
+
+#[test]
+fn a_chain_of_wakers_that_each_settle_the_next_handle_finishes() {
+    let endings: [fn(Job); 2] = [Job::run, drop];
+    for end in endings {
+        watchdog(move || {
+            let (mut first, last) = Job::with_handle(|| ());
+            let mut handles = Vec::new();
+            for _ in 0..LINKS {
+                let (job, mut handle) = Job::with_handle(|| ());
+                let next = Mutex::new(Some(std::mem::replace(&mut first, job)));
+                let end_next = move || end(next.lock().unwrap().take().unwrap());
+                assert!(poll_with(Pin::new(&mut handle), end_next).is_pending());
+                handles.push(handle);
+            }
+            end(first);
+            assert!(last.is_finished());
+        });
+    }
+}

@@ -1,0 +1,9 @@
+//! Ordinary programs neither abort, hang nor starve, through the public API alone.
+
+mod chains;
+mod fairness;
+mod first_result;
+mod in_place;
+mod self_joins;
+mod shutdown;
+mod time_outs;
