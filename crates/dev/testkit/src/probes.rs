@@ -119,7 +119,7 @@ pub fn at_thread_exit(action: impl FnOnce() + Send + 'static) {
 
 /// The name of the calling thread.
 pub fn thread_name() -> String {
-    thread::current().name().unwrap().to_owned()
+    thread::current().name().unwrap_or_default().to_owned()
 }
 
 /// A task that does nothing, and opens `dropped` when its captures go.

@@ -105,10 +105,13 @@ fn timed_waits_return_during_a_slow_thread_start() {
 fn assert_waits_return_while(stuck: &Gate, pool: &dyn Pool) {
     pool.shutdown();
     stuck.started.wait_for(1);
-    for timeout in [NOW, MOMENT] {
-        promptly(|| pool.wait_idle(timeout));
-        assert!(!promptly(|| pool.await_termination(timeout)));
-    }
+    // Many calls, so that a wait that is long but bounded adds up to a failure too.
+    promptly(|| {
+        for timeout in [NOW, MOMENT].repeat(10) {
+            pool.wait_idle(timeout);
+            assert!(!pool.await_termination(timeout));
+        }
+    });
     stuck.open();
     close_and_audit(pool);
 }

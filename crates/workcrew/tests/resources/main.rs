@@ -1,5 +1,7 @@
 //! What the executors cost in memory and in wake-ups.
 
+mod bursts;
+mod heap;
 #[cfg(target_os = "linux")]
 mod idleness;
 mod memory;

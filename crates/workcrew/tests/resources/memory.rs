@@ -1,10 +1,8 @@
 //! Allocations per task, and memory that must not grow.
 
-use std::alloc::System;
 use std::hint::black_box;
 use std::time::Duration;
 
-use stats_alloc::{INSTRUMENTED_SYSTEM, StatsAlloc};
 use workcrew::policy::Block;
 use workcrew::prelude::*;
 use workcrew::queue::{
@@ -15,52 +13,11 @@ use workcrew::{Executor, ExecutorService, Executors, Job, ThreadPoolExecutor};
 use workcrew_testkit::{Fifo, occupy, wait_until};
 
 use crate::alone;
-
-#[global_allocator]
-static ALLOCATOR: &StatsAlloc<System> = &INSTRUMENTED_SYSTEM;
+use crate::heap::{Growth, STRAY_ALLOCATIONS, STRAY_BYTES, allocations_during};
 
 const TASKS: usize = 10_000;
-/// The test harness allocates a little on its own threads while a test is counting.
-const STRAY_ALLOCATIONS: usize = 300;
-const STRAY_BYTES: usize = 24 << 10;
 /// A linked queue allocates one block for about thirty tasks.
 const QUEUE_BLOCKS: usize = TASKS / 25;
-
-fn allocations_during(work: impl FnOnce()) -> usize {
-    let count = || ALLOCATOR.stats().allocations + ALLOCATOR.stats().reallocations;
-    let before = count();
-    work();
-    count() - before
-}
-
-/// Measures how far the heap has grown since it was made.
-struct Growth {
-    start: usize,
-}
-
-impl Growth {
-    fn from_now() -> Self {
-        Self {
-            start: Self::live(),
-        }
-    }
-
-    fn live() -> usize {
-        // Frees are read last, so that another thread's work in between cannot look like growth.
-        let allocated = ALLOCATOR.stats().bytes_allocated;
-        allocated.saturating_sub(ALLOCATOR.stats().bytes_deallocated)
-    }
-
-    fn bytes(&self) -> usize {
-        Self::live().saturating_sub(self.start)
-    }
-
-    #[track_caller]
-    fn assert_at_most(&self, limit: usize) {
-        let bytes = self.bytes();
-        assert!(bytes <= limit, "grew by {bytes} bytes, over {limit}");
-    }
-}
 
 fn one_thread_on(queue: impl BlockingQueue<Job> + 'static) -> Box<dyn ExecutorService> {
     let builder = ThreadPoolExecutor::builder().core_threads(1).queue(queue);
@@ -137,7 +94,7 @@ fn a_queued_small_task_takes_at_most_48_bytes_and_gives_them_back() {
             growth.assert_at_most(48 * TASKS);
             assert!(growth.bytes() >= 16 * TASKS, "the allocator counts");
             drop(busy);
-            wait_until("the memory comes back", || growth.bytes() <= STRAY_BYTES);
+            growth.assert_shrinks_to(STRAY_BYTES);
         }
     });
 }
@@ -260,7 +217,7 @@ fn retired_threads_leave_nothing_that_grows() {
             pool.submit(|| ()).unwrap().join().unwrap();
             wait_until("the worker retires", || pool.stats().threads == 0);
         }
-        wait_until("the memory comes back", || growth.bytes() <= STRAY_BYTES);
+        growth.assert_shrinks_to(STRAY_BYTES);
     });
 }
 
