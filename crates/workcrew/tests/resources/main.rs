@@ -4,7 +4,10 @@ mod bursts;
 mod heap;
 #[cfg(target_os = "linux")]
 mod idleness;
+mod links;
 mod memory;
+#[cfg(target_os = "linux")]
+mod timer_thread;
 
 use std::sync::{Mutex, PoisonError};
 

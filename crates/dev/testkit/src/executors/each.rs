@@ -1,23 +1,16 @@
 //! Running one test on every kind of executor.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use workcrew::{
-    Executor, ExecutorService, Executors, ScheduledExecutor, SingleThreadExecutor, Stats,
-    Terminated, ThreadPoolExecutor, WorkStealingExecutor,
+    Executor, Executors, ManagedExecutor, ScheduledExecutor, SingleThreadExecutor, Stats,
+    ThreadPoolExecutor, WorkStealingExecutor,
 };
 
 use crate::{Queue, forwarding, on_every_queue, watchdog};
 
 /// What all the executors have, inherent methods included.
-pub trait Pool: ExecutorService {
-    /// The executor's own `stats`.
-    fn stats(&self) -> Stats;
-    /// The executor's own `wait_idle`.
-    fn wait_idle(&self, timeout: Duration) -> bool;
-    /// The executor's own `terminated`.
-    fn terminated(&self) -> Terminated;
+pub trait Pool: ManagedExecutor {
     /// The executor's own `spawner`.
     fn dyn_spawner(&self) -> Arc<dyn Executor>;
 }
@@ -25,15 +18,6 @@ pub trait Pool: ExecutorService {
 macro_rules! impl_pool {
     ($($executor:ty),+) => {$(
         impl Pool for $executor {
-            fn stats(&self) -> Stats {
-                <$executor>::stats(self)
-            }
-            fn wait_idle(&self, timeout: Duration) -> bool {
-                <$executor>::wait_idle(self, timeout)
-            }
-            fn terminated(&self) -> Terminated {
-                <$executor>::terminated(self)
-            }
             fn dyn_spawner(&self) -> Arc<dyn Executor> {
                 Arc::new(self.spawner())
             }
