@@ -41,10 +41,8 @@ fn an_error_skips_every_later_stage() {
         let panicked = ready(()).then_on(executor.clone(), |()| boom());
         let joined = after(after(panicked)).join();
         assert_matches!(joined, Err(TaskError::Panicked(ref panic)) if panic.message() == Some("boom"));
-        assert_matches!(
-            after(Job::with_handle(|| ()).1).join(),
-            Err(TaskError::Discarded)
-        );
+        let (_, abandoned) = TaskHandle::promise();
+        assert_matches!(after(abandoned).join(), Err(TaskError::Discarded));
 
         let _busy = occupy(executor);
         let late = executor.task().start_within(MOMENT).submit(|| ()).unwrap();

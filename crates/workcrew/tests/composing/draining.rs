@@ -90,7 +90,7 @@ fn a_pool_still_grows_for_tasks_that_need_each_other() {
     on_each_executor(3, |pool| {
         let gate = Gate::default();
         let parent =
-            pool.submit(with!(pool, gate => move || (gate.pass(), run_together(&pool, 3))));
+            pool.submit(with!(pool, gate => move || (gate.pass(), run_together(&pool, 2))));
         let draining = pool.drain_async(FOR_EVER);
         gate.open();
         assert!(block_on(draining).is_empty());

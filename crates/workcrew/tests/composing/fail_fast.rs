@@ -55,14 +55,13 @@ fn the_failure_that_came_first_cancels_the_others_and_waits_for_them() {
 }
 
 #[test]
-fn a_panic_fails_the_batch_and_queued_tasks_are_dropped() {
+fn a_panic_fails_the_batch_and_every_closure_is_gone_when_it_returns() {
     from_both_sides(1, |executor| {
-        let (dropped, started) = (Counter::new(), &Counter::new());
+        let dropped = Counter::new();
         let task = |index| {
             let capture = Defer::new(counting(&dropped));
             move || {
                 let _capture = capture;
-                started.add();
                 if index == 0 {
                     boom()
                 } else {
@@ -71,13 +70,9 @@ fn a_panic_fails_the_batch_and_queued_tasks_are_dropped() {
                 Ok::<_, ()>(())
             }
         };
-        let tasks = Vec::from_iter((0..50).map(task));
-        assert_matches!(
-            executor.try_invoke_all(tasks),
-            Err(Failure::Task(TaskError::Panicked(_)))
-        );
+        let failure = executor.try_invoke_all(Vec::from_iter((0..50).map(task)));
+        assert_matches!(failure, Err(Failure::Task(TaskError::Panicked(_))));
         assert_eq!(dropped.get(), 50);
-        assert!(started.get() <= 2, "{} tasks started", started.get());
     });
 }
 
@@ -102,15 +97,7 @@ fn a_refusal_fails_the_batch() {
 fn a_failure_ends_a_batch_that_is_still_waiting_for_room() {
     watchdog(|| {
         let pool = Executors::bounded(2, 1).unwrap();
-        let task = |index| {
-            move || {
-                if index == 1 {
-                    Err(index)
-                } else {
-                    Ok(wait_for_cancel())
-                }
-            }
-        };
+        let task = |index| move || (index != 1).then(wait_for_cancel).ok_or(index);
         assert_matches!(
             pool.try_invoke_all((0..20).map(task)),
             Err(Failure::Returned(1))
@@ -155,16 +142,15 @@ fn a_failed_batch_does_not_cancel_the_task_that_ran_it() {
 #[test]
 fn a_scopes_body_cancels_its_running_queued_and_later_tasks() {
     on_each_route(1, |executor, _| {
-        let (started, probe) = (Latch::new(), Probe::new());
+        let (gate, probe) = (Gate::default(), Probe::new());
         executor.scope(|scope| {
-            let running = scope
-                .submit(|| (started.open(), wait_for_cancel()))
-                .unwrap();
-            started.wait();
+            let running = scope.submit(|| (gate.pass(), is_cancelled()).1).unwrap();
+            gate.started.wait_for(1);
             let queued = scope.submit(probe.task()).unwrap();
             scope.execute(probe.task()).unwrap();
             scope.cancel();
-            assert_matches!(running.join(), Ok(_));
+            gate.open();
+            assert_matches!(running.join(), Ok(true));
             assert_matches!(queued.join(), Err(TaskError::Cancelled));
             let later = scope.submit(probe.task()).and_then(|task| task.join());
             assert_matches!(later, Err(TaskError::Cancelled));

@@ -157,7 +157,9 @@ fn a_chain_of_callbacks_needs_no_deep_stack() {
         let (first, start) = TaskHandle::promise();
         let last = (0..100_000).fold(start, |before: TaskHandle<u32>, _| {
             let (promise, handle) = TaskHandle::promise();
-            before.on_done(move |count| _ = promise.complete(count.map(|count| count + 1)));
+            before.on_done(move |count| {
+                promise.complete(count.map(|count| count + 1));
+            });
             handle
         });
         first.complete(Ok(0));

@@ -168,10 +168,10 @@ fn a_start_deadline_ends_the_wait_for_room_too() {
     });
 }
 
+type UserCode = Box<dyn Fn() + Send + Sync>;
+
 /// Asserts that limits still fire while `stall` has user code stuck on account of a deadline.
-fn assert_other_deadlines_pass(
-    stall: fn(&ThreadPoolExecutor, Box<dyn Fn() + Send + Sync>) -> Box<dyn Send>,
-) {
+fn assert_other_deadlines_pass(stall: fn(&ThreadPoolExecutor, UserCode) -> Box<dyn Send>) {
     watchdog(move || {
         let (stuck, names) = (Gate::default(), Log::new());
         let pools = [(); 3].map(|()| Executors::fixed(1).unwrap());

@@ -56,8 +56,10 @@ fn a_completion_service_leaves_a_slow_task_to_a_free_worker() {
     });
 }
 
+type Wait = fn(&Arc<dyn Executor>) -> i32;
+
 /// Every wait that may run a task in place, each for a task that gives 7.
-const WAITS: [fn(&Arc<dyn Executor>) -> i32; 7] = [
+const WAITS: [Wait; 7] = [
     |executor| executor.invoke_any([|| Ok::<_, ()>(7)]).unwrap(),
     |executor| executor.map_unordered([3, 4], 1, |n| n).flatten().sum(),
     |executor| {

@@ -60,9 +60,9 @@ fn a_worker_inside_map_unordered_cancels_the_kept_jobs() {
 #[test]
 fn a_worker_inside_a_completion_service_cancels_the_kept_jobs() {
     assert_kept_jobs_end_the_wait(|executor, gate| {
-        let mut service = CompletionService::new(executor);
+        let service = CompletionService::new(executor);
         (0..3).for_each(|_| service.submit(gate.task()).unwrap());
-        service.find_map(Result::err)
+        service.filter_map(Result::err).last()
     });
 }
 

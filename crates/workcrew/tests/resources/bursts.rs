@@ -43,15 +43,20 @@ fn little_stays_cached_once_a_burst_has_drained() {
 
 #[test]
 fn a_stealing_worker_gives_back_the_room_that_its_own_burst_took() {
-    for threads in [1, 2] {
+    for stolen in [false, true] {
         alone(move || {
-            let pool = Arc::new(Executors::work_stealing(threads).unwrap());
-            let (colleagues, growth) = (Gate::holding(&pool, threads - 1), Growth::from_now());
-            on_worker(&pool, |pool| {
-                (0..10 * BURST).for_each(|_| pool.execute(|| ()).unwrap())
+            let pool = Arc::new(Executors::work_stealing(2).unwrap());
+            let (colleague, growth) = (occupy(&pool), Growth::from_now());
+            let colleague = on_worker(&pool, move |pool| {
+                (0..10 * BURST).for_each(|_| pool.execute(|| ()).unwrap());
+                let colleague = (!stolen).then_some(colleague);
+                wait_until("the burst is stolen", || {
+                    !stolen || pool.stats().queued == 0
+                });
+                colleague
             });
-            colleagues.open();
-            assert!(pool.wait_idle(FOR_EVER));
+            wait_until("the burst has run", || pool.stats().queued == 0);
+            drop(colleague);
             growth.assert_shrinks_to(CACHE_BYTES);
         });
     }
