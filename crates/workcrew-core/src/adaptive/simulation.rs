@@ -4,7 +4,8 @@ use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 use std::time::Duration;
 
-use super::{Controller, Decision, Sample};
+use super::controller::Decision;
+use super::{Controller, Sample};
 
 /// The maximum of a simulated pool.
 pub(super) const MAX: usize = 1024;
