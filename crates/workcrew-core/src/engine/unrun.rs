@@ -22,6 +22,10 @@ impl<S: Source> Owner for Pool<S> {
         self.id
     }
 
+    fn is_stopped(&self) -> bool {
+        self.lifecycle.is_stopped()
+    }
+
     fn withdrawn(&self, task: &Task, place: Place, ending: Ending) {
         if place == Place::Delayed && self.source.remove_delayed(task) {
             self.count_unrun(ending);

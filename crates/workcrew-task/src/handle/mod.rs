@@ -123,6 +123,7 @@ impl<T> Future for TaskHandle<T> {
     type Output = Result<T, TaskError>;
 
     fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Self::Output> {
+        self.task().note_poll();
         if !self.is_finished() && self.task().wake_when_done(context.waker().clone()) {
             return Poll::Pending;
         }

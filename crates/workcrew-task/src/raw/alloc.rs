@@ -35,7 +35,7 @@ impl Lifetime {
     const fn chunk_size(self) -> usize {
         match self {
             Self::Task => 4096,
-            Self::Handle => 960,
+            Self::Handle => 896,
         }
     }
 }

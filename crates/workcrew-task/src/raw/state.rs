@@ -57,6 +57,8 @@ const SCOPED: u64 = 1 << 14;
 const UNHANDLED: u64 = 1 << 15;
 /// The task has options.
 const OPTIONS: u64 = 1 << 16;
+/// A worker of the pool that held the task has polled its handle.
+const POLLED_BY_WORKER: u64 = 1 << 24;
 
 /// Some bits of the word that hold a number.
 #[derive(Clone, Copy)]
@@ -70,7 +72,7 @@ const SIGNAL: Field = Field { shift: 17, bits: 2 };
 const PLACE: Field = Field { shift: 19, bits: 2 };
 /// How the job asks to be admitted, while it passes through an executor that is not ours.
 const ADMIT: Field = Field { shift: 21, bits: 3 };
-const GENERATION: Field = Field { shift: 24, bits: 8 };
+const GENERATION: Field = Field { shift: 25, bits: 7 };
 /// The id of the pool that holds the task, or zero.
 const OWNER: Field = Field {
     shift: 32,
@@ -196,8 +198,9 @@ impl State {
     /// Makes a tombstone of the task's job, so that a job of the next generation can take over.
     pub(crate) fn retire_job(&self) -> Option<Snapshot> {
         self.update_unclaimed(Claimant::Anyone, Acquire, |word| {
-            let next = Snapshot(word).generation().checked_add(1)?;
-            Some(GENERATION.set(OWNER.set(word, 0), next.into()))
+            let next =
+                Some(GENERATION.get(word) + 1).filter(|next| next >> GENERATION.bits == 0)?;
+            Some(GENERATION.set(OWNER.set(word, 0), next))
         })
     }
 
@@ -267,6 +270,10 @@ impl State {
         self.set(AWAITED)
     }
 
+    pub(crate) fn mark_polled_by_worker(&self) -> Snapshot {
+        self.set(POLLED_BY_WORKER)
+    }
+
     pub(crate) fn mark_blocked_on(&self) -> Snapshot {
         self.set(BLOCKED_ON)
     }
@@ -315,6 +322,7 @@ impl Snapshot {
         is_scoped => SCOPED,
         is_unhandled => UNHANDLED,
         has_options => OPTIONS,
+        was_polled_by_worker => POLLED_BY_WORKER,
     }
 
     #[inline]
@@ -354,6 +362,12 @@ impl Snapshot {
                 }
                 Claimant::Anyone => true,
             }
+    }
+
+    /// Whether the task has not started, and belongs to the pool that this thread works for.
+    #[inline]
+    pub(crate) fn is_with_this_threads_pool(self) -> bool {
+        !self.is_claimed() && self.owner().is_some_and(|pool| pool.is_this_thread())
     }
 
     /// Whether the task has changed hands since `before`, so that a joiner may have more to do.

@@ -44,6 +44,16 @@ impl Task {
 
     /// Signals the task's token if it is running. If it has not started, that happens when it does.
     pub fn signal(&self, reason: CancelReason) -> CancelOutcome {
+        // A pool that stops signals only the tokens that exist, but that reason came first even if
+        // this task asks for its token later.
+        let state = self.state().load();
+        let pool = state.owner().filter(|_| state.is_running());
+        let is_stopped = pool.and_then(|pool| pool.with_owner(|pool| pool.is_stopped()));
+        let reason = if is_stopped == Some(true) {
+            CancelReason::Shutdown
+        } else {
+            reason
+        };
         let before = self.state().signal(reason);
         if !before.is_running() {
             return CancelOutcome::TooLate;

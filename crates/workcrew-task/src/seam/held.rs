@@ -9,7 +9,7 @@ use workcrew_sync::atomic::Ordering::Relaxed;
 use super::{Admit, Ending, OwnerId, Supervisor, abandon, nest, owner, run};
 use crate::job::{Extra, Name};
 use crate::raw::{Claimant, ClosureName, JobRef, Place, Purpose, Task, Unpacked};
-use crate::{Job, TaskError, TaskHandle};
+use crate::{CancelReason, Job, TaskError, TaskHandle};
 
 /// The methods of [`Job`] that only executors need.
 pub trait HeldJob: Sized {
@@ -82,6 +82,9 @@ impl HeldJob for Job {
             && let Some(task) = self.task()
         {
             task.release_holders();
+            if returned_by.is_some() && task.state().load().was_polled_by_worker() {
+                task.cancel(CancelReason::Shutdown);
+            }
         }
     }
 

@@ -33,6 +33,8 @@ pub struct OwnerId(NonZero<u32>);
 pub trait Owner: Send + Sync {
     /// The pool's id.
     fn id(&self) -> OwnerId;
+    /// Whether `shutdown_now` has been called.
+    fn is_stopped(&self) -> bool;
     /// The task has been taken from under the pool, and its job there is a tombstone.
     fn withdrawn(&self, task: &Task, place: Place, ending: Ending);
 }
@@ -99,6 +101,17 @@ impl OwnerId {
         context::enter(Frame::HoldingUp(self), code)
     }
 
+    /// Gives `action` the pool, unless it has gone.
+    pub(super) fn with_owner<R>(self, action: impl FnOnce(&dyn Owner) -> R) -> Option<R> {
+        let registry = REGISTRY.read().unwrap_or_else(PoisonError::into_inner);
+        let owner = registry.owners.get(&self).and_then(Weak::upgrade)?;
+        drop(registry);
+        let result = action(&*owner);
+        // This may be the last reference to the pool's hooks, and a task may have yet to settle.
+        drop_contained(owner);
+        Some(result)
+    }
+
     #[inline]
     pub(crate) fn to_bits(self) -> u64 {
         self.0.get().into()
@@ -120,12 +133,5 @@ pub(super) fn report(task: &Task, before: Snapshot, ending: Ending, likely: Opti
     if let Some(owner) = likely.filter(|owner| owner.id() == id) {
         return owner.withdrawn(task, before.place(), ending);
     }
-    let registry = REGISTRY.read().unwrap_or_else(PoisonError::into_inner);
-    let owner = registry.owners.get(&id).and_then(Weak::upgrade);
-    drop(registry);
-    if let Some(owner) = owner {
-        owner.withdrawn(task, before.place(), ending);
-        // This may be the last reference to the pool's hooks, and the task has yet to settle.
-        drop_contained(owner);
-    }
+    id.with_owner(|owner| owner.withdrawn(task, before.place(), ending));
 }

@@ -104,8 +104,7 @@ pub(crate) fn help(root: &Task, urgency: Urgency) -> Helped {
         Help::Wait if root.state().load().is_claimed() => return Helped::Blocked(Deadline::NEVER),
         Help::Wait => {
             let state = root.state().load();
-            let is_ours = state.owner().is_some_and(|pool| pool.is_this_thread());
-            return match is_ours || state.has_extras() {
+            return match state.is_with_this_threads_pool() || state.has_extras() {
                 true => Helped::NotNow(Deadline::NEVER),
                 false => Helped::Blocked(Deadline::NEVER),
             };
@@ -207,7 +206,7 @@ impl Task {
         }
         // A subscriber that panics on the way in leaves the task where it is, not yet claimed.
         let apart = |help: &dyn Fn() -> Help| with_enough_stack(|| trace::apart(help));
-        if state.owner().is_some_and(|pool| pool.is_this_thread()) {
+        if state.is_with_this_threads_pool() {
             return context::with_worker(|worker| match (worker, state.place()) {
                 (_, Place::Returned) => {
                     self.cancel(CancelReason::Shutdown);
@@ -281,7 +280,15 @@ impl Task {
             if deadline.has_passed() {
                 return self.is_settled();
             }
-            self.pause(deadline, |_| false);
+            let would_hang = |state: Snapshot| {
+                deadline == Deadline::NEVER
+                    && state.is_with_this_threads_pool()
+                    && state.place() == Place::Returned
+            };
+            if would_hang(self.state().load()) {
+                self.cancel(CancelReason::Shutdown);
+            }
+            self.pause(deadline, would_hang);
         }
         true
     }
@@ -319,6 +326,18 @@ impl Task {
         // A waiter holds the lock from its look at the state until it sleeps.
         drop(self.header().contacts.lock());
         self.header().changed.notify_all();
+    }
+
+    /// Notes a poll of the task's handle. If this is a worker of the task's pool, that pool could
+    /// not terminate while its user kept the job, so such a job is cancelled.
+    #[inline]
+    pub(crate) fn note_poll(&self) {
+        if self.state().load().is_with_this_threads_pool() {
+            let state = self.state().mark_polled_by_worker();
+            if state.is_with_this_threads_pool() && state.place() == Place::Returned {
+                self.cancel(CancelReason::Shutdown);
+            }
+        }
     }
 
     /// Has `waker` woken when the task is done. Returns false, keeping nothing, if it already is.

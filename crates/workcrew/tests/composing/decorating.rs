@@ -196,7 +196,7 @@ fn a_panic_in_body_or_wrapper_is_the_tasks_even_if_a_wrapper_catches_it() {
             assert_matches!(joined, Err(TaskError::Panicked(ref panic)) if panic.message() == Some("boom"));
             pool.execute(task).unwrap();
             pool.close();
-            assert_eq!(heard.events(), [true]);
+            assert_eq!(heard.events(), [true, true]);
             assert_eq!(
                 (pool.stats().panicked, pool.stats().largest_threads),
                 (2, 1)

@@ -152,11 +152,22 @@ fn dropping_the_iterator_prevents_what_is_queued() {
                 }),
             );
             assert_matches!(results.next(), Some(Ok(0)));
+            if let Form::Unordered = form {
+                // It yielded that result at once, and fills the window only when asked for the next.
+                std::thread::scope(|threads| {
+                    threads.spawn(|| {
+                        wait_until(|| keeper.kept() == 4);
+                        keeper.run_first();
+                    });
+                    assert_matches!(results.next(), Some(Ok(1)));
+                });
+            }
+            let before = runs.get();
             drop(results);
             let kept = keeper.take();
-            assert!(kept.len() >= 3);
+            assert_eq!(kept.len(), 3);
             kept.into_iter().for_each(Job::run);
-            assert_eq!(runs.get(), 1);
+            assert_eq!(runs.get(), before);
         }
     });
 }

@@ -47,6 +47,17 @@ impl Keeper {
         std::mem::take(&mut self.jobs.lock().unwrap())
     }
 
+    /// How many jobs are kept.
+    pub fn kept(&self) -> usize {
+        self.jobs.lock().unwrap().len()
+    }
+
+    /// Runs the oldest kept job, on this thread.
+    pub fn run_first(&self) {
+        let job = self.jobs.lock().unwrap().remove(0);
+        job.run();
+    }
+
     /// Runs the jobs kept so far, on this thread.
     pub fn run_all(&self) {
         self.take().into_iter().for_each(Job::run);
