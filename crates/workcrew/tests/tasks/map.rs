@@ -156,7 +156,7 @@ fn dropping_the_iterator_prevents_what_is_queued() {
                 // It yielded that result at once, and fills the window only when asked for the next.
                 std::thread::scope(|threads| {
                     threads.spawn(|| {
-                        wait_until(|| keeper.kept() == 4);
+                        wait_until("the window is full", || keeper.kept() == 4);
                         keeper.run_first();
                     });
                     assert_matches!(results.next(), Some(Ok(1)));
