@@ -1,11 +1,15 @@
 //! A web service that hashes passwords on a bounded pool, and stays responsive when overloaded.
 //!
 //! ```sh
-//! cargo run --release -p workcrew-service --example service [PORT]
+//! cargo run --release -p workcrew-service --example service [PORT [POOL_FILE]]
 //! curl -d hunter2 127.0.0.1:3000/hash
 //! curl 127.0.0.1:3000/metrics
+//! curl 127.0.0.1:3000/dump
 //! ```
+//!
+//! `POOL_FILE` is like the `pool.toml` beside this file. SIGHUP reloads it.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -17,13 +21,11 @@ use axum::routing::{get, post};
 use axum::{Router, body::Bytes};
 use metrics_exporter_prometheus::{PrometheusBuilder, PrometheusHandle};
 use tokio::net::TcpListener;
-use workcrew::{ThreadPoolExecutor, prelude::*, queue::ArrayBlockingQueue};
+use workcrew::{ThreadPoolExecutor, prelude::*};
 
+mod pool;
 #[cfg(test)]
 mod tests;
-
-/// The requests that may wait for a thread. More would only wait longer.
-const QUEUE_CAPACITY: usize = 32;
 
 #[derive(Clone)]
 struct Service {
@@ -38,15 +40,21 @@ async fn main() -> Result<()> {
     let port: u16 = port
         .parse()
         .with_context(|| format!("`{port}` is not a port: give a number from 0 to 65535"))?;
+    let pool_file = std::env::args_os().nth(2).map(PathBuf::from);
+    let log = |line| eprintln!("{line}");
 
     // A pool reports to the recorder that is installed when it is built.
     let metrics = PrometheusBuilder::new().install_recorder()?;
-    let pool = ThreadPoolExecutor::builder()
-        .name("hash")
-        .queue(ArrayBlockingQueue::new(QUEUE_CAPACITY)?)
-        .build()?;
+    let pool = Arc::new(match &pool_file {
+        Some(file) => pool::load(pool::defaults(log)?, file)?,
+        None => pool::defaults(log)?.build()?,
+    });
+    #[cfg(unix)]
+    if let Some(file) = pool_file {
+        pool::reload_on_hangup(pool.clone(), file, log)?;
+    }
     let service = Service {
-        pool: Arc::new(pool),
+        pool,
         hasher: Argon2::default(),
         metrics,
     };
@@ -72,6 +80,7 @@ impl Service {
         let routes = Router::new()
             .route("/hash", post(hash))
             .route("/metrics", get(metrics))
+            .route("/dump", get(dump))
             .with_state(self.clone());
         axum::serve(listener, routes)
             .with_graceful_shutdown(stop)
@@ -87,6 +96,8 @@ impl Service {
 async fn hash(State(service): State<Service>, password: Bytes) -> Result<String, StatusCode> {
     let Service { pool, hasher, .. } = service;
     let hashing = pool
+        .task()
+        .name("POST /hash")
         .try_submit(move || hasher.hash_password(&password))
         .map_err(|_saturated| StatusCode::SERVICE_UNAVAILABLE)?;
     // If the client goes, axum drops this future, and a task that has not started never will.
@@ -98,6 +109,10 @@ async fn hash(State(service): State<Service>, password: Bytes) -> Result<String,
 
 async fn metrics(State(service): State<Service>) -> String {
     service.metrics.render()
+}
+
+async fn dump(State(service): State<Service>) -> String {
+    format!("{}\n", service.pool.dump())
 }
 
 /// The exporter keeps every timing until it is scraped or told to fold them in.

@@ -6,10 +6,13 @@ use std::thread::{self, JoinHandle};
 
 use argon2::{Params, PasswordVerifier, password_hash::phc::PasswordHash};
 use tokio::sync::oneshot;
+use workcrew::queue::ArrayBlockingQueue;
 use workcrew_service::Scrape;
-use workcrew_testkit::{Counter, Latch, wait_until, watchdog};
+use workcrew_testkit::{Counter, Latch, Log, wait_until, watchdog, with};
 
 use super::*;
+
+mod settings;
 
 const THREADS: usize = 2;
 const CAPACITY: usize = 4;
@@ -19,6 +22,7 @@ struct Running {
     address: SocketAddr,
     pool: Arc<ThreadPoolExecutor>,
     release: Latch,
+    log: Log<String>,
     server: JoinHandle<Result<()>>,
 }
 
@@ -28,9 +32,9 @@ impl Running {
         F: Future<Output = ()> + Send + 'static,
     {
         let (recorder, release) = (PrometheusBuilder::new().build_recorder(), Latch::new());
-        let held = release.clone();
-        let builder = ThreadPoolExecutor::builder()
-            .name("hash")
+        let (held, log) = (release.clone(), Log::new());
+        let builder = pool::defaults(with!(log => move |line| log.push(line)))
+            .unwrap()
             .core_threads(THREADS)
             .queue(ArrayBlockingQueue::new(CAPACITY).unwrap())
             .before_execute(move |_| held.wait());
@@ -46,6 +50,7 @@ impl Running {
             address: listener.local_addr().unwrap(),
             pool: service.pool.clone(),
             release,
+            log,
             server: thread::spawn(move || runtime.block_on(service.serve(listener, stop))),
         }
     }
@@ -84,8 +89,12 @@ impl Running {
     }
 
     fn scrape(&self) -> Scrape {
-        let page = client().get(format!("http://{}/metrics", self.address));
-        Scrape(page.call().unwrap().body_mut().read_to_string().unwrap())
+        Scrape(self.page("/metrics"))
+    }
+
+    fn page(&self, path: &str) -> String {
+        let page = client().get(format!("http://{}{path}", self.address));
+        page.call().unwrap().body_mut().read_to_string().unwrap()
     }
 }
 
@@ -203,6 +212,21 @@ fn work_is_cancelled_when_its_client_goes() {
         assert_eq!(answers(ahead), [StatusCode::OK; THREADS]);
         let stats = service.pool.stats();
         assert_eq!((stats.queued, stats.completed), (0, THREADS as u64));
+    });
+}
+
+#[test]
+fn a_stuck_request_is_in_the_dump_and_in_the_log() {
+    Running::during(|service| {
+        let stuck = service.request(&Counter::new());
+        wait_until("a line in the log", || !service.log.events().is_empty());
+        for table in [&service.log.events()[0], &service.page("/dump")] {
+            let row = table.lines().nth(2).expect(table);
+            assert!(row.starts_with("hash-"), "{table}");
+            assert!(row.ends_with("POST /hash"), "{table}");
+        }
+        service.release.open();
+        assert_eq!(stuck.join().unwrap(), StatusCode::OK);
     });
 }
 
