@@ -2,6 +2,9 @@
 //!
 //! They promise only what the real ones do: a push releases and a pop acquires. The items sit
 //! behind a lock that loom does not know of, so it hides no missing fence.
+//!
+//! A real push takes its place and then writes its item, and a pop that comes in between waits for
+//! the write. No caller can tell that from a slow pop, so here a push is one step.
 
 use std::collections::VecDeque;
 use std::sync::Mutex;

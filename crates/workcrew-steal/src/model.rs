@@ -45,18 +45,22 @@ impl<T> Deque<T> {
     }
 
     pub(crate) fn pop(&self) -> Option<T> {
-        self.take(VecDeque::pop_back)
-    }
-
-    pub(crate) fn steal(&self) -> Steal<T> {
-        self.take(VecDeque::pop_front)
-            .map_or(Steal::Empty, Steal::Success)
-    }
-
-    fn take(&self, from_end: fn(&mut VecDeque<T>) -> Option<T>) -> Option<T> {
         let one_fewer = |len: usize| len.checked_sub(1);
         self.0.len.fetch_update(AcqRel, Acquire, one_fewer).ok()?;
-        from_end(&mut self.0.items.lock().unwrap())
+        self.0.items.lock().unwrap().pop_back()
+    }
+
+    /// Makes one attempt, and answers `Retry` if another thread got in between.
+    pub(crate) fn steal(&self) -> Steal<T> {
+        let Shared { len, items } = &*self.0;
+        let seen = len.load(Acquire);
+        if seen == 0 {
+            return Steal::Empty;
+        }
+        match len.compare_exchange(seen, seen - 1, AcqRel, Acquire) {
+            Ok(_) => Steal::Success(items.lock().unwrap().pop_front().unwrap()),
+            Err(_) => Steal::Retry,
+        }
     }
 
     pub(crate) fn len(&self) -> usize {
