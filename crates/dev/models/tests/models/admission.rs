@@ -1,28 +1,16 @@
 //! Submitters against each other, and against the tasks whose places they want.
 
 use std::pin::pin;
-use std::sync::Arc;
 use std::task::{Context, Waker};
 
 use workcrew::policy::Block;
 use workcrew::prelude::*;
 use workcrew::queue::{LinkedBlockingQueue, SynchronousQueue};
-use workcrew::{Growth, RejectReason, ThreadPoolExecutor};
+use workcrew::{Growth, RejectReason};
 
 use crate::harness::{
-    Latch, Preemptions, Probe, arrange, block_on, check, cold, finish, fixed, race, warm,
+    Latch, Preemptions, Probe, arrange, block_on, check, cold, finish, fixed, race, saturated, warm,
 };
-
-/// A pool with no queue, whose one worker is held until `busy` opens.
-fn saturated(busy: &Latch) -> Arc<ThreadPoolExecutor> {
-    let pool = cold(
-        fixed(1)
-            .queue(SynchronousQueue::new())
-            .policy(Block::forever()),
-    );
-    arrange(|| pool.execute(busy.waiter()).unwrap());
-    pool
-}
 
 /// Two submitters must not count on the same idle worker.
 #[test]

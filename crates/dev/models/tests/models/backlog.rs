@@ -1,28 +1,14 @@
 //! Taking jobs out of the middle of a pool's queue, while a worker takes from its front.
 
-use std::sync::{Arc, Mutex};
-
 use workcrew::policy::DiscardOldest;
 use workcrew::prelude::*;
 use workcrew::queue::ArrayBlockingQueue;
 use workcrew::{CancelOutcome, TaskError};
+use workcrew_sync::advance;
 
-use crate::harness::{Latch, Preemptions, arrange, check, cold, finish, fixed, warm};
-
-/// The order in which tasks ran. Loom does not see it.
-#[derive(Clone, Default)]
-struct Log(Arc<Mutex<Vec<u8>>>);
-
-impl Log {
-    fn task(&self, number: u8) -> impl FnOnce() + Send + use<> {
-        let log = self.clone();
-        move || log.0.lock().unwrap().push(number)
-    }
-
-    fn order(&self) -> Vec<u8> {
-        self.0.lock().unwrap().clone()
-    }
-}
+use crate::harness::{
+    Latch, Log, Preemptions, TIMEOUT, arrange, check, cold, finish, fixed, let_timer_leave, warm,
+};
 
 /// Cancelling the third of five sweeps the queue. The live tasks keep their order and their worker.
 #[test]
@@ -46,7 +32,7 @@ fn compaction_against_pop() {
     });
 }
 
-/// A cancelled task frees its place exactly once, whether the worker or the sweep meets its husk.
+/// A cancelled task frees its place exactly once, whether the worker or the sweep meets its tombstone.
 #[test]
 fn cancel_against_dequeue() {
     check(Preemptions(2), || {
@@ -99,5 +85,52 @@ fn compaction_against_falling_asleep() {
         }
         done.wait();
         finish(&pool);
+    });
+}
+
+/// The pool's one alarm is cleared by a worker that runs dry, just as a task comes that needs it.
+#[test]
+fn start_deadline_against_clearing_the_alarm() {
+    check(Preemptions(2), || {
+        let pool = cold(fixed(1).queue(ArrayBlockingQueue::new(3).unwrap()));
+        let (first, second, expired) = (Latch::new(1), Latch::new(1), Latch::new(1));
+        let timed = || pool.task().start_within(TIMEOUT);
+        arrange(|| {
+            pool.execute(first.waiter()).unwrap();
+            timed().execute(|| ()).unwrap();
+        });
+        first.arrive();
+        pool.execute(second.waiter()).unwrap();
+        let capture = expired.on_drop();
+        timed().execute(|| drop(capture)).unwrap();
+        loom::skip_branch();
+        advance(TIMEOUT);
+        expired.wait();
+        second.arrive();
+        finish(&pool);
+        let_timer_leave();
+    });
+}
+
+/// The alarm fires for one task, just as another comes that is no more urgent.
+#[test]
+fn start_deadline_against_the_alarm() {
+    check(Preemptions(2), || {
+        let pool = cold(fixed(1).queue(ArrayBlockingQueue::new(2).unwrap()));
+        let (busy, expired) = (Latch::new(1), Latch::new(2));
+        let [first, second] = [expired.on_drop(), expired.on_drop()].map(|capture| {
+            let timed = workcrew::Job::builder().start_within(TIMEOUT);
+            timed.build(|| drop(capture))
+        });
+        arrange(|| pool.execute(busy.waiter()).unwrap());
+        arrange(|| pool.execute_job(first).unwrap());
+        advance(TIMEOUT);
+        pool.execute_job(second).unwrap();
+        expired.wait();
+        loom::skip_branch();
+        busy.arrive();
+        finish(&pool);
+        assert_eq!(pool.stats().expired, 2);
+        let_timer_leave();
     });
 }

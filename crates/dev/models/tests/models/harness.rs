@@ -8,7 +8,12 @@ use std::task::{Context, Poll, Wake, Waker};
 use std::time::Duration;
 
 use loom::thread::{self, JoinHandle};
-use workcrew::{ExecutorService, Stats, ThreadPoolBuilder, ThreadPoolExecutor};
+use workcrew::policy::Block;
+use workcrew::queue::SynchronousQueue;
+use workcrew::{
+    Executor, ExecutorExt, ExecutorService, Job, Rejected, Stats, ThreadPoolBuilder,
+    ThreadPoolExecutor,
+};
 use workcrew_sync::{Condvar, Deadline, Mutex, Parker};
 
 /// Every time-out in the models. It passes only when a model calls `advance`.
@@ -74,6 +79,17 @@ pub fn warm(builder: ThreadPoolBuilder) -> Arc<ThreadPoolExecutor> {
     pool
 }
 
+/// A pool with no queue, whose one worker is held until `busy` opens.
+pub fn saturated(busy: &Latch) -> Arc<ThreadPoolExecutor> {
+    let pool = cold(
+        fixed(1)
+            .queue(SynchronousQueue::new())
+            .policy(Block::forever()),
+    );
+    arrange(|| pool.execute(busy.waiter()).unwrap());
+    pool
+}
+
 /// The settings for a fixed number of threads and an unbounded queue.
 pub fn fixed(threads: usize) -> ThreadPoolBuilder {
     ThreadPoolExecutor::builder().core_threads(threads)
@@ -91,6 +107,37 @@ pub fn assert_all_ended(stats: Stats) {
         stats.completed + stats.panicked + stats.cancelled + stats.discarded + stats.expired;
     assert_eq!(stats.accepted, ended, "{stats:?}");
     assert_eq!((stats.threads, stats.queued, stats.active), (0, 0, 0));
+}
+
+/// Lets the timer thread run to its end, which must come before the model's.
+pub fn let_timer_leave() {
+    loom::skip_branch();
+    thread::yield_now();
+}
+
+/// Runs each job on a new thread, and joins them when dropped.
+#[derive(Default)]
+pub struct ThreadPerJob(std::sync::Mutex<Vec<JoinHandle<()>>>);
+
+impl Executor for ThreadPerJob {
+    fn execute_job(&self, job: Job) -> Result<(), Rejected<Job>> {
+        let thread = thread::spawn(|| job.run());
+        self.0.lock().unwrap().push(thread);
+        Ok(())
+    }
+}
+
+impl ThreadPerJob {
+    pub fn join_all(&self) {
+        let threads = std::mem::take(&mut *self.0.lock().unwrap());
+        threads.into_iter().for_each(|it| it.join().unwrap());
+    }
+}
+
+impl Drop for ThreadPerJob {
+    fn drop(&mut self) {
+        self.join_all();
+    }
 }
 
 /// Runs `action` on `shared` in a new thread.
@@ -151,8 +198,8 @@ impl Probe {
     }
 
     /// A value that adds one when it is dropped.
-    pub fn on_drop(&self) -> HitOnDrop {
-        HitOnDrop(self.clone())
+    pub fn on_drop(&self) -> OnDrop {
+        OnDrop(Box::new(self.task()))
     }
 }
 
@@ -162,11 +209,27 @@ impl Wake for Probe {
     }
 }
 
-pub struct HitOnDrop(Probe);
+/// Calls its function when it is dropped.
+pub struct OnDrop(Box<dyn Fn() + Send>);
 
-impl Drop for HitOnDrop {
+impl Drop for OnDrop {
     fn drop(&mut self) {
-        self.0.hit();
+        (self.0)();
+    }
+}
+
+/// The order in which tasks ran. Loom does not see it.
+#[derive(Clone, Default)]
+pub struct Log(Arc<std::sync::Mutex<Vec<u8>>>);
+
+impl Log {
+    pub fn task(&self, number: u8) -> impl FnOnce() + Send + use<> {
+        let log = self.clone();
+        move || log.0.lock().unwrap().push(number)
+    }
+
+    pub fn order(&self) -> Vec<u8> {
+        self.0.lock().unwrap().clone()
     }
 }
 
@@ -206,6 +269,12 @@ impl Latch {
     pub fn arriver(&self) -> impl FnOnce() + Send + use<> {
         let latch = self.clone();
         move || latch.arrive()
+    }
+
+    /// A value that arrives when it is dropped.
+    pub fn on_drop(&self) -> OnDrop {
+        let latch = self.clone();
+        OnDrop(Box::new(move || latch.arrive()))
     }
 
     /// A task that holds its worker until the latch opens.

@@ -3,7 +3,9 @@
 
 mod admission;
 mod backlog;
+mod continuations;
 mod counting;
+mod draining;
 mod gate;
 mod harness;
 mod launch;
@@ -12,4 +14,5 @@ mod shutdown;
 mod stealing;
 mod tasks;
 mod timers;
+mod tokens;
 mod waking;

@@ -1,9 +1,9 @@
-//! Shutting down, and waiting for a pool.
+//! Shutting down, and waiting for termination.
 
 use std::time::Duration;
 
 use workcrew::prelude::*;
-use workcrew::{CancelToken, RejectReason, ThreadPoolExecutor};
+use workcrew::{CancelToken, Job, RejectReason, TaskHandle, ThreadPoolExecutor};
 
 use crate::harness::{
     Latch, Preemptions, Probe, arrange, block_on, check, cold, finish, fixed, race, warm,
@@ -141,14 +141,35 @@ fn seen_shutdown_against_submit() {
     });
 }
 
+/// The user keeps the job, so the worker that waits for it must cancel it, however it waits.
+fn wait_on_a_worker_while_stopping(wait: fn(TaskHandle<()>)) {
+    let (pool, start) = (cold(fixed(1)), Latch::new(1));
+    let (job, inner) = Job::with_handle(|| ());
+    let started = start.waiter();
+    arrange(|| {
+        let outer = move || {
+            started();
+            wait(inner);
+        };
+        pool.execute(outer).unwrap();
+        pool.execute_job(job).unwrap();
+    });
+    start.arrive();
+    let _kept = pool.shutdown_now();
+    assert!(pool.await_termination(Duration::MAX));
+    finish(&pool);
+}
+
 #[test]
-fn wait_idle_against_the_last_task() {
-    check(Preemptions(3), || {
-        let pool = warm(fixed(1));
-        let task = pool.submit(|| ()).unwrap();
-        assert!(pool.wait_idle(Duration::MAX));
-        assert!(task.is_finished());
-        assert_eq!(pool.stats().completed, 1);
-        finish(&pool);
+fn await_on_a_worker_against_shutdown_now() {
+    check(Preemptions(2), || {
+        wait_on_a_worker_while_stopping(|task| drop(block_on(task)));
+    });
+}
+
+#[test]
+fn untimed_wait_on_a_worker_against_shutdown_now() {
+    check(Preemptions(2), || {
+        wait_on_a_worker_while_stopping(|task| assert!(task.wait_timeout(Duration::MAX)));
     });
 }

@@ -1,42 +1,13 @@
-//! A task against its handle, its token and its scope, with a bare thread in place of a pool.
+//! A task against its handle and its scope, with a bare thread in place of a pool.
 
-use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::Duration;
 
 use loom::sync::atomic::AtomicBool;
-use loom::thread::{self, JoinHandle};
-use workcrew::{
-    CancelOutcome, CancelToken, CompletionService, Executor, ExecutorExt, Job, Rejected, TaskError,
-};
+use loom::thread;
+use workcrew::{CancelOutcome, CompletionService, ExecutorExt, Job, TaskError};
 use workcrew_sync::advance;
 
-use crate::harness::{Preemptions, Probe, TIMEOUT, block_on, check};
-
-/// Runs each job on a new thread, and joins them when dropped.
-#[derive(Default)]
-struct ThreadPerJob(std::sync::Mutex<Vec<JoinHandle<()>>>);
-
-impl Executor for ThreadPerJob {
-    fn execute_job(&self, job: Job) -> Result<(), Rejected<Job>> {
-        let thread = thread::spawn(|| job.run());
-        self.0.lock().unwrap().push(thread);
-        Ok(())
-    }
-}
-
-impl ThreadPerJob {
-    fn join_all(&self) {
-        let threads = std::mem::take(&mut *self.0.lock().unwrap());
-        threads.into_iter().for_each(|it| it.join().unwrap());
-    }
-}
-
-impl Drop for ThreadPerJob {
-    fn drop(&mut self) {
-        self.join_all();
-    }
-}
+use crate::harness::{Preemptions, Probe, TIMEOUT, ThreadPerJob, block_on, check, let_timer_leave};
 
 #[test]
 fn join_against_completion() {
@@ -76,6 +47,36 @@ fn handle_drop_against_completion() {
     });
 }
 
+/// A canceller keeps the task alive, so the result goes only if one of the two sides drops it.
+#[test]
+fn handle_drop_against_the_end_of_a_shared_task() {
+    check(Preemptions(5), || {
+        let dropped = Probe::default();
+        let result = dropped.on_drop();
+        let (job, task) = Job::with_handle(|| result);
+        let _keeps_the_task = task.canceller();
+        let dropper = thread::spawn(|| drop(task));
+        job.run();
+        dropper.join().unwrap();
+        assert_eq!(dropped.hits(), 1);
+    });
+}
+
+/// Whichever of the closure and the result exists is dropped, once.
+#[test]
+fn cancel_on_drop_against_the_run() {
+    check(Preemptions(4), || {
+        let dropped = Probe::default();
+        let capture = dropped.on_drop();
+        let (job, task) = Job::with_handle(|| capture);
+        let _keeps_the_task = task.canceller();
+        let dropper = thread::spawn(|| drop(task.cancel_on_drop()));
+        job.run();
+        dropper.join().unwrap();
+        assert_eq!(dropped.hits(), 1);
+    });
+}
+
 #[test]
 fn cancel_against_start_and_finish() {
     check(Preemptions(5), || {
@@ -100,55 +101,6 @@ fn cancel_against_start_and_finish() {
 }
 
 #[test]
-fn cancel_against_the_first_use_of_the_token() {
-    check(Preemptions(5), || {
-        let threads = ThreadPerJob::default();
-        let task = threads.submit(|| CancelToken::current().sleep(Duration::MAX));
-        let task = task.unwrap();
-        match (task.cancel(), task.join()) {
-            (CancelOutcome::Prevented, Err(TaskError::Cancelled))
-            | (CancelOutcome::Signalled, Ok(Err(TaskError::Cancelled))) => {}
-            other => panic!("{other:?}"),
-        }
-    });
-}
-
-/// By the time the task's thread is free, its callback has finished or been dropped.
-#[test]
-fn cancel_callback_against_finish() {
-    check(Preemptions(4), || {
-        let gone = Probe::default();
-        let capture = gone.on_drop();
-        let (job, task) = Job::with_handle(|| {
-            CancelToken::current().on_cancel(|| {
-                thread::yield_now();
-                drop(capture);
-            });
-        });
-        let canceller = thread::spawn(move || task.cancel());
-        job.run();
-        let gone_by_then = gone.hits();
-        if canceller.join().unwrap() != CancelOutcome::Prevented {
-            assert_eq!(gone_by_then, 1);
-        }
-    });
-}
-
-#[test]
-fn token_publishes_what_led_to_the_cancel() {
-    check(Preemptions(5), || {
-        let (token, reason) = (CancelToken::new(), Arc::new(AtomicBool::new(false)));
-        let watcher = thread::spawn({
-            let (token, reason) = (token.clone(), reason.clone());
-            move || assert!(!token.is_cancelled() || reason.load(Relaxed))
-        });
-        reason.store(true, Relaxed);
-        token.cancel();
-        watcher.join().unwrap();
-    });
-}
-
-#[test]
 fn start_deadline_against_start() {
     check(Preemptions(3), || {
         let (threads, ran) = (ThreadPerJob::default(), Probe::default());
@@ -161,6 +113,20 @@ fn start_deadline_against_start() {
             (result, ran.hits()),
             (Ok(()), 1) | (Err(TaskError::Expired), 0)
         ));
+    });
+}
+
+/// Nobody but the timer thread looks at an awaited task whose job is held up.
+#[test]
+fn awaited_start_deadline_against_the_clock() {
+    check(Preemptions(3), || {
+        let (_job, task) = Job::builder()
+            .start_within(TIMEOUT)
+            .build_with_handle(|| ());
+        let clock = thread::spawn(|| advance(TIMEOUT));
+        assert!(matches!(block_on(task), Err(TaskError::Expired)));
+        clock.join().unwrap();
+        let_timer_leave();
     });
 }
 

@@ -161,7 +161,10 @@ fn join_on_a_worker_against_shutdown_now() {
         drop(scheduler.shutdown_now());
         let joined = joiner.join().unwrap();
         assert_eq!(ran.hits(), 0, "the timer ran before it was due");
-        assert!(matches!(joined, Err(TaskError::Discarded)));
+        assert!(matches!(
+            joined,
+            Err(TaskError::Discarded | TaskError::Cancelled)
+        ));
         finish(&scheduler);
     });
 }

@@ -1,0 +1,105 @@
+//! Idle moments and draining, against submitters and the last task.
+
+use std::pin::pin;
+use std::task::{Context, Waker};
+use std::time::Duration;
+
+use workcrew::prelude::*;
+use workcrew_sync::advance;
+
+use crate::harness::{
+    Latch, Preemptions, Probe, TIMEOUT, arrange, block_on, check, cold, finish, fixed,
+    let_timer_leave, race, warm,
+};
+
+#[test]
+fn wait_idle_against_the_last_task() {
+    check(Preemptions(3), || {
+        let pool = warm(fixed(1));
+        let task = pool.submit(|| ()).unwrap();
+        assert!(pool.wait_idle(Duration::MAX));
+        assert!(task.is_finished());
+        assert_eq!(pool.stats().completed, 1);
+        finish(&pool);
+    });
+}
+
+/// The pool is idle between the join and the next submission, though the worker may never sleep.
+#[test]
+fn idle_moment_against_submit() {
+    check(Preemptions(2), || {
+        let (pool, first, second) = (cold(fixed(1)), Latch::new(1), Latch::new(1));
+        let task = arrange(|| pool.submit(first.waiter()).unwrap());
+        let idle = arrange(|| pool.idle());
+        first.arrive();
+        task.join().unwrap();
+        pool.execute(second.waiter()).unwrap();
+        block_on(idle);
+        loom::skip_branch();
+        second.arrive();
+        finish(&pool);
+    });
+}
+
+/// No worker has a part in this idle moment, so the canceller must tell the waiter.
+#[test]
+fn wait_idle_against_the_last_cancel() {
+    check(Preemptions(3), || {
+        let scheduler = arrange(|| workcrew::ScheduledExecutor::builder().threads(1).build());
+        let scheduler = scheduler.unwrap();
+        let timer = arrange(|| scheduler.schedule(TIMEOUT, || ()).unwrap());
+        let canceller = loom::thread::spawn(move || timer.cancel());
+        block_on(scheduler.idle());
+        canceller.join().unwrap();
+        loom::skip_branch();
+    });
+}
+
+/// An outsider's task is refused, or has run by the time the drain returns.
+#[test]
+fn submit_against_drain() {
+    check(Preemptions(2), || {
+        let (pool, ran) = (warm(fixed(1)), Probe::default());
+        let task = ran.task();
+        let submitter = race(&pool, |pool| pool.execute(task).is_ok());
+        assert!(pool.drain(Duration::MAX).is_empty());
+        let ran_by_then = ran.hits();
+        assert_eq!(ran_by_then, usize::from(submitter.join().unwrap()));
+        finish(&pool);
+    });
+}
+
+/// The pool's own task is never refused, and its child has run by the time the drain returns.
+#[test]
+fn own_submit_against_drain() {
+    check(Preemptions(3), || {
+        let (pool, ran) = (warm(fixed(1)), Probe::default());
+        let (spawner, child) = (pool.spawner(), ran.task());
+        pool.execute(move || spawner.execute(child).unwrap())
+            .unwrap();
+        assert!(pool.drain(Duration::MAX).is_empty());
+        assert_eq!(ran.hits(), 1);
+        finish(&pool);
+    });
+}
+
+/// The queued job is run or returned, and the future that returns it is woken either way.
+#[test]
+fn drain_time_out_against_the_last_task() {
+    check(Preemptions(2), || {
+        let (pool, busy, ran) = (cold(fixed(1)), Latch::new(1), Probe::default());
+        let mut drain = pin!(arrange(|| {
+            pool.execute(busy.waiter()).unwrap();
+            pool.execute(ran.task()).unwrap();
+            pool.drain_async(TIMEOUT)
+        }));
+        let mut unheeded = Context::from_waker(Waker::noop());
+        arrange(|| assert!(drain.as_mut().poll(&mut unheeded).is_pending()));
+        busy.arrive();
+        advance(TIMEOUT);
+        let returned = block_on(drain).len();
+        finish(&pool);
+        assert_eq!(ran.hits() + returned, 1);
+        let_timer_leave();
+    });
+}
