@@ -80,7 +80,7 @@ impl<S: Source> StateGuard<'_, S> {
         }
     }
 
-    fn accepts_from_this_thread(&self) -> bool {
+    pub(super) fn accepts_from_this_thread(&self) -> bool {
         match self.phase {
             Phase::Running => true,
             Phase::Draining => self.pool.id.depends_on_this_thread(),

@@ -36,12 +36,18 @@ impl<S: Source> Pool<S> {
                 self.offer_locked(state, job, Submitter::Granted)
             }
         };
-        if is_saturated(&result) {
-            let waker = waker.clone();
-            self.lock().waiters.wait(ticket, waker);
-        } else {
+        if !is_saturated(&result) {
             *ticket = None;
+            return result;
         }
+        let waker = waker.clone();
+        let mut state = self.lock();
+        // A drain that has begun since the refusal woke only those who were already waiting.
+        if !state.accepts_from_this_thread() {
+            *ticket = None;
+            return result.map_err(|it| Rejected::new(it.into_task(), RejectReason::Shutdown));
+        }
+        state.waiters.wait(ticket, waker);
         result
     }
 

@@ -4,12 +4,13 @@ use std::pin::pin;
 use std::task::{Context, Waker};
 use std::time::Duration;
 
+use workcrew::RejectReason;
 use workcrew::prelude::*;
 use workcrew_sync::advance;
 
 use crate::harness::{
     Latch, Preemptions, Probe, TIMEOUT, arrange, block_on, check, cold, finish, fixed,
-    let_timer_leave, race, warm,
+    let_timer_leave, race, saturated, warm,
 };
 
 #[test]
@@ -79,6 +80,22 @@ fn own_submit_against_drain() {
             .unwrap();
         assert!(pool.drain(Duration::MAX).is_empty());
         assert_eq!(ran.hits(), 1);
+        finish(&pool);
+    });
+}
+
+/// An outsider is refused at once, even if it was only just beginning to wait for room.
+#[test]
+fn blocked_submit_against_drain() {
+    check(Preemptions(3), || {
+        let busy = Latch::new(1);
+        let pool = saturated(&busy);
+        let drainer = race(&pool, |pool| drop(pool.drain_async(Duration::MAX)));
+        let refused = pool.execute(|| ()).unwrap_err();
+        assert_eq!(refused.reason(), RejectReason::Shutdown);
+        drainer.join().unwrap();
+        loom::skip_branch();
+        busy.arrive();
         finish(&pool);
     });
 }
