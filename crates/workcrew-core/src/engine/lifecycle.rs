@@ -125,8 +125,7 @@ impl<S: Source> Pool<S> {
     /// Call before a submission, which may be about to end an idle moment.
     #[inline]
     pub(super) fn note_idle_moment(&self) {
-        if self.published.is_awaited_idle() && !self.id.is_this_thread() && !self.source.has_work()
-        {
+        if self.published.is_awaited_idle() && !self.id.is_this_thread() && !self.has_live_job() {
             self.lock().check_idle();
         }
     }

@@ -6,7 +6,7 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 
-use workcrew_sync::atomic::Ordering::Relaxed;
+use workcrew_sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use workcrew_sync::thread;
 use workcrew_task::__private::{Ending, HeldJob, Owner, OwnerId, Place, Task};
 use workcrew_task::{Job, RejectReason, TaskError};
@@ -84,7 +84,7 @@ impl<S: Source> Pool<S> {
     }
 
     pub(super) fn remove_tombstone(&self) {
-        self.tombstones.fetch_sub(1, Relaxed);
+        self.tombstones.fetch_sub(1, Release);
     }
 
     /// Drops the tombstones, and shows `visit` the other jobs.
@@ -96,11 +96,18 @@ impl<S: Source> Pool<S> {
             }
             is_live
         });
-        self.tombstones.fetch_sub(swept as isize, Relaxed);
+        self.tombstones.fetch_sub(swept as isize, Release);
         // The sweep may have hidden live jobs from a searcher for a moment.
         if self.source.has_work() {
             self.notify();
         }
+    }
+
+    /// Whether the source holds a job that is certainly not a tombstone.
+    #[inline]
+    pub(super) fn has_live_job(&self) -> bool {
+        // A tombstone leaves the source before it leaves the count, and this acquires that.
+        self.tombstones.load(Acquire) == 0 && self.source.has_work()
     }
 
     /// About how many jobs in the source are not tombstones.

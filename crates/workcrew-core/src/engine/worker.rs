@@ -224,7 +224,7 @@ impl<S: Source> Supervisor for Seat<'_, S> {
         self.search.task_settled();
         status.settled.add(1);
         // This worker would look before it sleeps, but the waker might keep it from that.
-        if has_waker && pool.published.is_awaited_idle() && !pool.source.has_work() {
+        if has_waker && pool.published.is_awaited_idle() && !pool.has_live_job() {
             pool.note_progress();
         }
     }

@@ -42,6 +42,28 @@ fn idle_moment_against_submit() {
     });
 }
 
+/// The tombstone of a cancelled task is still in the queue at that moment.
+#[test]
+fn idle_moment_behind_a_tombstone_against_submit() {
+    check(Preemptions(2), || {
+        let (pool, first, second) = (cold(fixed(1)), Latch::new(1), Latch::new(1));
+        let task = arrange(|| {
+            pool.execute(first.waiter()).unwrap();
+            let task = pool.submit(|| ()).unwrap();
+            pool.submit(|| ()).unwrap().cancel();
+            task
+        });
+        let idle = arrange(|| pool.idle());
+        first.arrive();
+        task.join().unwrap();
+        pool.execute(second.waiter()).unwrap();
+        block_on(idle);
+        loom::skip_branch();
+        second.arrive();
+        finish(&pool);
+    });
+}
+
 /// No worker has a part in this idle moment, so the canceller must tell the waiter.
 #[test]
 fn wait_idle_against_the_last_cancel() {
