@@ -53,7 +53,7 @@ pub mod __private {
 
     pub use crate::config::{CommonOptions, Limits, StallHook, default_threads};
     pub use crate::engine::{Closing, Owned, Pool, Source};
-    pub use crate::managed::{HasService, Service};
+    pub use crate::managed::{HasService, Managed, Service};
     pub use crate::observe::{Meter, Sizes};
     pub use crate::pool::{cached, single};
     pub use crate::rejection::{Bounded, Policy, refused};

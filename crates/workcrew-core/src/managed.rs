@@ -32,6 +32,41 @@ pub trait Service: Send + Sync {
     fn await_termination(&self, timeout: Duration) -> bool;
 }
 
+/// The waits of [`ManagedExecutor`], which keyed lanes have too without being an executor.
+#[allow(missing_debug_implementations)]
+pub struct Managed(pub Arc<dyn Service>);
+
+#[allow(missing_docs)]
+impl Managed {
+    pub fn wait_idle(self, timeout: Duration) -> bool {
+        if self.0.is_waiting_for_this_thread() {
+            return false;
+        }
+        let wait = || !timeout.is_zero() && self.0.idle_event().wait(Deadline::after(timeout));
+        self.0.is_idle() || wait() || self.0.is_idle()
+    }
+
+    pub fn idle(self) -> Idle {
+        Idle(self.0.idle_event().listen())
+    }
+
+    pub fn terminated(self) -> Terminated {
+        Terminated(self.0.terminated_event().listen())
+    }
+
+    pub fn drain(self, timeout: Duration) -> Vec<Job> {
+        self.0.begin_drain();
+        match self.0.is_waiting_for_this_thread() || self.0.await_termination(timeout) {
+            true => Vec::new(),
+            false => self.0.shutdown_now(),
+        }
+    }
+
+    pub fn drain_async(self, timeout: Duration) -> Drain {
+        Drain::begin(self.0, Deadline::after(timeout))
+    }
+}
+
 /// Seals [`ManagedExecutor`], and gives its methods the executor's shared state.
 pub trait HasService {
     /// That state.
@@ -77,25 +112,20 @@ pub trait ManagedExecutor: ExecutorService + HasService {
     /// one came. On one of the executor's own workers it is false at once.
     #[doc = example!("pool.execute(|| ())?;", "assert!(pool.wait_idle(Duration::MAX));")]
     fn wait_idle(&self, timeout: Duration) -> bool {
-        let service = self.__service();
-        if service.is_waiting_for_this_thread() {
-            return false;
-        }
-        let wait = || !timeout.is_zero() && service.idle_event().wait(Deadline::after(timeout));
-        service.is_idle() || wait() || service.is_idle()
+        Managed(self.__service()).wait_idle(timeout)
     }
 
     /// A future for the first moment, from this call on, when no task is queued or running.
     #[doc = example!("pool.execute(|| ())?;", "pool.idle().await;")]
     fn idle(&self) -> Idle {
-        Idle(self.__service().idle_event().listen())
+        Managed(self.__service()).idle()
     }
 
     /// A future for termination, which async code can await after `shutdown` so that the drop has
     /// no work left to wait for.
     #[doc = example!("pool.shutdown();", "pool.terminated().await;")]
     fn terminated(&self) -> Terminated {
-        Terminated(self.__service().terminated_event().listen())
+        Managed(self.__service()).terminated()
     }
 
     /// Refuses outsiders at once, but lets the executor's own tasks go on submitting, so that trees
@@ -110,18 +140,13 @@ pub trait ManagedExecutor: ExecutorService + HasService {
         "assert_eq!(pool.stats().completed, 2);"
     )]
     fn drain(&self, timeout: Duration) -> Vec<Job> {
-        let service = self.__service();
-        service.begin_drain();
-        match service.is_waiting_for_this_thread() || service.await_termination(timeout) {
-            true => Vec::new(),
-            false => service.shutdown_now(),
-        }
+        Managed(self.__service()).drain(timeout)
     }
 
     /// As [`drain`](Self::drain), as a future. The drain begins at this call.
     #[doc = example!("assert!(pool.drain_async(Duration::from_secs(30)).await.is_empty());")]
     fn drain_async(&self, timeout: Duration) -> Drain {
-        Drain::begin(self.__service(), Deadline::after(timeout))
+        Managed(self.__service()).drain_async(timeout)
     }
 
     /// The statistics, and what each thread is running. It stops no worker, and works while all of

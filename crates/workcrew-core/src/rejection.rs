@@ -43,6 +43,11 @@ pub trait Bounded: Backend {
     fn runs_on_caller(&self) -> bool {
         true
     }
+
+    /// Whether this thread is inside one of the executor's tasks, though it may be no pool's worker.
+    fn is_running_here(&self) -> bool {
+        false
+    }
 }
 
 pub(crate) fn is_saturated<T>(result: &Result<T, Rejected<Job>>) -> bool {
@@ -147,6 +152,7 @@ impl Admission<Job> for Submission<'_> {
 
     fn is_own_worker(&self) -> bool {
         (self.executor.pool()).is_some_and(|pool| pool.depends_on_this_thread())
+            || self.executor.is_running_here()
     }
 }
 

@@ -75,12 +75,13 @@ impl RunningTask {
     }
 
     pub(crate) fn this_thread() -> String {
-        Self::label(&std::thread::current())
+        let thread = std::thread::current();
+        Self::label(thread.name(), thread.id())
     }
 
     #[doc(hidden)]
-    pub fn label(thread: &std::thread::Thread) -> String {
-        (thread.name()).map_or_else(|| format!("{:?}", thread.id()), str::to_owned)
+    pub fn label(name: Option<&str>, id: impl fmt::Debug) -> String {
+        name.map_or_else(|| format!("{id:?}"), str::to_owned)
     }
 
     /// The name of the thread that is running the task.
