@@ -5,9 +5,10 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, ensure};
 use xshell::{Shell, cmd};
 
-const LIBRARIES: [&str; 8] = [
+const LIBRARIES: [&str; 9] = [
     "workcrew",
     "workcrew-core",
+    "workcrew-lane",
     "workcrew-policy",
     "workcrew-queue",
     "workcrew-scheduled",

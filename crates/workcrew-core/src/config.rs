@@ -124,6 +124,21 @@ pub enum ConfigError {
     /// The queue's capacity was out of range.
     #[error(transparent)]
     Capacity(#[from] CapacityError),
+    /// A lane's limit was zero.
+    #[error("a limit of 0 could run nothing: allow at least 1 task at once")]
+    ZeroLimit,
+    /// A lane's rate allowed no starts.
+    #[error("a rate of 0 could start nothing: allow at least 1 start in a period")]
+    ZeroRate,
+    /// The period of a lane's rate was zero.
+    #[error("a rate with a period of 0 limits nothing: use a longer period, or set no rate")]
+    ZeroRatePeriod,
+    /// A lane's capacity was zero.
+    #[error("a capacity of 0 lets no task wait its turn: allow at least 1")]
+    ZeroCapacity,
+    /// A lane's capacity for each key was zero.
+    #[error("a capacity_per_key of 0 lets no task wait its turn: allow at least 1")]
+    ZeroCapacityPerKey,
 }
 
 /// One thread per CPU that this process may use.

@@ -17,6 +17,8 @@ pub use workcrew_core::{
 };
 #[doc(inline)]
 pub use workcrew_core::{policy, queue};
+#[cfg(feature = "lane")]
+pub use workcrew_lane::{KeyLane, KeyedLanes, Lane, LaneBuilder};
 #[cfg(feature = "scheduled")]
 pub use workcrew_scheduled::{
     ManualClock, MissedTicks, PeriodicPanic, ScheduleError, ScheduledBuilder, ScheduledExecutor,

@@ -1,0 +1,243 @@
+//! The settings of a lane.
+
+use std::fmt;
+use std::hash::Hash;
+use std::sync::Arc;
+use std::time::Duration;
+
+use workcrew_core::__private::{Decorator, StallHook};
+use workcrew_core::policy::{Abort, RejectionPolicy};
+use workcrew_core::{ConfigError, Dump, Executor, Job};
+
+use crate::engine::{Entrance, Options, Shared};
+use crate::state::{Limits, Rate};
+use crate::{KeyedLanes, Lane};
+
+/// Settings for a [`Lane`] or for [`KeyedLanes`], from [`Lane::builder`].
+#[doc = example!(
+    "let database = Lane::builder().name(\"db\").limit(4).capacity(1000).build(pool.spawner())?;",
+    "assert_eq!(database.submit(|| \"a row\")?.join()?, \"a row\");"
+)]
+#[must_use = "no lane exists until `build` or `build_keyed`"]
+pub struct LaneBuilder {
+    limit: Option<usize>,
+    limits: Limits,
+    options: Options,
+}
+
+impl Default for LaneBuilder {
+    fn default() -> Self {
+        Self {
+            limit: None,
+            limits: Limits {
+                limit: usize::MAX,
+                rate: None,
+                capacity: usize::MAX,
+                capacity_per_key: usize::MAX,
+            },
+            options: Options {
+                name: None,
+                policy: Arc::new(Abort),
+                decorator: None,
+                on_stall: None,
+                metrics: true,
+            },
+        }
+    }
+}
+
+impl LaneBuilder {
+    /// Lets at most this many tasks be with the executor beneath at once, running or about to. By
+    /// default a lane has no limit, and keyed lanes have a limit of 1 for each key.
+    #[doc = example!(
+        "let background = Lane::builder().limit(1).build(pool.spawner())?;",
+        "background.execute(|| println!(\"this leaves a thread for the rest\"))?;"
+    )]
+    #[doc(alias = "limitedParallelism")]
+    pub fn limit(mut self, tasks: usize) -> Self {
+        self.limit = Some(tasks);
+        self
+    }
+
+    /// Lets at most `starts` tasks start in any `period`, for each key if there are keys. By default
+    /// there is no such limit.
+    #[doc = example!(
+        "let manual = ManualExecutor::new();",
+        "let api = Lane::builder().rate(2, Duration::from_secs(1)).build(manual.clone())?;",
+        "api.execute_all((0..5).map(|_| || println!(\"a call\")))?;",
+        "manual.advance(Duration::from_secs(1));",
+        "assert_eq!(api.stats().completed, 4);"
+    )]
+    pub fn rate(mut self, starts: usize, period: Duration) -> Self {
+        self.limits.rate = Some(Rate { starts, period });
+        self
+    }
+
+    /// Lets at most this many tasks wait in the lane for their turn, rate or delay, over all its
+    /// keys. By default there is no bound.
+    #[doc = example!(
+        "let lane = Lane::builder().limit(1).capacity(1).build(ManualExecutor::new())?;",
+        "lane.execute(|| println!(\"has the turn\"))?;",
+        "lane.execute(|| println!(\"waits\"))?;",
+        "assert!(lane.execute(|| println!(\"is refused\")).is_err());"
+    )]
+    pub fn capacity(mut self, tasks: usize) -> Self {
+        self.limits.capacity = tasks;
+        self
+    }
+
+    /// Lets at most this many tasks of one key wait, so that no key can use up the whole
+    /// [`capacity`](Self::capacity). A lane without keys counts as one key.
+    #[doc = example!(
+        "let users = Lane::builder().capacity_per_key(1).build_keyed(ManualExecutor::new())?;",
+        "assert!(users.key(\"busy\").execute_all([|| (); 3]).is_err());",
+        "assert!(users.key(\"quiet\").execute_all([|| (); 2]).is_ok());"
+    )]
+    pub fn capacity_per_key(mut self, tasks: usize) -> Self {
+        self.limits.capacity_per_key = tasks;
+        self
+    }
+
+    /// Sets what becomes of a task that must wait when the lane is full. The default is
+    /// [`Abort`]. A task whose turn has come meets the policy of the executor beneath instead.
+    ///
+    /// Running a task on its submitter would break the lane's order and limit, so `CallerRuns`
+    /// waits as `Block` does. Under either, a worker beneath the lane queues its task over capacity.
+    /// `DiscardOldest` evicts the key's oldest waiting task if the key is full, or else the lane's.
+    #[doc = example!(
+        "let writer = Lane::builder().limit(1).capacity(8).policy(policy::Block::forever());",
+        "let writer = writer.build(pool.spawner())?;",
+        "writer.execute_all((0..100).map(|line| move || println!(\"{line}\")))?;"
+    )]
+    pub fn policy(mut self, policy: impl RejectionPolicy<Job> + 'static) -> Self {
+        self.options.policy = Arc::new(policy);
+        self
+    }
+
+    /// Names the lane. Only a lane with a name reports [metrics](Self::metrics).
+    #[doc = example!(
+        "let lane = Lane::builder().name(\"db\").build(pool.spawner())?;",
+        "assert!(format!(\"{lane:?}\").contains(\"db\"));"
+    )]
+    pub fn name(mut self, name: impl Into<String>) -> Self {
+        self.options.name = Some(name.into());
+        self
+    }
+
+    /// Applies `decorator` to each job, once, on the thread that submits it. The decorators of the
+    /// executors beneath follow, in the same call. A second decorator is applied after the first.
+    #[doc = example!(
+        "let logged = Lane::builder().decorate(|job| {",
+        "    let name = job.name().to_owned();",
+        "    job.around(move |body| {",
+        "        body.run();",
+        "        println!(\"{name} is done\");",
+        "    })",
+        "});",
+        "logged.build(pool.spawner())?.task().name(\"upload\").execute(|| ())?;"
+    )]
+    #[doc(alias = "TaskDecorator")]
+    pub fn decorate(mut self, decorator: impl Fn(Job) -> Job + Send + Sync + 'static) -> Self {
+        let earlier = self.options.decorator.take();
+        self.options.decorator = Some(Decorator::new(earlier, decorator));
+        self
+    }
+
+    /// Runs `hook` once for each of the lane's tasks that has run for `after`, on a thread that is
+    /// not a worker.
+    #[doc = example!(
+        "let lane = Lane::builder().on_stall(Duration::from_secs(5), |dump| eprintln!(\"{dump}\"));",
+        "lane.build(pool.spawner())?.execute(|| ())?;"
+    )]
+    pub fn on_stall(
+        mut self,
+        after: Duration,
+        hook: impl Fn(&Dump) + Send + Sync + 'static,
+    ) -> Self {
+        let hook = Box::new(hook);
+        self.options.on_stall = Some(StallHook { after, hook });
+        self
+    }
+
+    /// Sets whether the lane reports through the `metrics` crate. By default it does if it has a
+    /// name, the feature `metrics` is on, and a recorder is installed when it is built. Keys never
+    /// become labels.
+    #[doc = example!("let quiet = Lane::builder().name(\"db\").metrics(false).build(pool.spawner())?;")]
+    pub fn metrics(mut self, report: bool) -> Self {
+        self.options.metrics = report;
+        self
+    }
+
+    /// Makes a lane on `executor`, which is usually a pool's spawner or another lane.
+    #[doc = example!("assert!(Lane::builder().limit(0).build(pool.spawner()).is_err());")]
+    ///
+    /// # Errors
+    /// If the limit, the rate, its period or a capacity is zero.
+    pub fn build(self, executor: impl Executor + 'static) -> Result<Lane, ConfigError> {
+        self.check()?;
+        Ok(self.build_unchecked(executor))
+    }
+
+    pub(crate) fn build_unchecked(mut self, executor: impl Executor + 'static) -> Lane {
+        self.limits.limit = self.limit.unwrap_or(usize::MAX);
+        let shared = Shared::new(Arc::new(executor), self.limits, self.options, Some(()));
+        Lane(Entrance::new(shared, ()))
+    }
+
+    /// Makes a lane for each key, on `executor`.
+    #[doc = example!(
+        "let hosts = Lane::builder().limit(2).build_keyed::<String>(pool.spawner())?;",
+        "hosts.key(\"localhost\".to_owned()).execute(|| println!(\"fetching\"))?;"
+    )]
+    ///
+    /// # Errors
+    /// If the limit, the rate, its period or a capacity is zero.
+    pub fn build_keyed<K>(
+        mut self,
+        executor: impl Executor + 'static,
+    ) -> Result<KeyedLanes<K>, ConfigError>
+    where
+        K: Hash + Eq + Clone + Send + Sync + 'static,
+    {
+        self.check()?;
+        self.limits.limit = self.limit.unwrap_or(1);
+        Ok(KeyedLanes(Shared::new(
+            Arc::new(executor),
+            self.limits,
+            self.options,
+            None,
+        )))
+    }
+
+    fn check(&self) -> Result<(), ConfigError> {
+        let Limits {
+            rate,
+            capacity,
+            capacity_per_key,
+            ..
+        } = self.limits;
+        if self.limit == Some(0) {
+            Err(ConfigError::ZeroLimit)
+        } else if rate.is_some_and(|rate| rate.starts == 0) {
+            Err(ConfigError::ZeroRate)
+        } else if rate.is_some_and(|rate| rate.period.is_zero()) {
+            Err(ConfigError::ZeroRatePeriod)
+        } else if capacity == 0 {
+            Err(ConfigError::ZeroCapacity)
+        } else if capacity_per_key == 0 {
+            Err(ConfigError::ZeroCapacityPerKey)
+        } else {
+            Ok(())
+        }
+    }
+}
+
+impl fmt::Debug for LaneBuilder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("LaneBuilder")
+            .field("name", &self.options.name)
+            .field("limit", &self.limit)
+            .field("rate", &self.limits.rate)
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,286 @@
+//! The public executors.
+
+use std::fmt;
+use std::hash::Hash;
+use std::panic::{RefUnwindSafe, UnwindSafe};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use workcrew_core::__private::{Admit, Backend, HasService, Managed, Service};
+use workcrew_core::{
+    ConfigError, Drain, Dump, Executor, ExecutorService, Idle, Job, ManagedExecutor, Rejected,
+    Scheduler, Stats, Terminated,
+};
+
+use crate::LaneBuilder;
+use crate::engine::{Entrance, Shared};
+
+/// An executor with no threads, which passes its tasks to another in order, within a limit and a
+/// rate. It can be waited for, counted and shut down apart from the executor beneath.
+#[doc = example!(
+    "let log = Lane::serial(pool.spawner());",
+    "for line in [\"one\", \"two\", \"three\"] {",
+    "    log.execute(move || println!(\"{line}\"))?;",
+    "}",
+    "assert!(log.wait_idle(Duration::MAX));",
+    "assert_eq!(log.stats().completed, 3);"
+)]
+///
+/// Clones share one lane. Dropping the last drops the executor that the lane was given, and
+/// otherwise neither blocks nor cancels anything. In [`Stats`], `queued` counts every task that has
+/// not started, also those that have been passed on, and the numbers of threads are zero.
+///
+/// # Waiting inside a task
+/// A worker that joins one of the lane's tasks runs the tasks before it, if no other worker can. A
+/// task that joins a later one of its own lane runs just that one, on its own turn. So joins finish
+/// on one thread too.
+///
+/// A turn is never lent to another thread, and a rate or delay is never skipped. Two running tasks
+/// that each join a task of the other's full lane **deadlock**, as they would on two locks.
+///
+/// `wait_idle`, `await_termination` and `drain` run no tasks. Inside one of the lane's own tasks they
+/// return at once. On any other worker they keep that worker waiting.
+#[derive(Clone)]
+#[doc(
+    alias = "SequentialExecutor",
+    alias = "SerialExecutor",
+    alias = "strand"
+)]
+pub struct Lane(pub(crate) Entrance<()>);
+
+impl Lane {
+    /// A lane with no limit: a group of tasks to await, count or cancel together.
+    #[doc = example!(
+        "let request = Lane::new(pool.spawner());",
+        "let retry = request.submit_after(Duration::from_secs(60), || \"again\")?;",
+        "drop(request.shutdown_now());",
+        "assert!(retry.join().is_err() && !pool.is_shutdown());"
+    )]
+    pub fn new(executor: impl Executor + 'static) -> Self {
+        Self::builder().build_unchecked(executor)
+    }
+
+    /// A lane that runs one task at a time, in order. Each sees all that the one before did.
+    #[doc = example!(
+        "let lane = Lane::serial(pool.spawner());",
+        "let (first, second) = (lane.submit(|| 1)?, lane.submit(|| 2)?);",
+        "assert_eq!(second.join()?, 2);",
+        "assert_eq!(first.join()?, 1);"
+    )]
+    pub fn serial(executor: impl Executor + 'static) -> Self {
+        Self::builder().limit(1).build_unchecked(executor)
+    }
+
+    /// Starts from the default: no limit, no rate and no capacity.
+    #[doc = example!("let lane = Lane::builder().limit(3).build(pool.spawner())?;")]
+    pub fn builder() -> LaneBuilder {
+        LaneBuilder::default()
+    }
+
+    /// Changes the limit. Tasks that have already been passed on are not recalled.
+    #[doc = example!("Lane::serial(pool.spawner()).set_limit(2)?;")]
+    ///
+    /// # Errors
+    /// If `tasks` is zero.
+    pub fn set_limit(&self, tasks: usize) -> Result<(), ConfigError> {
+        self.0.shared.engine.set_limit(tasks)
+    }
+}
+
+impl HasService for Lane {
+    fn __service(&self) -> Arc<dyn Service> {
+        self.0.shared.engine.clone()
+    }
+}
+
+impl ManagedExecutor for Lane {}
+
+impl ExecutorService for Lane {
+    fn shutdown(&self) {
+        self.0.shared.engine.shutdown();
+    }
+
+    fn shutdown_now(&self) -> Vec<Job> {
+        self.0.shared.engine.shutdown_now()
+    }
+
+    fn await_termination(&self, timeout: Duration) -> bool {
+        self.0.shared.engine.await_termination(timeout)
+    }
+
+    fn is_shutdown(&self) -> bool {
+        self.0.shared.engine.is_shutdown()
+    }
+
+    fn is_terminated(&self) -> bool {
+        self.0.shared.engine.terminated_event().is_set()
+    }
+}
+
+impl fmt::Debug for Lane {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.shared.engine.describe("Lane", f)
+    }
+}
+
+/// A [`Lane`] for each key, from [`LaneBuilder::build_keyed`]. The limit and the rate count for each
+/// key, while statistics, waiting and shutdown cover them all.
+#[doc = example!(
+    "let accounts: KeyedLanes<u64> = Lane::builder().build_keyed(pool.spawner())?;",
+    "accounts.key(7).execute(|| println!(\"deposit\"))?;",
+    "accounts.key(7).execute(|| println!(\"then withdraw\"))?;",
+    "accounts.key(8).execute(|| println!(\"meanwhile\"))?;",
+    "assert!(accounts.drain(Duration::MAX).is_empty());",
+    "assert_eq!(accounts.stats().completed, 3);"
+)]
+///
+/// A key takes memory only while it has tasks, and under a rate for one period after its last start.
+/// Keys are compared and cloned under a lock, so their `Eq` and `Clone` must not use these lanes.
+#[derive(Clone)]
+pub struct KeyedLanes<K>(pub(crate) Arc<Shared<K>>);
+
+impl<K: Hash + Eq + Clone + Send + Sync + 'static> KeyedLanes<K> {
+    /// The lane of one key. This takes no lock and stores nothing.
+    #[doc = example!(
+        "let files = Lane::builder().build_keyed(pool.spawner())?;",
+        "assert_eq!(files.key(\"a.txt\").submit(|| 42)?.join()?, 42);"
+    )]
+    #[inline]
+    pub fn key(&self, key: K) -> KeyLane<K> {
+        KeyLane(Entrance::new(self.0.clone(), key))
+    }
+
+    /// Changes the limit of every key, as [`Lane::set_limit`] does.
+    ///
+    /// # Errors
+    /// If `tasks` is zero.
+    pub fn set_limit(&self, tasks: usize) -> Result<(), ConfigError> {
+        self.0.engine.set_limit(tasks)
+    }
+
+    /// As [`ManagedExecutor::stats`].
+    pub fn stats(&self) -> Stats {
+        self.0.engine.stats()
+    }
+
+    /// As [`ManagedExecutor::dump`].
+    pub fn dump(&self) -> Dump {
+        self.0.engine.dump()
+    }
+
+    /// As [`ManagedExecutor::wait_idle`].
+    pub fn wait_idle(&self, timeout: Duration) -> bool {
+        self.managed().wait_idle(timeout)
+    }
+
+    /// As [`ManagedExecutor::idle`].
+    pub fn idle(&self) -> Idle {
+        self.managed().idle()
+    }
+
+    /// As [`ManagedExecutor::terminated`].
+    pub fn terminated(&self) -> Terminated {
+        self.managed().terminated()
+    }
+
+    /// As [`ManagedExecutor::drain`].
+    pub fn drain(&self, timeout: Duration) -> Vec<Job> {
+        self.managed().drain(timeout)
+    }
+
+    /// As [`ManagedExecutor::drain_async`].
+    pub fn drain_async(&self, timeout: Duration) -> Drain {
+        self.managed().drain_async(timeout)
+    }
+
+    /// As [`ExecutorService::shutdown`].
+    pub fn shutdown(&self) {
+        self.0.engine.shutdown();
+    }
+
+    /// As [`ExecutorService::shutdown_now`].
+    pub fn shutdown_now(&self) -> Vec<Job> {
+        self.0.engine.shutdown_now()
+    }
+
+    /// As [`ExecutorService::await_termination`].
+    pub fn await_termination(&self, timeout: Duration) -> bool {
+        self.0.engine.await_termination(timeout)
+    }
+
+    /// As [`ExecutorService::close`].
+    pub fn close(&self) {
+        self.shutdown();
+        self.await_termination(Duration::MAX);
+    }
+
+    /// As [`ExecutorService::is_shutdown`].
+    pub fn is_shutdown(&self) -> bool {
+        self.0.engine.is_shutdown()
+    }
+
+    /// As [`ExecutorService::is_terminated`].
+    pub fn is_terminated(&self) -> bool {
+        self.0.engine.terminated_event().is_set()
+    }
+
+    fn managed(&self) -> Managed {
+        Managed(self.0.engine.clone())
+    }
+}
+
+impl<K: Hash + Eq + Clone + Send + Sync + 'static> fmt::Debug for KeyedLanes<K> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.engine.describe("KeyedLanes", f)
+    }
+}
+
+/// The executor for one key of [`KeyedLanes`]. Those with equal keys are the same lane.
+#[doc = example!(
+    "let hosts = Lane::builder().limit(2).build_keyed(pool.spawner())?;",
+    "let sizes: Result<Vec<_>, _> = hosts.key(\"localhost\").map([\"/\", \"/a\"], 8, str::len).collect();",
+    "assert_eq!(sizes?, [1, 2]);"
+)]
+#[derive(Clone)]
+pub struct KeyLane<K>(Entrance<K>);
+
+impl<K> fmt::Debug for KeyLane<K> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("KeyLane").finish_non_exhaustive()
+    }
+}
+
+macro_rules! scheduler {
+    ($name:ty $(, $key:ident)?) => {
+        impl$(<$key: Hash + Eq + Clone + Send + Sync + 'static>)? Executor for $name {
+            #[inline]
+            fn execute_job(&self, job: Job) -> Result<(), Rejected<Job>> {
+                self.0.admit(job, Admit::Policy)
+            }
+
+            #[inline]
+            fn __backend(&self) -> Option<&dyn Backend> {
+                Some(&self.0)
+            }
+        }
+
+        /// A delayed task takes a place under the capacity, and joins the back of the lane when it
+        /// is due. Delays follow the clock of the executor beneath.
+        impl$(<$key: Hash + Eq + Clone + Send + Sync + 'static>)? Scheduler for $name {
+            fn schedule_job(&self, delay: Duration, job: Job) -> Result<(), Rejected<Job>> {
+                self.0.schedule(delay, job)
+            }
+
+            fn now(&self) -> Instant {
+                self.0.shared.engine.now()
+            }
+        }
+    };
+}
+
+scheduler!(Lane);
+scheduler!(KeyLane<K>, K);
+
+// A panic in user code finds a lane's state whole.
+impl<K> UnwindSafe for Shared<K> {}
+impl<K> RefUnwindSafe for Shared<K> {}

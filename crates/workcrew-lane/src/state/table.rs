@@ -1,0 +1,193 @@
+//! Values that keep their number for as long as they are stored, and lists threaded through them.
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+use std::num::NonZero;
+use std::ops::{Index, IndexMut};
+
+use slab::Slab;
+
+const PAGE: usize = 512;
+
+/// Names a value in a [`Table`], until it is removed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Id(NonZero<u32>);
+
+impl Id {
+    #[inline]
+    pub(crate) fn from_bits(bits: u64) -> Self {
+        let number = u32::try_from(bits).ok().and_then(NonZero::new);
+        Self(number.expect("a lane holds fewer than 2^32 tasks"))
+    }
+
+    #[inline]
+    pub(crate) fn to_bits(self) -> u64 {
+        self.0.get().into()
+    }
+
+    #[inline]
+    fn page(self) -> usize {
+        (self.0.get() as usize - 1) / PAGE
+    }
+
+    #[inline]
+    fn slot(self) -> usize {
+        (self.0.get() as usize - 1) % PAGE
+    }
+}
+
+/// A slab in pages. It fills the lowest page first and frees a page that empties, so its memory
+/// comes back after a burst even though a few values stay.
+pub(crate) struct Table<T> {
+    pages: Vec<Slab<T>>,
+    with_room: BinaryHeap<Reverse<usize>>,
+    len: usize,
+}
+
+impl<T> Default for Table<T> {
+    fn default() -> Self {
+        Self {
+            pages: Vec::new(),
+            with_room: BinaryHeap::new(),
+            len: 0,
+        }
+    }
+}
+
+impl<T> Table<T> {
+    pub(crate) fn len(&self) -> usize {
+        self.len
+    }
+
+    #[inline]
+    pub(crate) fn insert(&mut self, value: T) -> Id {
+        let page = match self.with_room.peek() {
+            Some(&Reverse(page)) => page,
+            None => self.add_page(),
+        };
+        let slot = self.pages[page].insert(value);
+        if self.pages[page].len() == PAGE {
+            self.with_room.pop();
+        }
+        self.len += 1;
+        Id::from_bits((page * PAGE + slot + 1) as u64)
+    }
+
+    fn add_page(&mut self) -> usize {
+        let page = self.pages.len();
+        self.pages.push(Slab::new());
+        self.with_room.push(Reverse(page));
+        page
+    }
+
+    #[inline]
+    pub(crate) fn remove(&mut self, id: Id) -> T {
+        let page = &mut self.pages[id.page()];
+        if page.len() == PAGE {
+            self.with_room.push(Reverse(id.page()));
+        }
+        let value = page.remove(id.slot());
+        if page.is_empty() && id.page() > 0 {
+            *page = Slab::new();
+        }
+        self.len -= 1;
+        value
+    }
+
+    pub(crate) fn contains(&self, id: Id) -> bool {
+        self.pages[id.page()].contains(id.slot())
+    }
+
+    pub(crate) fn iter(&self) -> impl Iterator<Item = (Id, &T)> {
+        self.pages.iter().enumerate().flat_map(|(page, slots)| {
+            let id = move |slot| Id::from_bits((page * PAGE + slot + 1) as u64);
+            slots.iter().map(move |(slot, value)| (id(slot), value))
+        })
+    }
+}
+
+impl<T> Index<Id> for Table<T> {
+    type Output = T;
+
+    #[inline]
+    fn index(&self, id: Id) -> &T {
+        &self.pages[id.page()][id.slot()]
+    }
+}
+
+impl<T> IndexMut<Id> for Table<T> {
+    #[inline]
+    fn index_mut(&mut self, id: Id) -> &mut T {
+        &mut self.pages[id.page()][id.slot()]
+    }
+}
+
+/// A value's neighbours in a [`List`].
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Neighbours {
+    previous: Option<Id>,
+    next: Option<Id>,
+}
+
+/// A value that can be in one list of each `KIND`.
+pub(crate) trait Listed {
+    fn neighbours(&self, kind: usize) -> Neighbours;
+    fn neighbours_mut(&mut self, kind: usize) -> &mut Neighbours;
+}
+
+/// A doubly linked list of a table's values, which allocates nothing and removes in constant time.
+#[derive(Default)]
+pub(crate) struct List<const KIND: usize> {
+    first: Option<Id>,
+    last: Option<Id>,
+    len: u32,
+}
+
+impl<const KIND: usize> List<KIND> {
+    pub(crate) fn len(&self) -> usize {
+        self.len as usize
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.len == 0
+    }
+
+    pub(crate) fn first(&self) -> Option<Id> {
+        self.first
+    }
+
+    #[inline]
+    pub(crate) fn push(&mut self, table: &mut Table<impl Listed>, id: Id) {
+        let (previous, next) = (self.last.replace(id), None);
+        *table[id].neighbours_mut(KIND) = Neighbours { previous, next };
+        match previous {
+            Some(previous) => table[previous].neighbours_mut(KIND).next = Some(id),
+            None => self.first = Some(id),
+        }
+        self.len += 1;
+    }
+
+    #[inline]
+    pub(crate) fn remove(&mut self, table: &mut Table<impl Listed>, id: Id) {
+        let Neighbours { previous, next } = table[id].neighbours(KIND);
+        match previous {
+            Some(previous) => table[previous].neighbours_mut(KIND).next = next,
+            None => self.first = next,
+        }
+        match next {
+            Some(next) => table[next].neighbours_mut(KIND).previous = previous,
+            None => self.last = previous,
+        }
+        self.len -= 1;
+    }
+
+    pub(crate) fn newest_first<'a, T: Listed>(
+        &self,
+        table: &'a Table<T>,
+    ) -> impl Iterator<Item = &'a T> + use<'a, T, KIND> {
+        let value = |id: Option<Id>| id.map(|id| &table[id]);
+        std::iter::successors(value(self.last), move |it| {
+            value(it.neighbours(KIND).previous)
+        })
+    }
+}
