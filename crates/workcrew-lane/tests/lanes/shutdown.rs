@@ -1,0 +1,97 @@
+//! Closing a lane, and the pool beneath it.
+
+use workcrew::Lane;
+use workcrew_testkit::prelude::*;
+
+use crate::serial;
+
+#[test]
+fn shutdown_cancels_timers_and_runs_waiting_tasks_at_their_rate() {
+    for of_pool in [true, false] {
+        on_each_executor(2, move |pool| {
+            let outer = Lane::new(pool.dyn_spawner());
+            let lane = serial().rate(1, MOMENT).build(outer.clone()).unwrap();
+            let (timer, start) = (lane.submit_after(HOUR, || ()).unwrap(), Instant::now());
+            lane.execute_all([|| (); 5]).unwrap();
+            assert!(!pool.wait_idle(MOMENT));
+            if of_pool {
+                pool.close()
+            } else {
+                outer.close()
+            }
+            assert!(start.elapsed() >= MOMENT * 4);
+            assert!(lane.await_termination(FOR_EVER));
+            assert_matches!(timer.join(), Err(TaskError::Cancelled));
+            assert_eq!(refusal(lane.execute(|| ())), RejectReason::Shutdown);
+            assert_eq!((lane.stats().completed, pool.is_shutdown()), (5, of_pool));
+        });
+    }
+}
+
+#[test]
+fn shutdown_now_returns_released_waiting_and_delayed_jobs() {
+    for of_pool in [true, false] {
+        on_each_executor(1, move |pool| {
+            let lane = Lane::builder().limit(2).build(pool.dyn_spawner()).unwrap();
+            let (started, log) = (Latch::new(), Log::new());
+            let running =
+                lane.submit(with!(started => move || (started.open(), wait_for_cancel())));
+            started.wait();
+            lane.submit_after(HOUR, log.recorder(4)).unwrap();
+            lane.execute_all([1, 2, 3].map(|n| log.recorder(n)))
+                .unwrap();
+            let jobs = if of_pool {
+                pool.shutdown_now()
+            } else {
+                lane.shutdown_now()
+            };
+            running.unwrap().join().unwrap();
+            assert!(lane.await_termination(FOR_EVER) && pool.wait_idle(FOR_EVER));
+            jobs.into_iter().for_each(Job::run);
+            assert_eq!(
+                (log.events(), lane.stats().discarded),
+                (vec![1, 2, 3, 4], 4)
+            );
+        });
+    }
+}
+
+#[test]
+fn a_drain_refuses_outsiders_and_waits_for_children_and_timers() {
+    for of_pool in [true, false] {
+        on_each_executor(2, move |pool| {
+            let (lane, ran) = (Lane::serial(pool.dyn_spawner()), Counter::new());
+            let busy = occupy(&lane);
+            let parent =
+                with!(lane, ran => move || lane.submit_after(MOMENT, counting(&ran)).unwrap());
+            lane.submit(parent).unwrap();
+            let drain = if of_pool {
+                pool.drain_async(HOUR)
+            } else {
+                lane.drain_async(HOUR)
+            };
+            let drain = Polled::pending(drain);
+            assert_eq!(refusal(lane.execute(|| ())), RejectReason::Shutdown);
+            drop(busy);
+            assert!(drain.finish().is_empty());
+            assert_eq!(ran.get(), 1);
+        });
+    }
+}
+
+#[test]
+fn dropping_a_lane_loses_no_task_even_with_the_pool_that_it_owns() {
+    watchdog(|| {
+        let (pool, ran) = (Executors::fixed(2).unwrap(), Counter::new());
+        let lane = Lane::serial(pool.spawner());
+        let busy = occupy(&lane);
+        lane.execute(counting(&ran)).unwrap();
+        drop((lane, busy));
+        ran.wait_for(1);
+
+        let lane = serial().rate(1, MOMENT).build(Lane::new(pool)).unwrap();
+        lane.execute_all(vec![counting(&ran); 5]).unwrap();
+        drop(lane);
+        assert_eq!(ran.get(), 6);
+    });
+}
