@@ -1,13 +1,18 @@
-//! A web service that hashes passwords on a bounded pool, and stays responsive when overloaded.
+//! A web service that hashes passwords and keeps accounts on one bounded pool, and stays
+//! responsive when overloaded.
 //!
 //! ```sh
-//! cargo run --release -p workcrew-service --example service [PORT [POOL_FILE]]
+//! cargo run --release -p workcrew-service --example service [PORT [POOL_FILE [DATABASE]]]
 //! curl -d hunter2 127.0.0.1:3000/hash
+//! curl -d 100 127.0.0.1:3000/accounts/savings                # a negative amount withdraws
+//! curl 127.0.0.1:3000/accounts/savings
+//! curl 127.0.0.1:3000/accounts/savings/forecast/4000000000   # runs into the time limit
 //! curl 127.0.0.1:3000/metrics
 //! curl 127.0.0.1:3000/dump
 //! ```
 //!
-//! `POOL_FILE` is like the `pool.toml` beside this file. SIGHUP reloads it.
+//! `POOL_FILE` is like the `pool.toml` beside this file. SIGHUP reloads it. `DATABASE` is
+//! `workcrew-accounts.db` in the system's temporary folder unless given.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -23,13 +28,21 @@ use metrics_exporter_prometheus::{PrometheusBuilder, PrometheusHandle};
 use tokio::net::TcpListener;
 use workcrew::{ThreadPoolExecutor, prelude::*};
 
+use accounts::Accounts;
+
+mod accounts;
 mod pool;
 #[cfg(test)]
 mod tests;
 
+/// How long an operation on an account may run.
+const TIME_LIMIT: Duration = Duration::from_secs(2);
+const DATABASE: &str = "workcrew-accounts.db";
+
 #[derive(Clone)]
 struct Service {
     pool: Arc<ThreadPoolExecutor>,
+    accounts: Accounts,
     hasher: Argon2<'static>,
     metrics: PrometheusHandle,
 }
@@ -41,6 +54,8 @@ async fn main() -> Result<()> {
         .parse()
         .with_context(|| format!("`{port}` is not a port: give a number from 0 to 65535"))?;
     let pool_file = std::env::args_os().nth(2).map(PathBuf::from);
+    let database = std::env::args_os().nth(3);
+    let database = database.map_or_else(|| std::env::temp_dir().join(DATABASE), PathBuf::from);
     let log = |line| eprintln!("{line}");
 
     // A pool reports to the recorder that is installed when it is built.
@@ -54,6 +69,7 @@ async fn main() -> Result<()> {
         pool::reload_on_hangup(pool.clone(), file, log)?;
     }
     let service = Service {
+        accounts: Accounts::open(&pool, database, TIME_LIMIT)?,
         pool,
         hasher: Argon2::default(),
         metrics,
@@ -81,12 +97,14 @@ impl Service {
             .route("/hash", post(hash))
             .route("/metrics", get(metrics))
             .route("/dump", get(dump))
+            .merge(self.accounts.routes())
             .with_state(self.clone());
         axum::serve(listener, routes)
             .with_graceful_shutdown(stop)
             .await?;
         upkeep.abort();
-        // Awaited, so that dropping the pool does not block the runtime.
+        // Awaited, so that dropping the pool does not block the runtime. The wait covers the
+        // accounts' lanes, and the closing of each worker's connection.
         self.pool.shutdown();
         self.pool.terminated().await;
         Ok(())
@@ -112,7 +130,12 @@ async fn metrics(State(service): State<Service>) -> String {
 }
 
 async fn dump(State(service): State<Service>) -> String {
-    format!("{}\n", service.pool.dump())
+    let accounts = service.accounts.lanes.stats();
+    let (waiting, refused) = (accounts.queued, accounts.rejected);
+    format!(
+        "{}\naccounts: {waiting} waiting, {refused} refused\n",
+        service.pool.dump()
+    )
 }
 
 /// The exporter keeps every timing until it is scraped or told to fold them in.

@@ -5,13 +5,15 @@ use std::net::{SocketAddr, TcpStream};
 use std::thread::{self, JoinHandle};
 
 use argon2::{Params, PasswordVerifier, password_hash::phc::PasswordHash};
+use tempfile::TempDir;
 use tokio::sync::oneshot;
-use workcrew::queue::ArrayBlockingQueue;
+use workcrew::{KeyedLanes, queue::ArrayBlockingQueue};
 use workcrew_service::Scrape;
-use workcrew_testkit::{Counter, Latch, Log, wait_until, watchdog, with};
+use workcrew_testkit::{Counter, HOUR, Latch, Log, MOMENT, wait_until, watchdog, with};
 
 use super::*;
 
+mod ledger;
 mod settings;
 
 const THREADS: usize = 2;
@@ -21,13 +23,15 @@ const CAPACITY: usize = 4;
 struct Running {
     address: SocketAddr,
     pool: Arc<ThreadPoolExecutor>,
+    lanes: KeyedLanes<String>,
+    folder: TempDir,
     release: Latch,
     log: Log<String>,
     server: JoinHandle<Result<()>>,
 }
 
 impl Running {
-    fn until<F>(stop: impl FnOnce() -> F) -> Self
+    fn until<F>(time_limit: Duration, stop: impl FnOnce() -> F) -> Self
     where
         F: Future<Output = ()> + Send + 'static,
     {
@@ -38,8 +42,11 @@ impl Running {
             .core_threads(THREADS)
             .queue(ArrayBlockingQueue::new(CAPACITY).unwrap())
             .before_execute(move |_| held.wait());
+        let pool = metrics::with_local_recorder(&recorder, || builder.build()).unwrap();
+        let folder = TempDir::new().unwrap();
         let service = Service {
-            pool: Arc::new(metrics::with_local_recorder(&recorder, || builder.build()).unwrap()),
+            accounts: Accounts::open(&pool, folder.path().join(DATABASE), time_limit).unwrap(),
+            pool: Arc::new(pool),
             hasher: Params::new(256, 1, 1, None).unwrap().into(),
             metrics: recorder.handle(),
         };
@@ -49,6 +56,8 @@ impl Running {
         Self {
             address: listener.local_addr().unwrap(),
             pool: service.pool.clone(),
+            lanes: service.accounts.lanes.clone(),
+            folder,
             release,
             log,
             server: thread::spawn(move || runtime.block_on(service.serve(listener, stop))),
@@ -57,9 +66,13 @@ impl Running {
 
     /// Runs `test` on a service, and then stops it.
     fn during(test: impl FnOnce(&Self) + Send + 'static) {
-        watchdog(|| {
+        Self::with_time_limit(HOUR, test);
+    }
+
+    fn with_time_limit(limit: Duration, test: impl FnOnce(&Self) + Send + 'static) {
+        watchdog(move || {
             let (stop, stopped) = oneshot::channel::<()>();
-            let running = Self::until(|| async { _ = stopped.await });
+            let running = Self::until(limit, || async { _ = stopped.await });
             test(&running);
             drop(stop);
             running.server.join().unwrap().unwrap();
@@ -76,10 +89,10 @@ impl Running {
         })
     }
 
-    /// Sends just enough requests to leave no room.
+    /// Sends just enough requests to leave no room, when one thread is taken.
     #[cfg(unix)]
     fn fill(&self) -> Vec<JoinHandle<StatusCode>> {
-        let requests = (0..THREADS + CAPACITY).map(|_| self.request(&Counter::new()));
+        let requests = (1..THREADS + CAPACITY).map(|_| self.request(&Counter::new()));
         let requests = requests.collect();
         wait_until("a full pool", || {
             let stats = self.pool.stats();
@@ -235,7 +248,8 @@ fn a_stuck_request_is_in_the_dump_and_in_the_log() {
 fn sigterm_drains_the_accepted_requests() {
     use nix::sys::signal::{Signal, raise};
     watchdog(|| {
-        let service = Running::until(|| stop_signal().unwrap());
+        let service = Running::until(HOUR, || stop_signal().unwrap());
+        let writes = ["1", "2", "3"].map(|amount| service.enqueue("a", amount));
         let requests = service.fill();
         raise(Signal::SIGTERM).unwrap();
         wait_until("a closed port", || {
@@ -244,8 +258,11 @@ fn sigterm_drains_the_accepted_requests() {
         assert!(!service.server.is_finished());
 
         service.release.open();
-        assert_eq!(answers(requests), [StatusCode::OK; THREADS + CAPACITY]);
+        assert_eq!(answers(requests), [StatusCode::OK; THREADS + CAPACITY - 1]);
+        let acknowledged = writes.map(|write| write.join().unwrap());
+        assert_eq!(acknowledged, [1, 3, 6].map(ledger::ok));
         service.server.join().unwrap().unwrap();
         assert!(service.pool.is_terminated());
+        assert_eq!(ledger::amounts_on_disk(&service.folder), [1, 2, 3]);
     });
 }
