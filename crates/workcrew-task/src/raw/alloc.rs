@@ -17,6 +17,7 @@ use std::sync::atomic::Ordering::{Acquire, Release};
 use std::sync::atomic::{AtomicUsize, fence};
 
 const USE_CHUNKS: bool = !cfg!(any(miri, workcrew_loom, workcrew_sanitize));
+const CACHE_LINE: usize = 64;
 /// What a chunk's count starts from. It is more than any chunk has blocks, so the count cannot
 /// reach zero while the chunk is being cut, and cutting needs no atomic operation.
 const BIAS: usize = usize::MAX / 2;
@@ -118,7 +119,11 @@ impl Cursor {
         // SAFETY: the memory is fresh, or no block of it is in use, so only this thread has it.
         unsafe { chunk.write(Chunk { live, size }) };
         self.chunk.set(Some(chunk));
-        self.used.set(size_of::<Chunk>());
+        // The blocks start on a cache line of their own, away from the count that frees write to.
+        self.used.set(CACHE_LINE - chunk.addr().get() % CACHE_LINE);
+        for offset in (self.used.get()..size).step_by(CACHE_LINE) {
+            prefetch_for_writing(chunk.as_ptr().wrapping_byte_add(offset));
+        }
         self.uncut.set(BIAS);
         chunk
     }
@@ -134,6 +139,17 @@ impl Cursor {
 impl Drop for Cursor {
     fn drop(&mut self) {
         self.let_go();
+    }
+}
+
+/// The memory was last used by a worker. Fetching all of it at once is several times faster than
+/// a line at a time, each of which the submitter's next atomic operation would wait for.
+#[inline]
+fn prefetch_for_writing<T>(_address: *const T) {
+    #[cfg(all(target_arch = "x86_64", not(miri)))]
+    // SAFETY: a prefetch reads and writes nothing, and faults at no address.
+    unsafe {
+        std::arch::asm!("prefetchw [{}]", in(reg) _address, options(nostack, readonly, preserves_flags));
     }
 }
 
@@ -165,7 +181,7 @@ pub(super) struct Block {
 pub(super) fn allocate<T>(lifetime: Lifetime) -> Block {
     let (layout, size) = (padded(Layout::new::<T>()), lifetime.chunk_size());
     let bytes = layout.size().next_multiple_of(align_of::<Chunk>());
-    let fits = bytes <= (size - size_of::<Chunk>()) / 2 && layout.align() <= align_of::<Chunk>();
+    let fits = bytes <= (size - CACHE_LINE) / 2 && layout.align() <= align_of::<Chunk>();
     if USE_CHUNKS
         && fits
         && let Ok(block) = CURSORS.try_with(|cursors| cursors[lifetime as usize].cut(bytes, size))
