@@ -127,7 +127,7 @@ impl Refusal {
 }
 
 impl<S: Source> Backend for Pool<S> {
-    #[inline]
+    #[inline(always)]
     fn admit(&self, job: Job, how: Admit) -> Result<(), Rejected<Job>> {
         if matches!(how, Admit::Owed | Admit::InPlace) {
             return self.admit_owed(job, how);

@@ -30,7 +30,8 @@ impl Count {
         self.0.store(count, Release);
     }
 
-    fn get(&self) -> u64 {
+    #[inline]
+    pub(super) fn get(&self) -> u64 {
         self.0.load(Acquire)
     }
 }

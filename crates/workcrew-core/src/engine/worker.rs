@@ -9,7 +9,7 @@ use workcrew_task::__private::{
 };
 use workcrew_task::{CancelReason, CancelToken, Job, Panic};
 
-use super::counters::SharedStatus;
+use super::counters::{SharedStatus, WorkerStatus};
 use super::idle::Search;
 use super::state::Callouts;
 use super::{Pool, Source};
@@ -103,6 +103,9 @@ impl<S: Source> seam::Worker for Worker<S> {
 /// What a worker does around every body: it shows the task to dumps, and calls the hooks.
 struct Hooks<'a, S: Source> {
     worker: &'a Worker<S>,
+    /// The same as the worker's own, one load closer.
+    pool: &'a Pool<S>,
+    status: &'a WorkerStatus,
     timing: Option<Timing>,
 }
 
@@ -110,29 +113,31 @@ impl<'a, S: Source> Hooks<'a, S> {
     fn new(worker: &'a Worker<S>) -> Self {
         Self {
             worker,
+            pool: &worker.pool,
+            status: &worker.status,
             timing: None,
         }
     }
 
-    #[inline(always)]
-    fn before(&mut self, running: Running<'_>) {
-        let Worker { pool, status, .. } = self.worker;
-        status.activity.begin(running);
+    #[inline]
+    fn before(&mut self, depth: usize, running: Running<'_>) {
+        let activity = &self.status.activity;
+        activity.begin(depth, self.status.started.get(), running);
         // A timed pool stamps every job, and so has no bare closures.
         if let Some(task) = running.task
-            && pool.observers.is_timed()
+            && self.pool.observers.is_timed()
         {
-            self.timing = Some(pool.observers.before(task, &status.activity));
+            let started_at = |start| activity.started_at(depth, start);
+            self.timing = Some(self.pool.observers.before(task, started_at));
         }
     }
 
-    #[inline(always)]
-    fn after(&mut self, ending: Ending, panic: Option<&Panic>) {
-        let Worker { pool, status, .. } = self.worker;
+    #[inline]
+    fn after(&mut self, depth: usize, ending: Ending, panic: Option<&Panic>) {
         if self.timing.is_some() || panic.is_some() {
-            pool.observers.after(self.timing.take(), ending, panic);
+            self.pool.observers.after(&mut self.timing, ending, panic);
         }
-        status.activity.end();
+        self.status.activity.end(depth);
     }
 }
 
@@ -163,24 +168,24 @@ impl<S: Source> Seat<'_, S> {
 impl<S: Source> Supervisor for Seat<'_, S> {
     #[inline]
     fn claimed(&mut self) {
-        let Worker { pool, status, .. } = self.hooks.worker;
+        let Hooks { pool, status, .. } = self.hooks;
         status.started.add(1);
         pool.observers.meter.queue_changed(-1);
     }
 
     #[inline(always)]
     fn before(&mut self, running: Running<'_>) {
-        self.hooks.before(running);
+        self.hooks.before(0, running);
     }
 
     #[inline(always)]
     fn after(&mut self, ending: Ending, panic: &mut Option<Panic>) {
-        self.hooks.after(ending, panic.as_ref());
+        self.hooks.after(0, ending, panic.as_ref());
     }
 
     #[inline]
     fn ended(&mut self, ending: Ending) {
-        self.hooks.worker.status.ended[ending as usize].add(1);
+        self.hooks.status.ended[ending as usize].add(1);
     }
 
     #[cold]
@@ -195,7 +200,7 @@ impl<S: Source> Supervisor for Seat<'_, S> {
 
     #[inline(always)]
     fn free_seat(&mut self, has_handle: bool) {
-        let Worker { pool, status, .. } = self.hooks.worker;
+        let Hooks { pool, status, .. } = self.hooks;
         if self.lent.is_some() {
             // Ordered by the wait for the thread that had the seat.
             if self.lent.take().is_some_and(|it| it.load(Relaxed)) {
@@ -220,7 +225,7 @@ impl<S: Source> Supervisor for Seat<'_, S> {
 
     #[inline(always)]
     fn settled(&mut self, has_waker: bool) {
-        let Worker { pool, status, .. } = self.hooks.worker;
+        let Hooks { pool, status, .. } = self.hooks;
         self.search.task_settled();
         status.settled.add(1);
         // This worker would look before it sleeps, but the waker might keep it from that.
@@ -244,11 +249,15 @@ impl<'a, S: Source> InPlace<'a, S> {
             leaves_tombstone,
         }
     }
+
+    fn depth(&self) -> usize {
+        self.hooks.status.nested.get() as usize
+    }
 }
 
 impl<S: Source> Supervisor for InPlace<'_, S> {
     fn claimed(&mut self) {
-        let Worker { pool, status, .. } = self.hooks.worker;
+        let Hooks { pool, status, .. } = self.hooks;
         status.started.add(1);
         status.nested.add(1);
         pool.observers.meter.queue_changed(-1);
@@ -259,25 +268,25 @@ impl<S: Source> Supervisor for InPlace<'_, S> {
     }
 
     fn before(&mut self, running: Running<'_>) {
-        self.hooks.before(running);
+        self.hooks.before(self.depth(), running);
     }
 
     fn after(&mut self, ending: Ending, panic: &mut Option<Panic>) {
-        self.hooks.after(ending, panic.as_ref());
+        self.hooks.after(self.depth(), ending, panic.as_ref());
     }
 
     fn ended(&mut self, ending: Ending) {
-        self.hooks.worker.status.ended[ending as usize].add(1);
+        self.hooks.status.ended[ending as usize].add(1);
     }
 
     fn free_seat(&mut self, _: bool) {
-        let status = &self.hooks.worker.status;
+        let status = self.hooks.status;
         status.nested.add(-1);
         status.freed.add(1);
     }
 
     fn settled(&mut self, _: bool) {
-        self.hooks.worker.status.settled.add(1);
+        self.hooks.status.settled.add(1);
     }
 }
 

@@ -5,8 +5,8 @@
 //! No clock is read for this: a task's time counts from when a reader first saw its number, unless
 //! the pool times its tasks anyway.
 
+use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicU64, AtomicUsize};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -19,9 +19,6 @@ const LEVELS: usize = 16;
 
 #[derive(Default)]
 pub(crate) struct Activity {
-    /// Only the worker uses these two.
-    depth: AtomicUsize,
-    begun: AtomicU64,
     levels: [Level; LEVELS],
     thread: String,
 }
@@ -44,6 +41,13 @@ struct Details {
 }
 
 impl Level {
+    #[inline(never)]
+    fn set_name(&self, serial: u64, name: Option<&Name>, tag: u64) {
+        if let Some(mut details) = self.details(serial) {
+            (details.name, details.tag) = (name.cloned(), tag);
+        }
+    }
+
     /// The details of task `serial`, unless a later task has replaced them.
     fn details(&self, serial: u64) -> Option<MutexGuard<'_, Details>> {
         let mut details = self.details.lock().unwrap_or_else(PoisonError::into_inner);
@@ -65,36 +69,31 @@ impl Activity {
         }
     }
 
+    /// Shows a task that runs inside `depth` others. Each has a higher serial number than the last.
     #[inline]
-    pub(crate) fn begin(&self, running: Running<'_>) {
-        let (depth, serial) = (self.depth.load(Relaxed), self.begun.load(Relaxed) + 1);
-        self.depth.store(depth + 1, Relaxed);
-        self.begun.store(serial, Relaxed);
+    pub(crate) fn begin(&self, depth: usize, serial: u64, running: Running<'_>) {
         let Some(level) = self.levels.get(depth) else {
             return;
         };
         if let Some(options) = running.options
             && (options.name.is_some() || options.tag != 0)
-            && let Some(mut details) = level.details(serial)
         {
-            (details.name, details.tag) = (options.name.clone(), options.tag);
+            level.set_name(serial, options.name.as_ref(), options.tag);
         }
         level.closure.store(running.closure);
         level.serial.store(serial, Release);
     }
 
-    /// Records when the innermost task started.
-    pub(crate) fn started_at(&self, start: Instant) {
-        let level = self.levels.get(self.depth.load(Relaxed) - 1);
+    /// Records when that task started.
+    pub(crate) fn started_at(&self, depth: usize, start: Instant) {
+        let level = self.levels.get(depth);
         if let Some(mut details) = level.and_then(|it| it.details(it.serial.load(Relaxed))) {
             details.since = Some(start);
         }
     }
 
     #[inline]
-    pub(crate) fn end(&self) {
-        let depth = self.depth.load(Relaxed) - 1;
-        self.depth.store(depth, Relaxed);
+    pub(crate) fn end(&self, depth: usize) {
         if let Some(level) = self.levels.get(depth) {
             level.serial.store(0, Relaxed);
         }

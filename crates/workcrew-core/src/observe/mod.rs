@@ -149,7 +149,7 @@ impl Observers {
     }
 
     /// Reports that a task of a timed pool is about to run.
-    pub(crate) fn before(&self, task: &Task, activity: &Activity) -> Timing {
+    pub(crate) fn before(&self, task: &Task, started_at: impl FnOnce(Instant)) -> Timing {
         let mut start = now();
         let accepted = self.epoch.unwrap_or(start) + Duration::from_nanos(task.stamp());
         let options = task.options();
@@ -160,7 +160,7 @@ impl Observers {
             queue_wait: start.saturating_duration_since(accepted),
             run_time: None,
         };
-        activity.started_at(start);
+        started_at(start);
         self.meter.started(info.queue_wait);
         if let Some(hook) = &self.before_execute {
             contain(|| hook(&info));
@@ -170,8 +170,10 @@ impl Observers {
     }
 
     /// Reports how a task has ended.
-    pub(crate) fn after(&self, timing: Option<Timing>, ending: Ending, panic: Option<&Panic>) {
-        let timed = timing.map(|Timing { info, start }| (info, now() - start));
+    pub(crate) fn after(&self, timing: &mut Option<Timing>, ending: Ending, panic: Option<&Panic>) {
+        let timed = timing
+            .take()
+            .map(|Timing { info, start }| (info, now() - start));
         if let Some(panic) = panic
             && let Some(hook) = &self.on_panic
         {

@@ -134,8 +134,12 @@ impl<T> Future for TaskHandle<T> {
 impl<T> Drop for TaskHandle<T> {
     #[inline]
     fn drop(&mut self) {
-        if self.task().state().load().is_taken() {
+        let state = self.task().state().load();
+        if state.is_taken() {
             return;
+        }
+        if state.is_done() && !state.is_scoped() && !std::mem::needs_drop::<T>() {
+            return drop_contained(self.typed.take());
         }
         let (task, cancel) = (self.task(), self.cancel_on_drop);
         let needs_user_code = cancel || {

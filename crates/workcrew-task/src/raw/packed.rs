@@ -32,7 +32,7 @@ pub(crate) struct Closure(Packed);
 pub(crate) struct JobRef {
     pub(crate) task: Task,
     /// A task that is taken back from a queue gets a new job, and only the newest can claim it.
-    pub(crate) generation: u8,
+    pub(crate) generation: usize,
 }
 
 pub(crate) enum Unpacked {

@@ -126,7 +126,7 @@ pub(crate) enum Purpose {
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Claimant {
     /// A job, which must be of the task's current generation.
-    Job(u8),
+    Job(usize),
     /// A worker of the pool that must still hold the task in its queue.
     Worker(OwnerId),
     Anyone,
@@ -179,7 +179,7 @@ impl State {
     #[inline]
     pub(crate) fn set_owner(
         &self,
-        generation: u8,
+        generation: usize,
         owner: Option<OwnerId>,
         place: Place,
     ) -> Option<Snapshot> {
@@ -189,7 +189,7 @@ impl State {
         })
     }
 
-    pub(crate) fn set_admit(&self, generation: u8, how: Admit) {
+    pub(crate) fn set_admit(&self, generation: usize, how: Admit) {
         self.update_unclaimed(Claimant::Job(generation), Relaxed, |word| {
             Some(ADMIT.set(word, how as u64))
         });
@@ -344,8 +344,8 @@ impl Snapshot {
     }
 
     #[inline]
-    pub(crate) fn generation(self) -> u8 {
-        GENERATION.get(self.0) as u8
+    pub(crate) fn generation(self) -> usize {
+        GENERATION.get(self.0) as usize
     }
 
     pub(crate) fn signal(self) -> Option<CancelReason> {

@@ -8,8 +8,10 @@
 //! | run a job between hooks and counters | [`Supervisor`] |
 
 mod backend;
+mod body;
 mod callback;
 mod cancel;
+mod claimed;
 mod held;
 mod link;
 mod owner;

@@ -12,16 +12,16 @@
 
 use std::cell::OnceCell;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
-use std::time::Duration;
 
-use workcrew_sync::__private::{Alarm, Clock};
-use workcrew_sync::{Deadline, drop_contained};
+use workcrew_sync::drop_contained;
 
-use super::{Ending, HeldJob, nest};
-use crate::job::{Extras, Options};
+use super::body::run_wrapped;
+use super::claimed::{Announce, Claimed, NoHandle, Publish, Settle};
+use super::{Ending, HeldJob};
+use crate::job::Options;
 use crate::raw::context::{self, Frame};
 use crate::raw::{Claim, Claimant, Closure, ClosureName, Purpose, Task};
-use crate::{CancelReason, CancelToken, Job, Panic, RejectReason, TaskError};
+use crate::{CancelToken, Job, Panic, TaskError};
 
 /// A task whose body is about to run.
 #[derive(Clone, Copy, Debug)]
@@ -80,7 +80,7 @@ pub(crate) fn run_unsupervised(job: Job) {
     }
 }
 
-/// How a body ended.
+/// What a body leaves behind, unless it returned and no callback of its token is running.
 struct Exit {
     ending: Ending,
     panic: Option<Panic>,
@@ -95,31 +95,34 @@ fn run_body(
     running: Running<'_>,
     supervisor: &mut impl Supervisor,
     body: impl FnOnce() -> Result<(), Option<Panic>>,
-) -> Exit {
+) -> Option<Exit> {
     supervisor.before(running);
     let (task, token) = (running.task, OnceCell::new());
-    let result = context::enter(
-        Frame::Body {
-            task,
-            token: &token,
-        },
-        body,
-    );
+    let frame = Frame::Body {
+        task,
+        token: &token,
+    };
+    let result = context::enter(frame, body);
     let firing = token.into_inner().and_then(|token| token.revoke(task));
+    if result.is_ok() && firing.is_none() {
+        supervisor.after(Ending::Completed, &mut None);
+        return None;
+    }
     let (ending, mut panic) = match result {
         Ok(()) => (Ending::Completed, None),
         Err(None) => (Ending::Discarded, None),
         Err(panic) => (Ending::Panicked, panic),
     };
     supervisor.after(ending, &mut panic);
-    Exit {
+    Some(Exit {
         ending,
         panic,
         firing,
-    }
+    })
 }
 
-/// Runs a closure that nobody can cancel or wait for. Inlining this halves the cost of a tiny task.
+/// Runs a closure that nobody can cancel or wait for. It is inlined into the worker's loop, as are
+/// the steps that it takes, which leaves a third of the instructions.
 #[inline(always)]
 pub(super) fn run_closure(closure: Closure, supervisor: &mut impl Supervisor) {
     supervisor.claimed();
@@ -128,13 +131,19 @@ pub(super) fn run_closure(closure: Closure, supervisor: &mut impl Supervisor) {
         task: None,
         options: None,
     };
-    let exit = run_body(running, supervisor, || {
-        catch_unwind(AssertUnwindSafe(|| closure.call())).map_err(|it| Some(Panic::new(it)))
-    });
-    if let Some(panic) = exit.panic {
-        drop_contained(panic);
+    let body = || catch_unwind(AssertUnwindSafe(|| closure.call()));
+    match run_body(running, supervisor, || {
+        body().map_err(|it| Some(Panic::new(it)))
+    }) {
+        None => settle(NoHandle, Ending::Completed, None, supervisor),
+        Some(exit) => settle_closure(exit, supervisor),
     }
-    settle(None, exit.ending, exit.firing, supervisor);
+}
+
+#[cold]
+fn settle_closure(exit: Exit, supervisor: &mut impl Supervisor) {
+    drop_contained(exit.panic);
+    settle(NoHandle, exit.ending, exit.firing, supervisor);
 }
 
 /// Runs a task, and returns true, unless `claimant` cannot claim it.
@@ -150,239 +159,84 @@ pub(super) fn run_task(task: Task, claimant: Claimant, supervisor: &mut impl Sup
         return false;
     };
     supervisor.claimed();
-    let time_limit = match is_overdue {
-        true => Err(TaskError::Expired),
-        false => claimed.begin(),
+    let mut time_limit = None;
+    let before = claimed.claim.before;
+    if (before.has_options() || before.has_extras())
+        && let Err(error) = claimed.begin(is_overdue, &mut time_limit)
+    {
+        settle_unrun(claimed, error, supervisor);
+        return true;
+    }
+    let (task, body) = claimed.claim.body();
+    let running = Running {
+        closure: task.closure_name(),
+        task: Some(task),
+        options: task.options(),
     };
-    let Claimed { claim, extras } = &mut claimed;
-    let (ending, firing) = match time_limit {
-        Err(error) => {
-            let ending = Ending::of(&error);
-            claimed.fail(error);
-            (ending, None)
-        }
-        Ok(time_limit) => {
-            let (task, body) = claim.body();
-            let running = Running {
-                closure: task.closure_name(),
-                task: Some(task),
-                options: task.options(),
-            };
-            let exit = run_body(running, supervisor, || {
-                let _withdrawn_at_the_end = time_limit.map(|limit| limit.start(task));
-                run_wrapped(extras, body)
-            });
-            match exit.panic {
-                Some(panic) => claimed.fail(TaskError::Panicked(panic)),
-                None if exit.ending != Ending::Completed => claimed.fail(TaskError::Discarded),
-                None => {}
-            }
-            (exit.ending, exit.firing)
-        }
-    };
-    settle(Some(claimed), ending, firing, supervisor);
+    let exit = run_body(running, supervisor, || match time_limit {
+        None if claimed.extras.is_empty() => body().map_or(Ok(()), |panic| Err(Some(panic))),
+        _ => run_wrapped(task, time_limit, &mut claimed.extras, body),
+    });
+    match exit {
+        None => settle(claimed, Ending::Completed, None, supervisor),
+        Some(exit) => settle_task(claimed, exit, supervisor),
+    }
     true
 }
 
-/// Settles a claimed task as never run.
-pub(crate) fn abandon(claim: Claim, error: TaskError) {
-    let (mut claimed, ending) = (Claimed::new(claim), Ending::of(&error));
+#[cold]
+fn settle_task(mut claimed: Claimed, exit: Exit, supervisor: &mut impl Supervisor) {
+    match exit.panic {
+        Some(panic) => claimed.fail(TaskError::Panicked(panic)),
+        None if exit.ending != Ending::Completed => claimed.fail(TaskError::Discarded),
+        None => {}
+    }
+    settle(claimed, exit.ending, exit.firing, supervisor);
+}
+
+#[inline(never)]
+fn settle_unrun(mut claimed: Claimed, error: TaskError, supervisor: &mut impl Supervisor) {
+    let ending = Ending::of(&error);
     claimed.fail(error);
-    settle(Some(claimed), ending, None, &mut ());
+    settle(claimed, ending, None, supervisor);
 }
 
-/// A claimed task, and the extras that it had by then.
-struct Claimed {
-    claim: Claim,
-    extras: Extras,
-}
-
-impl Claimed {
-    #[inline]
-    fn new(claim: Claim) -> Self {
-        let extras = match claim.before.has_extras() {
-            true => claim.task().take_extras(),
-            false => Extras::default(),
-        };
-        Self { claim, extras }
-    }
-
-    /// Tells the links that the task starts, and gives its time limit, or says why it must not.
-    #[inline]
-    fn begin(&self) -> Result<Option<TimeLimit>, TaskError> {
-        let task = self.claim.task();
-        if self
-            .extras
-            .links()
-            .any(|(link, key)| link.is_cancelled(key))
-        {
-            return Err(TaskError::Cancelled);
-        }
-        let time_limit = TimeLimit::of(task)?;
-        for (link, key) in self.extras.links() {
-            link.started(key, task);
-        }
-        Ok(time_limit)
-    }
-
-    /// Drops the closure and the wrappers that have not run, and makes `error` the result.
-    fn fail(&mut self, error: TaskError) {
-        self.claim.fail(error);
-        while let Some(wrapper) = self.extras.take_wrapper() {
-            drop_contained(wrapper);
-        }
-    }
-}
-
-/// How long a task may run, and what lets its alarm be set without fail.
-struct TimeLimit {
-    limit: Duration,
-    _timer: workcrew_sync::__private::TimerGuard,
-}
-
-impl TimeLimit {
-    #[inline]
-    fn of(task: &Task) -> Result<Option<Self>, TaskError> {
-        let limit = task.options().map(|options| options.run_within);
-        let Some(limit) = limit.filter(|&limit| limit != Duration::MAX) else {
-            return Ok(None);
-        };
-        let _timer = workcrew_sync::__private::TimerGuard::new()
-            .map_err(|_| TaskError::Rejected(RejectReason::SpawnFailed))?;
-        Ok(Some(Self { limit, _timer }))
-    }
-
-    fn start(self, task: &Task) -> Option<Alarm> {
-        let task = task.clone();
-        let signal = move || _ = task.signal(CancelReason::TimedOut);
-        Clock::System
-            .set_alarm(Deadline::after(self.limit), signal)
-            .ok()
-    }
-}
-
-/// Runs the body inside its wrappers. The error holds the first panic, or nothing if a wrapper did
-/// not run the body.
+/// Settles a claimed task as never run.
 #[inline]
-fn run_wrapped(
-    extras: &mut Extras,
-    body: impl FnOnce() -> Option<Panic>,
-) -> Result<(), Option<Panic>> {
-    if extras.is_empty() {
-        return body().map_or(Ok(()), |panic| Err(Some(panic)));
-    }
-    let (mut body, mut panic) = (Some(body), None);
-    unwrap_and_run(
-        extras,
-        &mut || body.take().and_then(|body| body()),
-        &mut panic,
-    );
-    match (panic, body) {
-        (None, None) => Ok(()),
-        (panic, _) => Err(panic),
-    }
+pub(crate) fn abandon(claim: Claim, error: TaskError) {
+    settle_unrun(Claimed::new(claim), error, &mut ());
 }
 
-fn unwrap_and_run(
-    extras: &mut Extras,
-    body: &mut dyn FnMut() -> Option<Panic>,
-    first_panic: &mut Option<Panic>,
-) {
-    let Some(wrapper) = extras.take_wrapper() else {
-        *first_panic = body();
-        return;
-    };
-    let mut inner = || {
-        unwrap_and_run(extras, body, first_panic);
-        // The wrapper sees a copy, so that it cannot keep the panic from the handle.
-        if let Some(panic) = first_panic {
-            resume_unwind(panic.copy_of_payload());
-        }
-    };
-    if let Err(payload) = catch_unwind(AssertUnwindSafe(|| wrapper.call(&mut inner))) {
-        match first_panic {
-            None => *first_panic = Some(Panic::new(payload)),
-            Some(_) => drop_contained(payload),
-        }
-    }
-}
-
-/// Everything from the end of the body on. With no task, nearly all of it folds away.
+/// Everything from the end of the body on.
 #[inline(always)]
 fn settle(
-    mut claimed: Option<Claimed>,
+    mut task: impl Settle,
     ending: Ending,
     firing: Option<CancelToken>,
     supervisor: &mut impl Supervisor,
 ) {
-    if let Some(claimed) = &mut claimed {
-        claimed.claim.drop_unwanted();
-    }
+    task.drop_unwanted();
     supervisor.ended(ending);
-    let has_callbacks = |it: &Claimed| it.claim.task().state().load().is_continued();
     if let Some(token) = &firing
-        && !claimed.as_ref().is_some_and(has_callbacks)
+        && !task.has_callbacks()
         && let Some(free_seat) = supervisor.lend_seat()
     {
         // The canceller frees the seat, so that what it submits next is not refused.
         token.after_callbacks(free_seat);
     }
-    let ended = claimed.map(|Claimed { claim, extras }| {
-        for (link, key) in extras.links() {
-            link.ended(key, claim.task(), ending);
-        }
-        (claim.end(), extras)
-    });
+    let task = task.end(ending);
 
-    let has_handle = (ended.as_ref()).is_some_and(|(ended, _)| !ended.state.is_detached());
-    let is_continued = (ended.as_ref()).is_some_and(|(ended, _)| ended.state.is_continued());
-    let keeps_seat = is_continued || firing.is_some();
+    let (has_handle, keeps_seat) = (task.has_handle(), task.has_callbacks() || firing.is_some());
     if !keeps_seat {
         supervisor.free_seat(has_handle);
     }
-
-    let mut waker = None;
-    let mut extras = None;
-    if let Some((ended, mut own_extras)) = ended {
-        let (task, state) = ended.publish();
-        if state.is_blocked_on() {
-            task.wake_threads();
-        }
-        if state.is_awaited() {
-            waker = task.header().contacts.lock().waker.take();
-        }
-        if keeps_seat && let Some(waker) = waker.take() {
-            nest(|| waker.wake());
-        }
-        if is_continued {
-            run_callbacks(&mut own_extras);
-            run_callbacks(&mut task.take_extras());
-        }
-        extras = Some(own_extras);
-    }
+    let mut task = task.publish();
     if keeps_seat {
+        task.run_callbacks();
         // Only now, because an `on_cancel` callback may itself be waiting for the handle.
         firing.inspect(CancelToken::wait_for_callbacks);
         supervisor.free_seat(has_handle);
     }
-
-    supervisor.settled(waker.is_some());
-    for (link, key) in extras.iter().flat_map(Extras::links) {
-        link.settled(key);
-    }
-    if let Some(waker) = waker {
-        nest(|| waker.wake());
-    }
-}
-
-fn run_callbacks(extras: &mut Extras) {
-    while let Some(callback) = extras.take_callback() {
-        nest(|| callback.call());
-    }
-}
-
-impl Task {
-    fn take_extras(&self) -> Extras {
-        std::mem::take(&mut self.header().contacts.lock().extras)
-    }
+    supervisor.settled(task.has_waker());
+    task.wake();
 }

@@ -1,0 +1,84 @@
+//! What only some bodies run inside: a time limit, and wrappers.
+
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+use std::time::Duration;
+
+use workcrew_sync::__private::{Alarm, Clock, TimerGuard};
+use workcrew_sync::{Deadline, drop_contained};
+
+use crate::job::Extras;
+use crate::raw::Task;
+use crate::{CancelReason, Panic, RejectReason, TaskError};
+
+/// How long a task may run, and what lets its alarm be set without fail.
+pub(super) struct TimeLimit {
+    limit: Duration,
+    _timer: TimerGuard,
+}
+
+impl TimeLimit {
+    #[inline]
+    pub(super) fn of(task: &Task) -> Result<Option<Self>, TaskError> {
+        let limit = task.options().map(|options| options.run_within);
+        let Some(limit) = limit.filter(|&limit| limit != Duration::MAX) else {
+            return Ok(None);
+        };
+        let _timer =
+            TimerGuard::new().map_err(|_| TaskError::Rejected(RejectReason::SpawnFailed))?;
+        Ok(Some(Self { limit, _timer }))
+    }
+
+    fn start(self, task: &Task) -> Option<Alarm> {
+        let task = task.clone();
+        let signal = move || _ = task.signal(CancelReason::TimedOut);
+        Clock::System
+            .set_alarm(Deadline::after(self.limit), signal)
+            .ok()
+    }
+}
+
+/// Runs the body inside its wrappers and its time limit. The error holds the first panic, or
+/// nothing if a wrapper did not run the body.
+#[inline(never)]
+pub(super) fn run_wrapped(
+    task: &Task,
+    time_limit: Option<TimeLimit>,
+    extras: &mut Extras,
+    body: impl FnOnce() -> Option<Panic>,
+) -> Result<(), Option<Panic>> {
+    let _withdrawn_at_the_end = time_limit.map(|limit| limit.start(task));
+    let (mut body, mut panic) = (Some(body), None);
+    unwrap_and_run(
+        extras,
+        &mut || body.take().and_then(|body| body()),
+        &mut panic,
+    );
+    match (panic, body) {
+        (None, None) => Ok(()),
+        (panic, _) => Err(panic),
+    }
+}
+
+fn unwrap_and_run(
+    extras: &mut Extras,
+    body: &mut dyn FnMut() -> Option<Panic>,
+    first_panic: &mut Option<Panic>,
+) {
+    let Some(wrapper) = extras.take_wrapper() else {
+        *first_panic = body();
+        return;
+    };
+    let mut inner = || {
+        unwrap_and_run(extras, body, first_panic);
+        // The wrapper sees a copy, so that it cannot keep the panic from the handle.
+        if let Some(panic) = first_panic {
+            resume_unwind(panic.copy_of_payload());
+        }
+    };
+    if let Err(payload) = catch_unwind(AssertUnwindSafe(|| wrapper.call(&mut inner))) {
+        match first_panic {
+            None => *first_panic = Some(Panic::new(payload)),
+            Some(_) => drop_contained(payload),
+        }
+    }
+}
