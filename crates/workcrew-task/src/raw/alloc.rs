@@ -17,7 +17,7 @@ use std::sync::atomic::Ordering::{Acquire, Release};
 use std::sync::atomic::{AtomicUsize, fence};
 
 const USE_CHUNKS: bool = !cfg!(any(miri, workcrew_loom, workcrew_sanitize));
-const CACHE_LINE: usize = 64;
+pub(super) const CACHE_LINE: usize = 64;
 /// What a chunk's count starts from. It is more than any chunk has blocks, so the count cannot
 /// reach zero while the chunk is being cut, and cutting needs no atomic operation.
 const BIAS: usize = usize::MAX / 2;
@@ -145,7 +145,7 @@ impl Drop for Cursor {
 /// The memory was last used by a worker. Fetching all of it at once is several times faster than
 /// a line at a time, each of which the submitter's next atomic operation would wait for.
 #[inline]
-fn prefetch_for_writing<T>(_address: *const T) {
+pub(super) fn prefetch_for_writing<T>(_address: *const T) {
     #[cfg(all(target_arch = "x86_64", not(miri)))]
     // SAFETY: a prefetch reads and writes nothing, and faults at no address.
     unsafe {

@@ -55,6 +55,27 @@ impl<T: ?Sized> Counted<T> {
         unsafe { &(*self.0.as_ptr()).references }
     }
 
+    /// # Safety
+    /// No reference to the value is left.
+    #[inline(never)]
+    unsafe fn destroy(counted: NonNull<WithCount<T>>) {
+        // SAFETY: nobody else can reach the block, which was allocated for this value.
+        unsafe {
+            let (layout, origin) = (Layout::for_value(counted.as_ref()), counted.as_ref().origin);
+            counted.drop_in_place();
+            let start = counted.cast();
+            alloc::free(Block { start, origin }, layout);
+        }
+    }
+
+    /// Starts fetching the first two cache lines, which another thread has just written.
+    #[inline]
+    pub(super) fn prefetch(&self) {
+        let start = self.0.as_ptr().cast::<u8>();
+        alloc::prefetch_for_writing(start);
+        alloc::prefetch_for_writing(start.wrapping_add(alloc::CACHE_LINE));
+    }
+
     /// Whether there is no other reference. Then `&mut` keeps anyone from making one.
     #[inline]
     pub(super) fn is_alone(&mut self) -> bool {
@@ -99,13 +120,8 @@ impl<T: ?Sized> Drop for Counted<T> {
     fn drop(&mut self) {
         // Releases this reference's uses to whoever frees the block, and acquires the others'.
         if self.is_alone() || self.references().fetch_sub(1, AcqRel) == 1 {
-            // SAFETY: this was the last reference, and the block was allocated for this value.
-            unsafe {
-                let (layout, origin) = (Layout::for_value(self.0.as_ref()), self.0.as_ref().origin);
-                self.0.drop_in_place();
-                let start = self.0.cast();
-                alloc::free(Block { start, origin }, layout);
-            }
+            // SAFETY: this was the last reference.
+            unsafe { Self::destroy(self.0) };
         }
     }
 }

@@ -5,6 +5,7 @@
 mod alloc;
 pub(crate) mod context;
 mod counted;
+mod lazy;
 mod name;
 mod packed;
 pub(crate) mod scoped;

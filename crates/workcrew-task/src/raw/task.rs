@@ -10,23 +10,30 @@ use std::ptr;
 use std::task::Waker;
 
 use workcrew_sync::atomic::AtomicU64;
-use workcrew_sync::{Condvar, Mutex, UnsafeCell, drop_contained};
+use workcrew_sync::{Condvar, Mutex, MutexGuard, UnsafeCell, drop_contained};
 
 use super::alloc::Lifetime;
 use super::counted::Counted;
+use super::lazy::LazyBlock;
 use super::state::{Audience, Claimant, Purpose, Remains, Snapshot, State};
 use super::{Closure, ClosureName};
 use crate::job::{Extras, MaybeOptions, Options};
 use crate::{CancelToken, Panic, TaskError, trace};
 
 /// The part of a task that does not depend on its closure.
-pub(crate) struct Header {
-    pub(crate) state: State,
+struct Header {
+    state: State,
     name: ClosureName,
     /// For the pool that holds the task: when it was accepted, or where a timer is kept.
-    pub(crate) stamp: AtomicU64,
-    pub(crate) contacts: Mutex<Contacts>,
-    pub(crate) changed: Condvar,
+    stamp: AtomicU64,
+    /// Most tasks never need this, and without it one that captures 64 bytes fits two cache lines.
+    monitor: LazyBlock<Monitor>,
+}
+
+#[derive(Default)]
+struct Monitor {
+    contacts: Mutex<Contacts>,
+    changed: Condvar,
 }
 
 /// Who must hear of a change.
@@ -135,7 +142,7 @@ pub struct Task(Counted<Cell<dyn Slot>>);
 impl PartialEq for Task {
     #[inline]
     fn eq(&self, other: &Self) -> bool {
-        ptr::eq(self.header(), other.header())
+        ptr::eq(self.state(), other.state())
     }
 }
 
@@ -203,8 +210,7 @@ fn allocate<'a, T: Send + 'a>(
         state: State::new(audience, options.get().is_some()),
         name,
         stamp: AtomicU64::new(0),
-        contacts: Mutex::default(),
-        changed: Condvar::default(),
+        monitor: LazyBlock::new(),
     };
     let content = UnsafeCell::new(Content::Closure(closure));
     let slot = TypedSlot { content, options };
@@ -256,13 +262,29 @@ impl Task {
     }
 
     #[inline]
-    pub(crate) fn header(&self) -> &Header {
-        &self.0.header
+    pub(crate) fn contacts(&self) -> MutexGuard<'_, Contacts> {
+        self.0.header.monitor.get().contacts.lock()
+    }
+
+    /// What threads that are blocked on the task wait on, with [`contacts`](Self::contacts).
+    pub(crate) fn changed(&self) -> &Condvar {
+        &self.0.header.monitor.get().changed
+    }
+
+    #[inline]
+    pub(crate) fn stamp_cell(&self) -> &AtomicU64 {
+        &self.0.header.stamp
     }
 
     #[inline]
     pub(crate) fn state(&self) -> &State {
         &self.0.header.state
+    }
+
+    /// Call before reading a task that this thread is about to claim.
+    #[inline]
+    pub(crate) fn prefetch(&self) {
+        self.0.prefetch();
     }
 
     /// The path of the task's closure.

@@ -224,8 +224,7 @@ impl Decorator {
     pub fn apply(&self, job: Job) -> Job {
         let is_mine = |extra: &Extra| matches!(extra, Extra::DecoratedBy(id) if *id == self.id);
         let is_done = job.task().is_some_and(|task| {
-            task.state().load().has_extras()
-                && task.header().contacts.lock().extras.iter().any(is_mine)
+            task.state().load().has_extras() && task.contacts().extras.iter().any(is_mine)
         });
         if is_done || job.is_cancelled() {
             return job;

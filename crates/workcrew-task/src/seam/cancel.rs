@@ -16,16 +16,16 @@ impl Task {
     }
 
     /// As `cancel`, but faster if the task is held by `likely_owner`.
+    #[inline]
     pub fn cancel_in(
         &self,
         likely_owner: Option<&dyn Owner>,
         reason: CancelReason,
     ) -> CancelOutcome {
-        if !self.state().load().is_claimed() {
-            let links = self.links();
-            if let Some(outcome) = links
-                .iter()
-                .find_map(|(link, key)| link.cancel(*key, reason))
+        let state = self.state().load();
+        if !state.is_claimed() {
+            if state.has_extras()
+                && let Some(outcome) = self.cancel_through_link(reason)
             {
                 return outcome;
             }
@@ -34,6 +34,10 @@ impl Task {
             }
         }
         self.signal(reason)
+    }
+
+    fn cancel_through_link(&self, reason: CancelReason) -> Option<CancelOutcome> {
+        (self.links().iter()).find_map(|(link, key)| link.cancel(*key, reason))
     }
 
     /// Cancels the tasks, the last first: cancelling a running task frees a worker, which must find
@@ -60,7 +64,7 @@ impl Task {
         }
         // A body that asks for its token stores it under this lock and then looks at the state, so
         // one side signals the token.
-        let token = self.header().contacts.lock().token.clone();
+        let token = self.contacts().token.clone();
         if let Some(token) = token {
             token.cancel_because(before.signal().unwrap_or(reason));
         }
@@ -83,7 +87,7 @@ impl Task {
 
     fn set_expiry(&self) {
         let is_expiry = |extra: &Extra| matches!(extra, Extra::Expiry(_));
-        if self.header().contacts.lock().extras.iter().any(is_expiry) {
+        if self.contacts().extras.iter().any(is_expiry) {
             return;
         }
         let task = self.clone();

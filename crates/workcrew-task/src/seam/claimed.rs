@@ -133,7 +133,7 @@ impl Settle for Claimed {
         self.claim.task().state().load().is_continued()
     }
 
-    #[inline]
+    #[inline(always)]
     fn end(self, ending: Ending) -> impl Publish {
         let Self { claim, extras } = self;
         for (link, key) in extras.links() {
@@ -216,10 +216,10 @@ fn wake(waker: Waker) {
 
 impl Task {
     fn take_extras(&self) -> Extras {
-        std::mem::take(&mut self.header().contacts.lock().extras)
+        std::mem::take(&mut self.contacts().extras)
     }
 
     fn take_waker(&self) -> Option<Waker> {
-        self.header().contacts.lock().waker.take()
+        self.contacts().waker.take()
     }
 }

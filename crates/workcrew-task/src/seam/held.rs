@@ -176,13 +176,13 @@ impl Task {
     /// A number that the holding pool keeps with the task.
     #[inline]
     pub fn stamp(&self) -> u64 {
-        self.header().stamp.load(Relaxed)
+        self.stamp_cell().load(Relaxed)
     }
 
     /// Sets the [`stamp`](Self::stamp). Whatever passes the job on also publishes this.
     #[inline]
     pub fn set_stamp(&self, stamp: u64) {
-        self.header().stamp.store(stamp, Relaxed);
+        self.stamp_cell().store(stamp, Relaxed);
     }
 
     /// Whether the task borrows from a scope, and so must not be handed to the user.
@@ -198,7 +198,7 @@ impl Task {
     /// Whether the task has ended, and no user code comes before its links hear that it settled.
     pub fn is_settling(&self) -> bool {
         let state = self.state().load();
-        state.has_ended() && !state.is_continued() && self.header().contacts.lock().token.is_none()
+        state.has_ended() && !state.is_continued() && self.contacts().token.is_none()
     }
 
     /// The name that the task was given, or else the path of its closure.

@@ -88,7 +88,7 @@ impl Task {
     /// lock, and one that does not find it is seen here.
     #[inline]
     pub(crate) fn add(&self, extra: Extra) -> bool {
-        let mut contacts = self.header().contacts.lock();
+        let mut contacts = self.contacts();
         let state = self.state().mark_extras();
         if state.is_claimed() {
             drop(contacts);
@@ -99,7 +99,7 @@ impl Task {
         drop(contacts);
         if state.is_blocked_on() {
             // A joiner may now have something to help with.
-            self.header().changed.notify_all();
+            self.changed().notify_all();
         }
         true
     }
@@ -119,7 +119,7 @@ impl Task {
 
     pub(super) fn take_link(&self, wanted: impl Fn(&dyn Link) -> bool) -> Option<Extra> {
         let is_wanted = |extra: &Extra| matches!(extra, Extra::Link(link, _) if wanted(&**link));
-        self.header().contacts.lock().extras.take_first(is_wanted)
+        self.contacts().extras.take_first(is_wanted)
     }
 
     /// The links of an unclaimed task, newest first, so that they can be called with no lock held.
@@ -127,7 +127,7 @@ impl Task {
         if !self.state().load().has_extras() {
             return Vec::new();
         }
-        let contacts = self.header().contacts.lock();
+        let contacts = self.contacts();
         let links = contacts.extras.links();
         links.map(|(link, key)| (link.clone(), key)).collect()
     }
@@ -138,7 +138,7 @@ impl Task {
     pub fn on_settled<F: FnOnce() + Send + 'static>(&self, callback: F) {
         let callback = Closure::new::<F, _>(callback);
         if !self.state().load().is_done() {
-            let mut contacts = self.header().contacts.lock();
+            let mut contacts = self.contacts();
             if !self.state().mark_continued().has_ended() {
                 contacts.extras.push(Extra::Callback(callback));
                 drop(contacts);

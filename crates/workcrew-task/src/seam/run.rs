@@ -149,6 +149,7 @@ fn settle_closure(exit: Exit, supervisor: &mut impl Supervisor) {
 /// Runs a task, and returns true, unless `claimant` cannot claim it.
 #[inline(never)]
 pub(super) fn run_task(task: Task, claimant: Claimant, supervisor: &mut impl Supervisor) -> bool {
+    task.prefetch();
     let is_overdue = task.start_by().has_passed();
     let purpose = if is_overdue {
         Purpose::Expire

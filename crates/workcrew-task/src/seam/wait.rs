@@ -231,7 +231,7 @@ impl Task {
         if !self.state().load().has_extras() {
             return Vec::new();
         }
-        let contacts = self.header().contacts.lock();
+        let contacts = self.contacts();
         let unfinished = contacts.extras.iter().filter_map(|extra| match extra {
             Extra::WaitsFor(task) if !task.state().load().is_done() => Some(task.clone()),
             _ => None,
@@ -301,14 +301,14 @@ impl Task {
                 return;
             }
             spinner.sleep(|| {
-                let contacts = self.header().contacts.lock();
+                let contacts = self.contacts();
                 let state = self.state().mark_blocked_on();
                 if !state.is_done() && !can_act(state) {
                     let expiry = match state.is_claimed() {
                         true => Deadline::NEVER,
                         false => self.start_by(),
                     };
-                    drop(self.header().changed.wait(contacts, deadline.min(expiry)));
+                    drop(self.changed().wait(contacts, deadline.min(expiry)));
                 }
             });
         });
@@ -324,8 +324,8 @@ impl Task {
     /// Has blocked threads look at the state again.
     pub(super) fn wake_threads(&self) {
         // A waiter holds the lock from its look at the state until it sleeps.
-        drop(self.header().contacts.lock());
-        self.header().changed.notify_all();
+        drop(self.contacts());
+        self.changed().notify_all();
     }
 
     /// Notes a poll of the task's handle. If this is a worker of the task's pool, that pool could
@@ -342,7 +342,7 @@ impl Task {
 
     /// Has `waker` woken when the task is done. Returns false, keeping nothing, if it already is.
     pub(crate) fn wake_when_done(&self, waker: Waker) -> bool {
-        let mut contacts = self.header().contacts.lock();
+        let mut contacts = self.contacts();
         let is_waiting = !self.state().mark_awaited().is_done();
         let unused = match is_waiting {
             true => contacts.waker.replace(waker),

@@ -30,7 +30,7 @@ impl CancelToken {
         let token = Self(Arc::new(Shared::for_task_on(context::pool())));
         if let Some(task) = task {
             // A canceller marks the state and then takes this lock, so one side signals the token.
-            task.header().contacts.lock().token = Some(token.clone());
+            task.contacts().token = Some(token.clone());
             if let Some(reason) = task.state().load().signal() {
                 token.cancel_because(reason);
             }
@@ -53,7 +53,7 @@ impl CancelToken {
         let unfired = std::mem::take(&mut state.callbacks);
         drop(state);
         if let Some(task) = task {
-            task.header().contacts.lock().token = None;
+            task.contacts().token = None;
         }
         unfired.into_values().for_each(drop_contained);
         None
