@@ -8,7 +8,7 @@ use std::task::{Context, Poll};
 use std::time::Duration;
 
 use workcrew_task::__private::task_of;
-use workcrew_task::{CancelOutcome, CancelReason, Canceller, TaskError, TaskHandle};
+use workcrew_task::{CancelOutcome, Canceller, TaskError, TaskHandle};
 
 use crate::queue::TimerPool;
 use crate::series::Series;
@@ -61,10 +61,10 @@ impl<T> ScheduledHandle<T> {
     #[inline]
     pub fn cancel(&self) -> CancelOutcome {
         match &self.plan {
-            Plan::Once(pool) => {
-                task_of(&self.result).cancel_in(Some(&**pool), CancelReason::Requested)
+            Plan::Once(pool) if pool.cancel_delayed(task_of(&self.result)) => {
+                CancelOutcome::Prevented
             }
-            Plan::Repeat(_) => self.result.cancel(),
+            _ => self.result.cancel(),
         }
     }
 

@@ -266,11 +266,11 @@ impl Source for TimerQueue {
     }
 
     #[inline]
-    fn remove_delayed(&self, task: &Task) -> bool {
+    fn take_delayed(&self, task: &Task) -> Option<Job> {
         let mut timetable = self.timetable.lock();
+        let position = timetable.heap.position_of(task)?;
         self.announce(&timetable);
-        let position = timetable.heap.position_of(task);
-        position.map(|it| timetable.heap.remove(it)).is_some()
+        Some(timetable.heap.remove(position).job)
     }
 
     fn run_if_due(pool: &TimerPool, task: &Task, run: impl FnOnce(Job)) -> Help {

@@ -37,5 +37,6 @@ pub mod __private {
         Admit, Backend, Decorator, Ending, HeldJob, Help, Link, Owner, OwnerId, Running,
         Supervisor, Tenant, Ticket, Urgency, Waiter, Worker, nest, run_on_caller, submit,
     };
+    pub use crate::token::{TokenList, WorkerTokens};
     pub use crate::worker_local::drop_worker_locals;
 }

@@ -9,8 +9,7 @@ use std::sync::Arc;
 use workcrew_sync::atomic::AtomicU64;
 use workcrew_sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use workcrew_sync::{CachePadded, Mutex};
-use workcrew_task::__private::Ending;
-use workcrew_task::CancelToken;
+use workcrew_task::__private::{Ending, TokenList};
 
 use super::{Pool, Source};
 use crate::Stats;
@@ -47,8 +46,8 @@ pub(super) struct WorkerStatus {
     pub(super) ended: ByEnding<Count>,
     pub(super) freed: Count,
     pub(super) settled: Count,
-    /// The tokens that its running tasks have asked for, innermost last.
-    pub(super) tokens: Mutex<Vec<CancelToken>>,
+    /// The tokens that its running tasks have asked for.
+    pub(super) tokens: Arc<TokenList>,
     pub(super) activity: Activity,
 }
 

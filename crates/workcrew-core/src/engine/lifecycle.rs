@@ -12,9 +12,9 @@ use std::time::Duration;
 use workcrew_sync::__private::Event;
 use workcrew_sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, SeqCst};
 use workcrew_sync::atomic::{AtomicBool, AtomicU64, fence};
-use workcrew_sync::{CachePadded, Deadline, thread};
+use workcrew_sync::{CachePadded, Deadline, fence_after_exchange, thread};
 use workcrew_task::__private::{HeldJob, OwnerId};
-use workcrew_task::{CancelReason, Job};
+use workcrew_task::Job;
 
 use super::state::{Phase, StateGuard};
 use super::{Closing, Pool, Source};
@@ -114,9 +114,10 @@ impl<S: Source> Pool<S> {
     }
 
     /// As [`StateGuard::note_progress`], but takes the lock only if someone is waiting for that.
+    /// The progress must have been counted by a read-modify-write.
     pub(super) fn note_progress(&self) {
         // Whoever begins to wait sets its flag, fences, and then reads the counters.
-        fence(SeqCst);
+        fence_after_exchange();
         if self.published.is_awaited_idle() || self.refuses_outsiders() {
             self.lock().note_progress();
         }
@@ -214,8 +215,7 @@ impl<S: Source> Service for Pool<S> {
         jobs.iter().for_each(|job| job.hand_back(Some(self.id)));
         // Only now, or the workers that this frees would start queued jobs.
         for worker in self.counters.workers() {
-            let tokens = worker.tokens.lock().clone();
-            (tokens.iter()).for_each(|token| token.cancel_because(CancelReason::Shutdown));
+            worker.tokens.stop();
         }
         self.id.hold_up(|| {
             jobs.retain(|job| !job.task().is_some_and(|task| task.is_scoped()));

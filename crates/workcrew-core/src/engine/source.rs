@@ -99,9 +99,9 @@ pub trait Source: Send + Sync + Sized + 'static {
     /// That worker has finished with the job it popped.
     fn job_done(&self, local: &Self::Local) {}
 
-    /// Takes out the job of a delayed task that has been withdrawn, and says whether it was there.
-    fn remove_delayed(&self, task: &Task) -> bool {
-        false
+    /// Takes out the job of a delayed task, if it is there.
+    fn take_delayed(&self, task: &Task) -> Option<Job> {
+        None
     }
 
     /// Gives the job of a delayed task to `run` if it is due, for a worker that joins the task.

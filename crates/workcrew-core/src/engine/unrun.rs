@@ -18,16 +18,12 @@ use super::{Pool, Source};
 const SWEEP_AT_LEAST: isize = if cfg!(workcrew_loom) { 1 } else { 64 };
 
 impl<S: Source> Owner for Pool<S> {
-    fn id(&self) -> OwnerId {
-        self.id
-    }
-
     fn is_stopped(&self) -> bool {
         self.lifecycle.is_stopped()
     }
 
     fn withdrawn(&self, task: &Task, place: Place, ending: Ending) {
-        if place == Place::Delayed && self.source.remove_delayed(task) {
+        if place == Place::Delayed && self.source.take_delayed(task).is_some() {
             self.count_unrun(ending);
         } else {
             self.count_tombstone(ending);
@@ -155,6 +151,21 @@ impl<S: Source> Pool<S> {
             thread::yield_now();
         }
         jobs
+    }
+
+    /// Cancels a timer, and returns true, if it is still in the source. This does what a cancel
+    /// through the task would, without the search for its pool.
+    #[inline]
+    pub fn cancel_delayed(&self, task: &Task) -> bool {
+        let Some(job) = self.source.take_delayed(task) else {
+            return false;
+        };
+        let count = || self.count_unrun(Ending::Cancelled);
+        let is_cancelled = job.abandon_after(count, TaskError::Cancelled);
+        if !is_cancelled {
+            self.remove_tombstone();
+        }
+        is_cancelled
     }
 
     /// Cancels bound jobs that have been taken out of the source.

@@ -6,8 +6,9 @@ use std::sync::Arc;
 use workcrew_sync::atomic::{AtomicBool, Ordering::Relaxed};
 use workcrew_task::__private::{
     self as seam, Backend, Ending, HeldJob, Help, Place, Running, Supervisor, Task, Urgency,
+    WorkerTokens,
 };
-use workcrew_task::{CancelReason, CancelToken, Job, Panic};
+use workcrew_task::{Job, Panic};
 
 use super::counters::{SharedStatus, WorkerStatus};
 use super::idle::Search;
@@ -19,14 +20,17 @@ struct Worker<S: Source> {
     pool: Arc<Pool<S>>,
     local: S::Local,
     status: SharedStatus,
+    tokens: WorkerTokens,
 }
 
 /// Works for `pool` on this thread, until it is time to leave.
 pub(super) fn work<S: Source>(pool: &Arc<Pool<S>>, first_job: Option<Job>) {
+    let status = pool.counters.add_worker(Activity::of_this_thread());
     let worker = Worker {
         pool: pool.clone(),
         local: S::attach(pool),
-        status: pool.counters.add_worker(Activity::of_this_thread()),
+        tokens: WorkerTokens::new(status.tokens.clone()),
+        status,
     };
     // Outside this call the thread has no seat, so it must run no task in place.
     seam::work_as(&worker, || {
@@ -87,16 +91,14 @@ impl<S: Source> seam::Worker for Worker<S> {
         Help::Progress
     }
 
-    fn push_token(&self, token: &CancelToken) {
-        self.status.tokens.lock().push(token.clone());
-        // `shutdown_now` sets the flag and then takes that lock, so one side signals the token.
-        if self.pool.lifecycle.is_stopped() {
-            token.cancel_because(CancelReason::Shutdown);
-        }
+    #[inline]
+    fn tokens(&self) -> &WorkerTokens {
+        &self.tokens
     }
 
-    fn pop_token(&self) {
-        let _dropped_after_unlock = self.status.tokens.lock().pop();
+    #[inline]
+    fn is_stopped(&self) -> bool {
+        self.pool.lifecycle.is_stopped()
     }
 }
 
@@ -230,7 +232,7 @@ impl<S: Source> Supervisor for Seat<'_, S> {
         status.settled.add(1);
         // This worker would look before it sleeps, but the waker might keep it from that.
         if has_waker && pool.published.is_awaited_idle() && !pool.has_live_job() {
-            pool.note_progress();
+            pool.lock().note_progress();
         }
     }
 }

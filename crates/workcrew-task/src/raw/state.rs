@@ -280,7 +280,13 @@ impl State {
 
     #[inline]
     pub(crate) fn mark_extras(&self) -> Snapshot {
-        self.set(EXTRAS)
+        let state = self.load();
+        // Once the flag is set, every claimant takes the lock that the caller holds.
+        if state.has_extras() {
+            state
+        } else {
+            self.set(EXTRAS)
+        }
     }
 
     #[inline]

@@ -3,7 +3,7 @@
 use workcrew_sync::__private::Clock;
 use workcrew_sync::Deadline;
 
-use super::{Ending, Owner, abandon, owner};
+use super::{Ending, abandon, owner};
 use crate::job::Extra;
 use crate::raw::{Claimant, Purpose, Task};
 use crate::{CancelOutcome, CancelReason, TaskError};
@@ -12,16 +12,6 @@ impl Task {
     /// Prevents the task if it has not started, and signals its token if it is running.
     #[inline]
     pub fn cancel(&self, reason: CancelReason) -> CancelOutcome {
-        self.cancel_in(None, reason)
-    }
-
-    /// As `cancel`, but faster if the task is held by `likely_owner`.
-    #[inline]
-    pub fn cancel_in(
-        &self,
-        likely_owner: Option<&dyn Owner>,
-        reason: CancelReason,
-    ) -> CancelOutcome {
         let state = self.state().load();
         if !state.is_claimed() {
             if state.has_extras()
@@ -29,7 +19,7 @@ impl Task {
             {
                 return outcome;
             }
-            if self.withdraw(Purpose::Withdraw, TaskError::Cancelled, likely_owner) {
+            if self.withdraw(Purpose::Withdraw, TaskError::Cancelled) {
                 return CancelOutcome::Prevented;
             }
         }
@@ -73,7 +63,7 @@ impl Task {
 
     /// Settles the task as expired, and returns true, unless it is claimed.
     pub(super) fn expire(&self) -> bool {
-        self.withdraw(Purpose::Expire, TaskError::Expired, None)
+        self.withdraw(Purpose::Expire, TaskError::Expired)
     }
 
     /// Has the timer expire the task at its start deadline, if it has one. Should the timer thread
@@ -96,12 +86,12 @@ impl Task {
         }
     }
 
-    fn withdraw(&self, purpose: Purpose, error: TaskError, likely: Option<&dyn Owner>) -> bool {
+    fn withdraw(&self, purpose: Purpose, error: TaskError) -> bool {
         let Some(claim) = self.clone().claim(purpose, Claimant::Anyone) else {
             return false;
         };
         // The pool hears first: the closure's destructor may drop that pool, and so wait for it.
-        owner::report(self, claim.before, Ending::of(&error), likely);
+        owner::report(self, claim.before, Ending::of(&error));
         abandon(claim, error);
         true
     }

@@ -34,7 +34,12 @@ pub trait HeldJob: Sized {
     /// Runs and settles the job, and returns true, unless it is a tombstone.
     fn run_with(self, supervisor: &mut impl Supervisor) -> bool;
     /// Settles the job as never run.
-    fn abandon(self, error: TaskError);
+    fn abandon(self, error: TaskError) {
+        self.abandon_after(|| (), error);
+    }
+    /// As `abandon`, but calls `count` before any user code runs. If the job is a tombstone, this
+    /// does nothing and returns false.
+    fn abandon_after(self, count: impl FnOnce(), error: TaskError) -> bool;
     /// Has the job ask to be admitted like this by the first of our executors that it reaches.
     #[must_use]
     fn asking(self, how: Admit) -> Self;
@@ -101,14 +106,17 @@ impl HeldJob for Job {
         }
     }
 
-    fn abandon(self, error: TaskError) {
-        if let Unpacked::Task(job) = self.0.unpack()
-            && let Some(claim) = job
-                .task
-                .claim(Purpose::Withdraw, Claimant::Job(job.generation))
-        {
+    #[inline]
+    fn abandon_after(self, count: impl FnOnce(), error: TaskError) -> bool {
+        let job = self.into_task();
+        let claim = job
+            .task
+            .claim(Purpose::Withdraw, Claimant::Job(job.generation));
+        let settle = |claim| {
+            count();
             abandon(claim, error);
-        }
+        };
+        claim.map(settle).is_some()
     }
 
     fn asking(self, how: Admit) -> Self {
@@ -159,7 +167,7 @@ impl Task {
             task: self.clone(),
             generation: before.generation() + 1,
         };
-        owner::report(self, before, Ending::Discarded, None);
+        owner::report(self, before, Ending::Discarded);
         self.release_holders();
         Some(Job(job.into()))
     }

@@ -11,9 +11,9 @@ use std::sync::{PoisonError, RwLock, Weak};
 use workcrew_sync::drop_contained;
 
 use super::{Ending, Help};
-use crate::CancelToken;
 use crate::raw::context::{self, Frame};
 use crate::raw::{Place, Snapshot, Task};
+use crate::token::WorkerTokens;
 
 struct Registry {
     owners: BTreeMap<OwnerId, Weak<dyn Owner>>,
@@ -31,8 +31,6 @@ pub struct OwnerId(NonZero<u32>);
 
 /// A pool, as the tasks that it holds see it.
 pub trait Owner: Send + Sync {
-    /// The pool's id.
-    fn id(&self) -> OwnerId;
     /// Whether `shutdown_now` has been called.
     fn is_stopped(&self) -> bool;
     /// The task has been taken from under the pool, and its job there is a tombstone.
@@ -52,10 +50,10 @@ pub enum Urgency {
 pub trait Worker: Any {
     /// Runs a task of this worker's pool inside the current one, if it is due and still there.
     fn run_in_place(&self, task: &Task, place: Place, urgency: Urgency) -> Help;
-    /// Has the pool signal `token` when it is told to stop, until it is popped.
-    fn push_token(&self, token: &CancelToken);
-    /// Forgets the token that was pushed last.
-    fn pop_token(&self);
+    /// The tokens of its running tasks.
+    fn tokens(&self) -> &WorkerTokens;
+    /// Whether `shutdown_now` has been called on its pool.
+    fn is_stopped(&self) -> bool;
 }
 
 impl OwnerId {
@@ -123,15 +121,9 @@ impl OwnerId {
     }
 }
 
-/// Tells the pool that held the task in state `before` that it has been taken away. A `likely`
-/// owner spares the look in the registry.
-#[inline]
-pub(super) fn report(task: &Task, before: Snapshot, ending: Ending, likely: Option<&dyn Owner>) {
-    let Some(id) = before.owner().filter(|_| before.place() != Place::Returned) else {
-        return;
-    };
-    if let Some(owner) = likely.filter(|owner| owner.id() == id) {
-        return owner.withdrawn(task, before.place(), ending);
+/// Tells the pool that held the task in state `before` that it has been taken away.
+pub(super) fn report(task: &Task, before: Snapshot, ending: Ending) {
+    if let Some(pool) = before.owner().filter(|_| before.place() != Place::Returned) {
+        pool.with_owner(|owner| owner.withdrawn(task, before.place(), ending));
     }
-    id.with_owner(|owner| owner.withdrawn(task, before.place(), ending));
 }

@@ -6,6 +6,7 @@
 
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Weak};
 
 use workcrew_sync::atomic::{AtomicU8, Ordering};
@@ -22,6 +23,8 @@ pub(super) type Callback = Box<dyn FnOnce() + Send>;
 pub(super) struct Shared {
     /// Set once, under the lock. It releases, so that whoever sees it sees what led up to it.
     reason: AtomicU8,
+    /// Whether a callback was ever added.
+    had_callback: AtomicBool,
     pub(super) state: Mutex<State>,
     pub(super) changed: Condvar,
     parent: Option<Registration>,
@@ -84,6 +87,12 @@ impl Shared {
         CancelReason::from_bits(self.reason.load(Ordering::Acquire))
     }
 
+    /// Whether the token is as good as new, given that no child or task has a reference to it.
+    #[inline]
+    pub(super) fn is_unused(&self) -> bool {
+        self.reason().is_none() && !self.had_callback.load(Ordering::Relaxed)
+    }
+
     pub(super) fn new_child(self: &Arc<Self>) -> Arc<Self> {
         // Held until the child is complete, so that a cancel either is seen here or finds it.
         let mut state = self.state.lock();
@@ -125,6 +134,7 @@ impl Shared {
         let mut state = self.state.lock();
         let key = state.next_key();
         state.callbacks.insert(key, callback);
+        self.had_callback.store(true, Ordering::Relaxed);
         if self.reason().is_some() {
             let firing = Firing::begin(self, &mut state, key..=key);
             drop(state);

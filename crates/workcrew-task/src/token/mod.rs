@@ -2,6 +2,7 @@
 
 mod dependents;
 mod of_task;
+mod of_worker;
 
 use std::fmt;
 use std::sync::Arc;
@@ -10,6 +11,7 @@ use std::time::Duration;
 use workcrew_sync::Deadline;
 
 use self::dependents::{Registration, Shared};
+pub use self::of_worker::{TokenList, WorkerTokens};
 use crate::TaskError;
 use crate::seam::run_deferred;
 
@@ -99,8 +101,7 @@ impl CancelToken {
         self.cancel_because(CancelReason::Requested);
     }
 
-    #[doc(hidden)]
-    pub fn cancel_because(&self, reason: CancelReason) {
+    pub(crate) fn cancel_because(&self, reason: CancelReason) {
         self.0.cancel(reason);
     }
 

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use workcrew_sync::{Deadline, drop_contained};
 
-use super::CancelToken;
 use super::dependents::{Callback, Shared};
+use super::{CancelReason, CancelToken};
 use crate::raw::Task;
 use crate::raw::context::{self, Frame};
 
@@ -27,7 +27,19 @@ impl CancelToken {
     }
 
     fn issue(task: Option<&Task>) -> Self {
-        let token = Self(Arc::new(Shared::for_task_on(context::pool())));
+        let token = context::with_worker(|worker| {
+            let Some(worker) = worker else {
+                return Self(Arc::new(Shared::for_task_on(context::pool())));
+            };
+            let token = worker.tokens().issue();
+            // The pool says so and then goes through the list, so one side signals the token.
+            let is_stopped = worker.is_stopped();
+            let earlier = || task.and_then(|task| task.state().load().signal());
+            if is_stopped {
+                token.cancel_because(earlier().unwrap_or(CancelReason::Shutdown));
+            }
+            token
+        });
         if let Some(task) = task {
             // A canceller marks the state and then takes this lock, so one side signals the token.
             task.contacts().token = Some(token.clone());
@@ -35,7 +47,6 @@ impl CancelToken {
                 token.cancel_because(reason);
             }
         }
-        context::with_worker(|worker| _ = worker.map(|worker| worker.push_token(&token)));
         token
     }
 
@@ -43,18 +54,24 @@ impl CancelToken {
     /// otherwise drops those that have not fired.
     #[inline(never)]
     pub(crate) fn revoke(self, task: Option<&Task>) -> Option<Self> {
-        context::with_worker(|worker| _ = worker.map(|worker| worker.pop_token()));
-        let mut state = self.0.state.lock();
+        if let Some(task) = task {
+            task.contacts().token = None;
+        }
+        let token = context::with_worker(|worker| match worker {
+            Some(worker) => worker.tokens().take_back(self),
+            None => Some(self),
+        })?;
+        let mut state = token.0.state.lock();
         if state.firing > 0 {
             drop(state);
-            return Some(self);
+            if let Some(task) = task {
+                task.contacts().token = Some(token.clone());
+            }
+            return Some(token);
         }
         state.released = true;
         let unfired = std::mem::take(&mut state.callbacks);
         drop(state);
-        if let Some(task) = task {
-            task.contacts().token = None;
-        }
         unfired.into_values().for_each(drop_contained);
         None
     }
