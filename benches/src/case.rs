@@ -60,6 +60,12 @@ pub enum Shape {
     Fixed,
     /// As `Fixed`, with hooks before and after each task.
     Hooked,
+    /// As `Fixed`, with a decorator that carries a request's number to the worker.
+    Decorated,
+    /// As `Fixed`, with an `on_stall` callback.
+    Watched,
+    /// It finds its own size, beginning with the case's workers.
+    Adaptive,
     /// As `Fixed`, in a process built for this observer.
     Observed(Observer),
     /// No executor: threads that take boxed closures from the queue of `Fixed`.
@@ -103,6 +109,17 @@ pub enum Storage {
 pub enum Load {
     /// Tiny tasks, as fast as this many threads can submit them.
     Flood(u64),
+    /// As `Flood`, through `submit`, with each handle dropped at once.
+    Detached(u64),
+    /// Tiny tasks, all in one call of `execute_all`.
+    ExecuteAll,
+    /// Tiny tasks that run in order for each key. Consecutive tasks have different keys.
+    Keyed {
+        /// How many keys there are.
+        keys: u64,
+        /// How many threads submit.
+        submitters: u64,
+    },
     /// Tiny tasks from one submitter that capture one word.
     Inline,
     /// Tiny tasks from one submitter that own a small `Vec`.
@@ -117,6 +134,12 @@ pub enum Load {
     RoundTrip,
     /// Submit this many tasks, then join them all.
     Batch(u64),
+    /// As `Batch`, with something added to each task.
+    BatchWith(u64, Addition),
+    /// Tiny tasks from one submitter, each with a callback that takes its result.
+    OnDone,
+    /// One task at a time outruns its `run_within`, measured from the limit to the task's waking.
+    TimeOutLateness,
     /// This many tokio tasks each submit a task and await it, again and again.
     Await(u64),
     /// Each task hashes a small file.
@@ -178,6 +201,17 @@ pub enum Extra {
     Token,
     /// All three, in one task of 10,000. The others are plain.
     Rarely,
+}
+
+/// What is added to a task that has a handle.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Addition {
+    /// A second stage on the same pool, by `then_on`. The figure is for one stage.
+    SecondStage,
+    /// A `run_within` that is never reached.
+    TimeLimit,
+    /// One of this many keys, each of which runs its tasks in order.
+    Key(u64),
 }
 
 /// What a run measured, in its load's unit.

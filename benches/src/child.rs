@@ -22,6 +22,12 @@ pub(crate) struct Program {
 }
 
 impl Program {
+    /// It keeps every CPU busy until its input closes.
+    pub const NEIGHBOUR: Self = Self {
+        name: "neighbour",
+        feature: "",
+    };
+
     /// The program for `case`, unless it can run in this process.
     pub fn needed_for(case: Case) -> Option<Self> {
         let (name, feature) = match case.shape {
@@ -33,7 +39,7 @@ impl Program {
     }
 
     /// Returns a copy, because cargo writes the builds for all features to the same path.
-    fn build(self) -> Result<TempPath> {
+    pub fn build(self) -> Result<TempPath> {
         #[derive(Deserialize)]
         struct Message {
             executable: Option<PathBuf>,

@@ -24,6 +24,12 @@
 //!   which is faster than its plain `spawn`. tokio's unstable sharded blocking queue stays off.
 //! - **Options** that the peers lack, such as a priority or hooks, are set against the peers' plain
 //!   task as well as workcrew's.
+//! - **A peer's lanes** are made by hand: a mutex around a map from each busy key to a `VecDeque`.
+//!   Like workcrew's, they give the pool each task on its own and forget an idle key. affinitypool
+//!   is left out, since it cannot run a task whose future nobody keeps. The rows of lanes call
+//!   `execute`, unless they name `submit`. Those of a million keys get at most five rounds.
+//! - **The lateness of `run_within`** is counted from the submission, because a task cannot see
+//!   the instant at which its limit began. So it includes the time to start on an idle pool.
 //! - **Awaiting** is done by tasks on a tokio runtime of two threads, beside the pool's two.
 //! - **The checksum row** is the `checksum` example's work on files of up to 4 KiB in the page
 //!   cache. workcrew streams the listing through a window, as the example does. rayon and
@@ -47,13 +53,18 @@
 //!   build lacks them. Two rows come near. `extras-rare` shows whether plain tasks slow down once a
 //!   few others use them. `extras-bare` sets the whole executor, statistics
 //!   and shutdown included, against threads that take boxed closures from the same queue.
+//!
+//! The adaptive pool has a benchmark of its own, `compare --adaptive`: see [`AdaptiveResults`].
 
+mod adaptive;
 mod case;
 mod checksum;
 mod child;
+mod composed;
 mod contender;
 mod counts;
 mod jvm;
+mod lanes;
 mod markdown;
 mod observed;
 mod payload;
@@ -68,7 +79,8 @@ mod tally;
 mod timers;
 mod workloads;
 
-pub use case::{Case, Extra, Figure, Load, Observer, Shape, Storage, Unit};
+pub use adaptive::AdaptiveResults;
+pub use case::{Addition, Case, Extra, Figure, Load, Observer, Shape, Storage, Unit};
 pub use contender::Contender;
 pub use jvm::Jvm;
 pub use observed::measure_observed;

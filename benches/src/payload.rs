@@ -18,10 +18,19 @@ impl Payload {
     pub fn record(self) -> u64 {
         record_words(self.0.iter())
     }
+
+    /// The task's number, for a task whose continuation does the recording.
+    pub fn number(self) -> u64 {
+        number_in(self.0.iter())
+    }
+}
+
+fn number_in<'a>(words: impl Iterator<Item = &'a u64>) -> u64 {
+    words.sum::<u64>() / WORDS as u64
 }
 
 fn record_words<'a>(words: impl Iterator<Item = &'a u64>) -> u64 {
-    let number = words.sum::<u64>() / WORDS as u64;
+    let number = number_in(words);
     record(number);
     number
 }

@@ -15,9 +15,6 @@ use crate::row::Row;
 /// Unrecorded runs that let the JVM compile a case. A Rust contender gets one.
 const JVM_WARM_UPS: usize = 5;
 
-/// Counts vary little from run to run.
-const COUNT_ROUNDS: usize = 3;
-
 /// Some pools do not wait for their threads when dropped.
 const SETTLE: Duration = Duration::from_millis(10);
 
@@ -108,13 +105,10 @@ impl Runner {
     /// Measures `row` in this process, on whatever CPUs it has.
     pub fn run(&mut self, row: &Row) -> Result<Vec<Series>> {
         let mut entries = self.entries(row);
-        let rounds = if row.case.load.unit() == Unit::Nanos {
+        if row.case.load.unit() == Unit::Nanos {
             entries = self.warm_up(entries)?;
-            self.plan.rounds
-        } else {
-            self.plan.rounds.min(COUNT_ROUNDS)
-        };
-        for _ in 0..rounds {
+        }
+        for _ in 0..self.plan.rounds.min(row.most_rounds()) {
             // A run leaves the heap and the scheduler in a state that helps or hinders the next.
             // Rotating the order would keep each contender behind the same one.
             fastrand::shuffle(&mut entries);

@@ -5,7 +5,7 @@
 
 use std::time::Duration;
 
-use crate::case::{Case, Extra, Load, Observer, Shape, Storage};
+use crate::case::{Addition, Case, Extra, Load, Observer, Shape, Storage};
 use crate::contender::Contender::{self, *};
 use crate::row::Row;
 
@@ -20,12 +20,18 @@ const ALL_POOLS: &[Contender] = &[
     ForkJoin,
 ];
 const RUST_POOLS: &[Contender] = ALL_POOLS.split_at(6).0;
+const UNDER_LANES: &[Contender] = &[Threadpool, Rayon, Tokio, RustyPool, Channel];
 const SCHEDULERS: &[Contender] = &[ScheduledThreadPool, Tokio, Jdk];
 
 const PLAIN: &str = "a plain task";
+const JOINED: &str = "plain `submit`, then join";
+const DETACHED: &str = "plain `submit`, the handle dropped";
 
 /// How many tiny tasks make a run.
 const TINY: u64 = 200_000;
+
+/// How many tasks are submitted before they are joined.
+const BATCH: u64 = 10_000;
 
 fn case(shape: Shape, workers: usize, load: Load, tasks: u64) -> Case {
     Case {
@@ -49,7 +55,15 @@ fn flood_into(shape: Shape) -> Case {
 }
 
 fn batches() -> Case {
-    fixed(Load::Batch(10_000), 100_000)
+    fixed(Load::Batch(BATCH), 10 * BATCH)
+}
+
+fn batches_with(addition: Addition) -> Case {
+    fixed(Load::BatchWith(BATCH, addition), 10 * BATCH)
+}
+
+fn detached(submitters: u64) -> Case {
+    fixed(Load::Detached(submitters), TINY)
 }
 
 /// Every row, in the order of the report.
@@ -60,6 +74,9 @@ pub fn rows() -> Vec<Row> {
         other_pools(),
         longer_tasks(),
         options(),
+        composition(),
+        lanes(),
+        running(),
         features(),
         scaling(),
         timers(),
@@ -84,6 +101,12 @@ fn tiny_tasks() -> Vec<Row> {
         row("tiny-8x8", "8 submitters, 8 workers", flood(8, 8)),
         row("tiny-1x64", "1 submitter, 64 workers", flood(1, 64)),
         row("pinned-tiny", "One CPU: `execute`", flood(1, 2)).on_one_cpu(),
+        Row::new(
+            "execute-all",
+            "`execute_all`",
+            fixed(Load::ExecuteAll, TINY),
+        )
+        .beside("a loop of `execute`", flood(1, 2)),
     ]
 }
 
@@ -180,6 +203,89 @@ fn options() -> Vec<Row> {
             "a boxed closure on the same queue, with no executor",
             flood_into(Shape::Bare),
         ),
+    ]
+}
+
+fn composition() -> Vec<Row> {
+    let row = |key, name, case| Row::new(key, name, case).beside(JOINED, batches());
+    let decorated = Case {
+        shape: Shape::Decorated,
+        ..batches()
+    };
+    vec![
+        row("compose-decorate", "With a decorator", decorated),
+        row(
+            "compose-then",
+            "`submit` and `then_on`, per stage",
+            batches_with(Addition::SecondStage),
+        ),
+        Row::new(
+            "compose-done",
+            "`submit` and `on_done`",
+            fixed(Load::OnDone, TINY),
+        )
+        .beside(DETACHED, detached(1)),
+        row(
+            "limit-cost",
+            "With `run_within`",
+            batches_with(Addition::TimeLimit),
+        ),
+        Row::new(
+            "limit-late",
+            "Lateness of `run_within`",
+            fixed(Load::TimeOutLateness, 200),
+        )
+        .beside(
+            "a scheduled task",
+            case(Shape::Scheduled, 2, Load::Lateness, 200),
+        ),
+    ]
+}
+
+fn lanes() -> Vec<Row> {
+    let row = |key, name, keys: u64, submitters| {
+        let case = fixed(Load::Keyed { keys, submitters }, keys.max(TINY / 2));
+        Row::new(key, name, case)
+            .against(UNDER_LANES)
+            .beside(DETACHED, detached(submitters))
+    };
+    vec![
+        row("lane-one-1", "Lanes: 1 key", 1, 1),
+        row("lane-one-8", "Lanes: 1 key, 8 submitters", 1, 8),
+        row("lane-thousand-1", "Lanes: 1,000 keys", 1000, 1),
+        row(
+            "lane-thousand-8",
+            "Lanes: 1,000 keys, 8 submitters",
+            1000,
+            8,
+        ),
+        row("lane-million-1", "Lanes: a million keys", 1_000_000, 1),
+        row(
+            "lane-million-8",
+            "Lanes: a million keys, 8 submitters",
+            1_000_000,
+            8,
+        ),
+        Row::new(
+            "lane-join",
+            "Lanes: `submit` to 1,000 keys, then join",
+            batches_with(Addition::Key(1000)),
+        )
+        .beside(JOINED, batches()),
+    ]
+}
+
+fn running() -> Vec<Row> {
+    // A short run would be over before the pool had thought of changing its size.
+    let long = |shape| case(shape, 2, Load::Flood(1), 10 * TINY);
+    vec![
+        Row::new(
+            "adaptive-tiny",
+            "On an adaptive pool",
+            long(Shape::Adaptive),
+        )
+        .beside("a fixed pool", long(Shape::Fixed)),
+        Row::new("stall", "With `on_stall`", flood_into(Shape::Watched)).beside(PLAIN, flood(1, 2)),
     ]
 }
 

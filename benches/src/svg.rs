@@ -38,3 +38,11 @@ pub(crate) fn rect(x: f64, y: f64, width: f64, height: f64, fill: &str) -> Strin
 pub(crate) fn text(x: f64, y: f64, attributes: &str, content: &str) -> String {
     format!(r#"<text x="{x:.1}" y="{y:.1}" {attributes}>{content}</text>"#) + "\n"
 }
+
+/// A line through `points`, each an x and a y.
+pub(crate) fn polyline(points: impl Iterator<Item = [f64; 2]>, colour: &str, width: f64) -> String {
+    let points: Vec<_> = points.map(|[x, y]| format!("{x:.1},{y:.1}")).collect();
+    let points = points.join(" ");
+    format!(r#"<polyline points="{points}" fill="none" stroke="{colour}" stroke-width="{width}"/>"#)
+        + "\n"
+}

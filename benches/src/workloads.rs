@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 use cpu_time::ProcessTime;
 
 use crate::case::{Case, Figure, Load};
+use crate::lanes;
 use crate::payload::{Payload, echo, inline_task, owning_task, task};
 use crate::pools::Pool;
 use crate::tally::{Tally, record};
@@ -41,6 +42,7 @@ pub(crate) fn run(pool: impl Pool, case: Case) -> Figure {
                 task();
             })
         }),
+        Load::Keyed { keys, submitters } => lanes::hand_made(&shared, keys, submitters, tasks),
         Load::Await(callers) => awaiting(&shared, callers, tasks),
         Load::RoundTrip => round_trip(pool, tasks),
         Load::Batch(size) => batches(size, tasks, |number| pool.submit(echo(number))),

@@ -11,7 +11,11 @@ pub fn bench(criterion: &mut Criterion) {
         let is_elapsed_time = row.case.load.unit() == Unit::Nanos
             && !matches!(
                 row.case.load,
-                Load::Trickle | Load::StartDelay | Load::Lateness | Load::TimerCpu
+                Load::Trickle
+                    | Load::StartDelay
+                    | Load::Lateness
+                    | Load::TimerCpu
+                    | Load::TimeOutLateness
             );
         let needs_own_process = row.pinned || matches!(row.case.shape, Shape::Observed(_));
         if needs_own_process || !is_elapsed_time {

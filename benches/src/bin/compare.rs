@@ -7,7 +7,9 @@ use std::{env, fs, io, slice, thread};
 
 use anyhow::{Context, Result, ensure};
 use clap::{Parser, ValueEnum};
-use workcrew_benches::{Contender, Jvm, Plan, Results, Row, Runner, Series, chart, rows, tables};
+use workcrew_benches::{
+    AdaptiveResults, Contender, Jvm, Plan, Results, Row, Runner, Series, chart, rows, tables,
+};
 
 /// How many peers of a row go on from the warm-up under `--quick`.
 const QUICK_PEERS: usize = 3;
@@ -33,7 +35,10 @@ struct Options {
     /// Multiply the number of tasks in each run by this; 0.01 only checks that the rows work
     #[arg(long, value_name = "FACTOR", default_value = "1", value_parser = factor)]
     scale: f64,
-    /// Also write a chart of the ratios here
+    /// In place of the rows, take an adaptive pool through changing loads; --scale scales its times
+    #[arg(long, conflicts_with_all = ["only", "with", "rounds", "quick", "list"])]
+    adaptive: bool,
+    /// Also write a chart here: of the ratios or, with --adaptive, of threads and throughput
     #[arg(long, value_name = "PATH")]
     svg: Option<PathBuf>,
     /// Print the rows' keys and names, and exit
@@ -68,6 +73,12 @@ fn main() -> Result<()> {
         !cfg!(debug_assertions),
         "a debug build measures nothing useful: add --release"
     );
+
+    if options.adaptive {
+        let results = AdaptiveResults::measure(options.scale)?;
+        print!("{}", results.tables());
+        return save_chart(&options, &results.chart());
+    }
 
     let mut runner = runner(&options, &rows)?;
     for row in &rows {
@@ -105,8 +116,12 @@ fn main() -> Result<()> {
         println!("Only the {QUICK_PEERS} peers that warmed up fastest ran in each timed row.");
     }
     print!("{}", tables(&results));
+    save_chart(&options, &chart(&results))
+}
+
+fn save_chart(options: &Options, chart: &str) -> Result<()> {
     if let Some(path) = &options.svg {
-        fs::write(path, chart(&results)).with_context(|| format!("writing {}", path.display()))?;
+        fs::write(path, chart).with_context(|| format!("writing {}", path.display()))?;
     }
     Ok(())
 }

@@ -13,11 +13,12 @@ use workcrew::{
 
 use super::Pool;
 use super::peers::Boxed;
-use crate::case::{Case, Extra, Figure, Load, Shape, Storage};
+use crate::case::{Addition, Case, Extra, Figure, Load, Shape, Storage};
 use crate::counts::Heap;
-use crate::payload::{Payload, task};
+use crate::payload::{Payload, echo, task};
 use crate::tally::Tally;
 use crate::workloads::{children, flood, hold_workers, run, start_workers};
+use crate::{adaptive, composed, lanes};
 
 pub(crate) struct Ours<E>(pub E);
 
@@ -44,14 +45,27 @@ impl<E: Executor + 'static> Pool for Ours<E> {
 }
 
 pub(crate) fn workcrew(case: Case) -> Figure {
+    let tasks = case.tasks;
     match (case.load, case.shape) {
         (Load::Tree, _) => tree(case),
         (Load::Flood(submitters), Shape::Bare) => bare(submitters, case),
         (Load::MapMemory(window), _) => map_memory(&build(case), window, case),
-        (Load::Using(extra), _) => using(&build(case), extra, case),
+        (Load::Using(extra), _) => using(&started(case), extra, tasks),
         (Load::SubmitCancel, Shape::Bounded(_, capacity)) => {
             submit_cancel(&build(case), capacity as u64, case)
         }
+        (Load::Detached(submitters), _) => detached(&started(case), submitters, tasks),
+        (Load::ExecuteAll, _) => execute_all(&started(case), tasks),
+        (Load::Keyed { keys, submitters }, _) => {
+            lanes::execute(&started(case), keys, submitters, tasks)
+        }
+        (Load::BatchWith(size, addition), _) => match addition {
+            Addition::SecondStage => composed::two_stages(&started(case), size, tasks),
+            Addition::TimeLimit => composed::time_limited(&started(case), size, tasks),
+            Addition::Key(keys) => lanes::submit(&started(case), keys, size, tasks),
+        },
+        (Load::OnDone, _) => composed::on_done(&started(case), tasks),
+        (Load::TimeOutLateness, _) => composed::time_out_lateness(&started(case), tasks),
         _ => run(build(case), case),
     }
 }
@@ -65,6 +79,9 @@ fn build(case: Case) -> OurPool {
             .before_execute(|_| ())
             .after_execute(|_, _| ())
             .build(),
+        Shape::Decorated => Ok(composed::decorated(builder)),
+        Shape::Watched => builder.on_stall(Duration::from_secs(1), |_| ()).build(),
+        Shape::Adaptive => Executors::adaptive(adaptive::MAX_THREADS),
         Shape::Bounded(storage, capacity) => match storage {
             Storage::Array => builder.queue(ArrayBlockingQueue::new(capacity).unwrap()),
             Storage::Linked => builder.queue(LinkedBlockingQueue::bounded(capacity).unwrap()),
@@ -76,6 +93,26 @@ fn build(case: Case) -> OurPool {
         }
     };
     Ours(built.unwrap())
+}
+
+fn started(case: Case) -> ThreadPoolExecutor {
+    let pool = build(case);
+    start_workers(&pool, case.workers);
+    pool.0
+}
+
+fn detached(pool: &ThreadPoolExecutor, submitters: u64, tasks: u64) -> Figure {
+    flood(submitters, tasks, |number| {
+        drop(pool.submit(echo(number)).unwrap());
+    })
+}
+
+fn execute_all(pool: &ThreadPoolExecutor, tasks: u64) -> Figure {
+    let tally = Tally::start();
+    let start = Instant::now();
+    pool.execute_all((0..tasks).map(task)).unwrap();
+    tally.expect(tasks);
+    Figure::per_task(start.elapsed(), tasks)
 }
 
 fn tree(case: Case) -> Figure {
@@ -97,7 +134,7 @@ fn tree(case: Case) -> Figure {
     Figure::per_task(start.elapsed(), nodes)
 }
 
-fn using(ours: &OurPool, extra: Extra, case: Case) -> Figure {
+fn using(pool: &ThreadPoolExecutor, extra: Extra, tasks: u64) -> Figure {
     const DEADLINE: Duration = Duration::from_secs(3600);
     fn with_token(number: u64) -> impl FnOnce() + Send + 'static {
         let task = task(number);
@@ -106,9 +143,7 @@ fn using(ours: &OurPool, extra: Extra, case: Case) -> Figure {
             task();
         }
     }
-    start_workers(ours, case.workers);
-    let pool = &ours.0;
-    flood(1, case.tasks, |number| {
+    flood(1, tasks, |number| {
         match extra {
             Extra::Priority => pool.task().priority(1).execute(task(number)),
             Extra::Deadline => pool.task().start_within(DEADLINE).execute(task(number)),
