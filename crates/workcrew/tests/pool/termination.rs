@@ -48,7 +48,9 @@ fn close_also_waits_for_threads_that_retired_earlier() {
         pool.execute(|| at_thread_exit(last_act)).unwrap();
         exiting.started.wait_for(1);
         // A thread that is slow to exit holds up none that come after it.
-        for _ in 0..3 {
+        // Windows starts no thread while a thread-local destructor is running.
+        let later_threads = if cfg!(windows) { 0 } else { 3 };
+        for _ in 0..later_threads {
             pool.submit(|| ()).unwrap().join().unwrap();
             wait_until("the worker retires", || pool.stats().threads == 0);
         }
