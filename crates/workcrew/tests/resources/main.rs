@@ -7,6 +7,8 @@ mod idleness;
 mod links;
 mod memory;
 #[cfg(target_os = "linux")]
+mod monitoring;
+#[cfg(target_os = "linux")]
 mod timer_thread;
 
 use std::sync::{Mutex, PoisonError};

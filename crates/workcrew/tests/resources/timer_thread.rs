@@ -11,7 +11,7 @@ fn timers() -> Vec<OsThread> {
 }
 
 #[track_caller]
-fn wait_until_gone() {
+pub fn wait_until_gone() {
     let gone = || timers().is_empty() && OsThread::named("workcrew-helper").is_empty();
     wait_until("the timer and its helpers leave", gone);
 }

@@ -344,3 +344,19 @@ fn a_recorder_may_call_the_pool() {
         use_every_path(&pool);
     });
 }
+
+#[test]
+fn a_pool_that_opts_out_reports_nothing() {
+    watchdog(|| {
+        let exporter = Exporter::new();
+        let pool = exporter.pool(bounded(1, 1).metrics(false));
+        let stealing = exporter.watch(|| WorkStealingExecutor::builder().metrics(false).build());
+        let scheduler = exporter.watch(|| ScheduledExecutor::builder().metrics(false).build());
+        for executor in [&pool as &dyn workcrew::Executor, &stealing, &scheduler] {
+            executor.submit(|| ()).unwrap().join().unwrap();
+        }
+        assert_eq!(exporter.0.handle().render(), "");
+        let _reporting = exporter.pool(bounded(1, 1).metrics(true));
+        assert_ne!(exporter.0.handle().render(), "");
+    });
+}
