@@ -34,11 +34,17 @@ impl Footprint {
         }
     }
 
-    /// Fails unless the process is back at its baseline.
+    /// Fails unless the process is back at its baseline. This waits out the timer thread, which
+    /// lingers for longer than a round lasts.
     pub fn assert_flat(&mut self) {
         let start = Instant::now();
         poll_until(|| threads() <= self.threads || start.elapsed() > THREAD_EXIT);
         assert!(threads() <= self.threads, "threads were left: {self}");
+        self.assert_heap_is_flat();
+    }
+
+    /// Fails unless the heap is back at its baseline.
+    pub fn assert_heap_is_flat(&mut self) {
         let growth = HEAP.current_usage().saturating_sub(self.heap);
         self.most_growth = self.most_growth.max(growth);
         assert!(growth <= HEAP_SLACK, "the heap grew: {self}");

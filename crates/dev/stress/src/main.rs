@@ -11,6 +11,7 @@
 mod audit;
 mod churn;
 mod footprint;
+mod lanes;
 mod ledger;
 mod meddler;
 mod plan;
@@ -39,6 +40,9 @@ struct Options {
     /// How long the random rounds last
     #[arg(long, default_value_t = 10)]
     seconds: u64,
+    /// Go on until this many tasks are accounted for, however long that takes
+    #[arg(long, conflicts_with = "seconds")]
+    tasks: Option<u64>,
     /// The first round's seed; each later round adds one [default: random]
     #[arg(long)]
     seed: Option<u64>,
@@ -85,27 +89,40 @@ fn main() {
 
 fn run_rounds(options: &Options) {
     const REPORT_EVERY: Duration = Duration::from_secs(30);
+    const LANES_EVERY: u64 = 8;
 
     let mut seed = options.seed.unwrap_or_else(|| fastrand::u32(..).into());
-    println!("rounds: seed {seed}, {} s", options.seconds);
+    match options.tasks {
+        Some(tasks) => println!("rounds: seed {seed}, {tasks} tasks"),
+        None => println!("rounds: seed {seed}, {} s", options.seconds),
+    }
     let mut footprint = Footprint::baseline();
     let mut totals = Totals::default();
     let start = Instant::now();
     let mut next_report = REPORT_EVERY;
-    while start.elapsed().as_secs() < options.seconds {
-        let plan = Plan::from_seed(seed);
-        let kind = plan.kind.name();
-        totals.add(kind, round::run(plan));
-        footprint.assert_flat();
+    let goes_on = |totals: &Totals| match options.tasks {
+        Some(tasks) => totals.tasks() < tasks,
+        None => start.elapsed().as_secs() < options.seconds,
+    };
+    while goes_on(&totals) {
+        if seed.is_multiple_of(LANES_EVERY) {
+            totals.add("lanes", lanes::run(seed));
+        } else {
+            let plan = Plan::from_seed(seed);
+            totals.add(plan.kind.name(), round::run(plan));
+        }
+        footprint.assert_heap_is_flat();
         if !options.repeat {
             seed = seed.wrapping_add(1);
         }
         if start.elapsed() >= next_report {
+            footprint.assert_flat();
             let (seconds, tasks) = (next_report.as_secs(), totals.tasks());
             println!("{seconds:>6} s: {tasks} tasks; {footprint}");
             next_report += REPORT_EVERY;
         }
     }
+    footprint.assert_flat();
     let seconds = start.elapsed().as_secs_f64();
     let rate = totals.tasks() as f64 / seconds;
     println!("{totals}{footprint}");

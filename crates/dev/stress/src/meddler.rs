@@ -40,6 +40,12 @@ fn retune(pool: &ThreadPoolExecutor, plan: &PoolPlan, rng: &mut Rng) {
         }
         4 if plan.swaps_policy() => return pool.set_policy(Policy::swappable(rng)),
         5 => return assert!(pool.prestart_core_threads() <= plan::MOST_THREADS),
+        6 => {
+            let (mut config, (core, max)) = (pool.config(), plan.sizes(rng));
+            (config.core_threads, config.max_threads) = (Some(core), Some(max));
+            config.keep_alive = Some(plan::keep_alive(rng));
+            pool.reconfigure(&config)
+        }
         _ => {
             let (core, max) = plan.sizes(rng);
             pool.resize(core, max)

@@ -174,7 +174,10 @@ impl PoolPlan {
                 0 => Policy::BlockForever,
                 _ => Policy::swappable(rng),
             },
-            growth: pick(rng, &[Growth::QueueFirst, Growth::ThreadsFirst]),
+            growth: match rng.u8(..5) {
+                0 if queue != Synchronous => Growth::Adaptive,
+                _ => pick(rng, &[Growth::QueueFirst, Growth::ThreadsFirst]),
+            },
             retuned: rng.bool(),
         };
         (plan.core, plan.max) = plan.sizes(rng);
@@ -185,7 +188,7 @@ impl PoolPlan {
     pub fn sizes(&self, rng: &mut Rng) -> (usize, usize) {
         let max = spread(rng, MOST_THREADS);
         let core = rng.usize(..=max);
-        let grows = self.capacity.is_some() || self.growth == Growth::ThreadsFirst;
+        let grows = self.capacity.is_some() || self.growth != Growth::QueueFirst;
         (core, if grows { max } else { core.max(1) })
     }
 
