@@ -3,7 +3,7 @@
 use workcrew::{Stats, TaskError};
 
 use crate::ledger::{Event, History, TaskId};
-use crate::plan::{Kind, Plan, Policy};
+use crate::plan::{Ending, Kind, Plan, Policy};
 use crate::round::Round;
 use crate::task::Receipt;
 use crate::totals::Tally;
@@ -38,7 +38,7 @@ pub fn check_result(
     let truthful = match &result {
         Ok(receipt) => receipt.id == id && returned,
         Err(TaskError::Panicked(_)) => started && !returned,
-        Err(TaskError::Cancelled) => !started && allowed.cancelled,
+        Err(TaskError::Cancelled) => !started && (allowed.cancelled || may_cancel(&round.plan)),
         Err(TaskError::Expired) => !started && allowed.expired,
         Err(TaskError::Discarded) => !started && may_discard(&round.plan),
         Err(TaskError::Rejected(_)) => !started && allowed.refused,
@@ -57,6 +57,7 @@ pub fn check_batch_result(round: &Round, result: Result<Receipt, TaskError>) {
     match result {
         Ok(receipt) => check_result(round, receipt.id, Ok(receipt), Allowed::default()),
         Err(TaskError::Discarded) => assert!(may_discard(&round.plan), "nothing discards"),
+        Err(TaskError::Cancelled) => assert!(may_cancel(&round.plan), "nothing cancels"),
         Err(TaskError::Panicked(_) | TaskError::Rejected(_)) => {}
         Err(other) => panic!("a task of a batch ended with {other:?}"),
     }
@@ -142,6 +143,11 @@ fn check_hooks(round: &Round, stats: Option<&Stats>) {
     if let Some(stats) = stats.filter(|_| round.plan.task_hooks) {
         assert_eq!(calls.after_execute.get(), stats.completed + stats.panicked);
     }
+}
+
+/// A worker that waits for a job which `shutdown_now` returned cancels it.
+fn may_cancel(plan: &Plan) -> bool {
+    plan.ending == Ending::ShutdownNow
 }
 
 fn may_discard(plan: &Plan) -> bool {

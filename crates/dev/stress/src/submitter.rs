@@ -107,7 +107,7 @@ impl<'a> Submitter<'a> {
                 self.round.execute(|| ticket.run_detached())
             };
             if let Err(refused) = submitted {
-                return self.dispose(id, refused);
+                return self.dispose(id, refused, Allowed::default());
             }
         }
     }
@@ -146,7 +146,7 @@ impl<'a> Submitter<'a> {
         submitted: Result<TaskHandle<Receipt>, Rejected<Job>>,
         allowed: Allowed,
     ) -> Option<Pending> {
-        let handle = submitted.map_err(|refused| self.dispose(id, refused));
+        let handle = submitted.map_err(|refused| self.dispose(id, refused, allowed));
         Some(Pending {
             id,
             handle: handle.ok()?,
@@ -326,12 +326,15 @@ impl<'a> Submitter<'a> {
     }
 
     /// Checks that a refused job came back untouched, then runs it or drops it.
-    fn dispose(&mut self, id: TaskId, refused: Rejected<Job>) {
+    fn dispose(&mut self, id: TaskId, refused: Rejected<Job>, allowed: Allowed) {
         let history = self.round.ledger.history(id);
-        let untouched = !history.has(Event::Started) && !history.has(Event::Dropped);
+        // A start deadline may pass while the submitter waits for room.
+        let job = refused.into_task();
+        let expired = allowed.expired && job.is_cancelled();
+        let untouched = !history.has(Event::Started) && (expired || !history.has(Event::Dropped));
         assert!(untouched, "{id:?} was refused, yet has {history:?}");
         if self.rng.u8(..4) == 0 {
-            with_off_pool(true, || refused.into_task().run());
+            with_off_pool(true, || job.run());
         }
     }
 

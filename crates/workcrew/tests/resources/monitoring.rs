@@ -7,14 +7,13 @@ use crate::alone;
 use crate::timer_thread::wait_until_gone;
 
 fn assert_rests(pool: &ThreadPoolExecutor) {
-    wait_until_gone();
     let workers = || Vec::from_iter(OsThread::named("watched-").iter().map(OsThread::activity));
-    wait_until("every worker sleeps through 120 ms", || {
+    wait_until("every worker sleeps through 120 ms, with no timer", || {
         let before = workers();
         thread::sleep(Duration::from_millis(120));
-        before.len() == pool.stats().threads && workers() == before
+        let has_timer = !OsThread::named("workcrew-timer").is_empty();
+        !has_timer && before.len() == pool.stats().threads && workers() == before
     });
-    assert!(OsThread::named("workcrew-timer").is_empty());
 }
 
 #[test]
