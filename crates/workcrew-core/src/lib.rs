@@ -1,6 +1,20 @@
 #![doc = include_str!("../README.md")]
 #![forbid(unsafe_code)]
 
+/// A doc example, which may await, with a default pool in `pool`.
+macro_rules! example {
+    ($($line:literal),*) => {
+        concat!(
+            "\n```\n# use std::time::Duration;\n",
+            "# use workcrew_core::{*, policy::*, prelude::*, queue::*};\n",
+            "# let pool = ThreadPoolExecutor::builder().build()?;\n",
+            "# futures::executor::block_on(async {\n",
+            $($line, "\n",)*
+            "# Ok::<(), Box<dyn std::error::Error>>(()) })\n```"
+        )
+    };
+}
+
 mod adaptive;
 mod config;
 mod engine;

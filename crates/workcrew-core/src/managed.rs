@@ -73,20 +73,6 @@ pub trait HasService {
     fn __service(&self) -> Arc<dyn Service>;
 }
 
-/// Hidden set-up for the examples.
-macro_rules! example {
-    ($($line:literal),*) => {
-        concat!(
-            "\n```\n# use std::time::Duration;\n",
-            "# use workcrew_core::{ThreadPoolExecutor, prelude::*};\n",
-            "# let pool = ThreadPoolExecutor::builder().build()?;\n",
-            "# futures::executor::block_on(async {\n",
-            $($line, "\n",)*
-            "# Ok::<(), Box<dyn std::error::Error>>(()) })\n```"
-        )
-    };
-}
-
 /// Statistics, waiting and draining, for workcrew's pools and lanes. This trait is sealed.
 ///
 /// ```

@@ -7,13 +7,19 @@ use std::fmt;
 /// The fields are read one after another while tasks go on. At rest they add up:
 /// `accepted` = `queued` + `active` + `completed` + `panicked` + `cancelled` + `discarded` +
 /// `expired`.
+#[doc = example!(
+    "pool.submit(|| ())?.join()?;",
+    "let stats = pool.stats();",
+    "assert_eq!((stats.accepted, stats.completed, stats.queued), (1, 1, 0));"
+)]
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Stats {
     /// Worker threads now.
     #[doc(alias = "getPoolSize")]
     pub threads: usize,
-    /// Tasks running now.
+    /// Tasks running now. One that runs in place counts beside the task that waits for it, so this
+    /// can exceed `threads`.
     #[doc(alias = "getActiveCount")]
     pub active: usize,
     /// The most worker threads there have been at once.

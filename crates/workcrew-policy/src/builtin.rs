@@ -14,6 +14,10 @@ fn if_saturated<T>(task: T, reason: RejectReason) -> Result<T, Rejected<T>> {
 }
 
 /// Hands the task back in an error.
+#[doc = example!(
+    "let refused = full_pool(Abort).execute(|| ()).unwrap_err();",
+    "assert_eq!(refused.reason(), RejectReason::Saturated);"
+)]
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[doc(alias = "AbortPolicy")]
 pub struct Abort;
@@ -36,6 +40,10 @@ impl<T> RejectionPolicy<T> for Abort {
 /// Runs the task on the submitting thread, which slows the submitter down.
 ///
 /// A panic goes to the task's handle. If it has none, the panic unwinds into the submitter.
+#[doc = example!(
+    "let ran_on = full_pool(CallerRuns).submit(|| std::thread::current().id())?.join()?;",
+    "assert_eq!(ran_on, std::thread::current().id());"
+)]
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[doc(alias = "CallerRunsPolicy")]
 pub struct CallerRuns;
@@ -56,6 +64,10 @@ impl<T> RejectionPolicy<T> for CallerRuns {
 }
 
 /// Drops the new task. Its handle says `Discarded`.
+#[doc = example!(
+    "let task = full_pool(Discard).submit(|| ())?;",
+    "assert!(matches!(task.join(), Err(TaskError::Discarded)));"
+)]
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[doc(alias = "DiscardPolicy")]
 pub struct Discard;
@@ -79,6 +91,11 @@ impl<T> RejectionPolicy<T> for Discard {
 ///
 /// A priority queue gives up the oldest task of its lowest priority. With nothing queued, the new
 /// task is refused.
+#[doc = example!(
+    "let pool = full_pool(DiscardOldest);",
+    "let (older, _newer) = (pool.submit(|| 1)?, pool.submit(|| 2)?);",
+    "assert!(matches!(older.join(), Err(TaskError::Discarded)));"
+)]
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[doc(alias = "DiscardOldestPolicy")]
 pub struct DiscardOldest;
@@ -102,6 +119,13 @@ impl<T> RejectionPolicy<T> for DiscardOldest {
 ///
 /// One of the executor's own workers does not wait, since the room might never come: it runs the
 /// task itself, as under [`CallerRuns`]. So does an `on_cancel` callback of one of its tasks.
+///
+/// A worker of another pool does wait. So two full pools that submit to each other **deadlock** under
+/// [`forever`](Self::forever): give one a time-out or another policy.
+#[doc = example!(
+    "let pool = full_pool(Block::timeout(Duration::from_millis(10)));",
+    "assert_eq!(pool.execute(|| ()).unwrap_err().reason(), RejectReason::Saturated);"
+)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Block {
     timeout: Duration,

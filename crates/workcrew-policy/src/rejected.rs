@@ -3,6 +3,14 @@
 use std::{fmt, io};
 
 /// Why an executor did not take a task.
+#[doc = example!(
+    "let status = match full_pool(Abort).execute(|| ()).map_err(|refused| refused.reason()) {",
+    "    Ok(()) => 202,",
+    "    Err(RejectReason::Saturated) => 429,",
+    "    Err(_) => 503,",
+    "};",
+    "assert_eq!(status, 429);"
+)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum RejectReason {
@@ -28,6 +36,11 @@ impl fmt::Display for RejectReason {
 ///
 /// After [`RejectReason::SpawnFailed`], its `source()` is the error from the OS or the thread
 /// factory.
+#[doc = example!(
+    "if let Err(refused) = full_pool(Abort).execute(|| println!(\"hello\")) {",
+    "    refused.into_task().run();",
+    "}"
+)]
 #[derive(thiserror::Error)]
 #[error("task refused: {reason}")]
 #[doc(alias = "RejectedExecutionException")]

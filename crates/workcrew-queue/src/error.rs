@@ -6,6 +6,10 @@ use std::fmt;
 pub const MAX_CAPACITY: usize = i32::MAX as usize;
 
 /// An item was not added. It is handed back.
+#[doc = example!(
+    "queue.close();",
+    "assert_eq!(queue.put('a').unwrap_err().into_inner(), 'a');"
+)]
 #[derive(Clone, Copy, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum PutError<T> {
@@ -36,6 +40,11 @@ impl<T> fmt::Debug for PutError<T> {
 }
 
 /// No item was taken.
+#[doc = example!(
+    "assert_eq!(queue.poll(), Err(TakeError::Empty));",
+    "queue.close();",
+    "assert_eq!(queue.poll(), Err(TakeError::Closed));"
+)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, thiserror::Error)]
 #[non_exhaustive]
 pub enum TakeError {
@@ -48,6 +57,7 @@ pub enum TakeError {
 }
 
 /// A queue cannot have the capacity asked for.
+#[doc = example!("assert_eq!(ArrayBlockingQueue::<char>::new(0).err(), Some(CapacityError::Zero));")]
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum CapacityError {

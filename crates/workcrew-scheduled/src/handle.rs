@@ -17,6 +17,11 @@ use crate::series::Series;
 /// `.await` on any runtime. Dropping it lets the task go on.
 ///
 /// A periodic task never ends well: its handle gives [`TaskError::Cancelled`], or its panic.
+#[doc = example!(
+    "let reminder = scheduler.schedule(Duration::from_secs(3600), || \"time is up\")?;",
+    "assert!(reminder.due_in() > Duration::ZERO);",
+    "assert_eq!(reminder.cancel(), CancelOutcome::Prevented);"
+)]
 #[doc(alias = "ScheduledFuture")]
 pub struct ScheduledHandle<T> {
     result: TaskHandle<T>,

@@ -15,6 +15,10 @@ use crate::series::{Series, SeriesRules};
 use crate::{ScheduledExecutor, ScheduledHandle};
 
 /// Why a periodic task was not scheduled. It holds the task, unrun, as a job that runs it once.
+#[doc = example!(
+    "let refused = scheduler.schedule_at_fixed_rate(Duration::ZERO, Duration::ZERO, || ());",
+    "assert!(matches!(refused, Err(ScheduleError::ZeroPeriod(_))));"
+)]
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum ScheduleError {
@@ -38,6 +42,11 @@ impl ScheduleError {
 
 /// Submits to and schedules on a [`ScheduledExecutor`] without keeping it open. This is what a task
 /// should capture.
+#[doc = example!(
+    "let spawner = scheduler.spawner();",
+    "let attempt = scheduler.submit(move || spawner.schedule(Duration::from_millis(1), || \"retried\"))?;",
+    "assert_eq!(attempt.join()??.join()?, \"retried\");"
+)]
 #[derive(Clone, Debug)]
 pub struct ScheduledSpawner {
     pub(crate) pool: Arc<TimerPool>,
@@ -132,6 +141,9 @@ macro_rules! scheduling_methods {
             /// Runs `closure` after `initial_delay`, and then a `period` after each time it was
             /// due. Runs never overlap: see [`MissedTicks`](crate::MissedTicks). A run can end the
             /// series by cancelling `CancelToken::current()`.
+            ///
+            /// With the feature `tracing`, every run is inside the span that is current now, and
+            /// keeps it open. To leave a request's span, make this call inside a span with no parent.
             ///
             /// # Errors
             /// If `period` is zero, and as [`schedule`](Self::schedule).

@@ -15,6 +15,11 @@ use crate::deques::Deques;
 ///
 /// **Dropping it blocks** until its accepted work has run, as dropping a
 /// [`ThreadPoolExecutor`](workcrew_core::ThreadPoolExecutor) does.
+#[doc = example!(
+    "let pool = WorkStealingExecutor::builder().build()?;",
+    "let total: Result<u64, _> = pool.map(1..=100u64, 16, |n| n * n).sum();",
+    "assert_eq!(total?, 338_350);"
+)]
 #[doc(alias = "ForkJoinPool")]
 pub struct WorkStealingExecutor {
     pool: Owned<Deques>,
@@ -36,6 +41,7 @@ impl WorkStealingExecutor {
 executor_service!(WorkStealingExecutor);
 
 /// Settings for a [`WorkStealingExecutor`].
+#[doc = example!("let pool = WorkStealingExecutor::builder().name(\"search\").threads(4).build()?;")]
 #[derive(Debug, Default)]
 #[must_use = "no executor exists until `build`"]
 pub struct WorkStealingBuilder {
@@ -45,15 +51,17 @@ pub struct WorkStealingBuilder {
 
 impl WorkStealingBuilder {
     /// Sets the number of threads. The default is the available parallelism.
+    #[doc = example!("assert_eq!(WorkStealingExecutor::builder().threads(2).build()?.stats().max_threads, 2);")]
     #[doc(alias = "parallelism")]
     pub fn threads(mut self, threads: usize) -> Self {
         self.threads = Some(threads);
         self
     }
 
-    common_options!();
+    common_options!("workcrew_steal", "WorkStealingExecutor");
 
     /// Makes the executor, which has no threads until it has tasks.
+    #[doc = example!("assert_eq!(WorkStealingExecutor::builder().threads(0).build().err(), Some(ConfigError::ZeroThreads));")]
     ///
     /// # Errors
     /// If the number of threads is zero or past the limit, or the name contains a NUL.

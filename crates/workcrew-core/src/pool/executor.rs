@@ -23,6 +23,9 @@ use crate::{ConfigError, Spawner, ThreadPoolBuilder, executor_service};
 /// and await [`terminated`](Self::terminated) first, or use [`OnDrop::Detach`](crate::OnDrop). The
 /// drop does not wait during a panic, after `shutdown_now`, or on one of the pool's own workers.
 ///
+/// A process made by `fork` has none of the pool's threads, so it must neither use nor drop a pool
+/// that has started any.
+///
 /// ```
 /// # use workcrew_core::{ThreadPoolExecutor, policy::CallerRuns, prelude::*, queue::ArrayBlockingQueue};
 ///
@@ -122,6 +125,17 @@ impl ThreadPoolExecutor {
 /// The one exception to that order: a task that joins a later one runs it in place. Dropping the
 /// executor blocks, as dropping a [`ThreadPoolExecutor`] does. For a name or hooks, build one of
 /// those with one thread instead.
+///
+/// ```
+/// # use workcrew_core::prelude::*;
+/// # struct Executors;
+/// # impl Executors { fn single() -> workcrew_core::SingleThreadExecutor { workcrew_core::__private::single() } }
+/// let single = Executors::single();
+/// let (first, second) = (single.submit(|| 1)?, single.submit(|| 2)?);
+/// second.join()?;
+/// assert!(first.is_finished());
+/// # Ok::<(), workcrew_core::TaskError>(())
+/// ```
 pub struct SingleThreadExecutor {
     pub(super) pool: Owned<Queue>,
 }

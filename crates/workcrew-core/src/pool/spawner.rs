@@ -13,6 +13,11 @@ use crate::executor;
 ///
 /// Once the pool has shut down or been dropped, submissions are refused. A spawner kept by the
 /// pool's own hooks or policy keeps the pool's memory, though not its threads.
+#[doc = example!(
+    "let spawner = pool.spawner();",
+    "let parent = pool.submit(move || spawner.submit(|| 6 * 7)?.join())?;",
+    "assert_eq!(parent.join()??, 42);"
+)]
 #[derive(Clone)]
 pub struct Spawner {
     pub(super) pool: Arc<Pool<Queue>>,

@@ -125,6 +125,7 @@ impl<'scope> ScopedTaskBuilder<'scope, '_> {
     task_options!("pool.scope(|scope| ", "scope.task()", ".execute(|| ()))?;");
 
     /// As [`Scope::execute`].
+    #[doc = example!("let mut total = 0;", "pool.scope(|scope| scope.task().tag(7).execute(|| total += 1))?;")]
     ///
     /// # Errors
     /// If the executor refuses.
@@ -133,6 +134,7 @@ impl<'scope> ScopedTaskBuilder<'scope, '_> {
     }
 
     /// As [`Scope::submit`].
+    #[doc = example!("assert_eq!(pool.scope(|scope| scope.task().tag(7).submit(|| 42)?.join())?, 42);")]
     ///
     /// # Errors
     /// If the executor refuses.
@@ -145,6 +147,7 @@ impl<'scope> ScopedTaskBuilder<'scope, '_> {
     }
 
     /// As [`execute`](Self::execute), but the executor's policy is not asked.
+    #[doc = example!("pool.scope(|scope| scope.task().try_execute(|| println!(\"hello\")))?;")]
     ///
     /// # Errors
     /// If the executor refuses.
@@ -153,6 +156,7 @@ impl<'scope> ScopedTaskBuilder<'scope, '_> {
     }
 
     /// As [`submit`](Self::submit), but the executor's policy is not asked.
+    #[doc = example!("assert_eq!(pool.scope(|scope| scope.task().try_submit(|| 42)?.join())?, 42);")]
     ///
     /// # Errors
     /// If the executor refuses.
@@ -179,6 +183,11 @@ impl<'scope> ScopedTaskBuilder<'scope, '_> {
 }
 
 /// The result of a task in a [`Scope`]. If it is never joined, the scope resumes the task's panic.
+#[doc = example!(
+    "let text = String::from(\" borrowed \");",
+    "let trimmed = pool.scope(|scope| scope.submit(|| text.trim())?.join())?;",
+    "assert_eq!(trimmed, \"borrowed\");"
+)]
 pub struct ScopedHandle<'scope, T> {
     handle: TaskHandle<T>,
     scope: PhantomData<&'scope ()>,

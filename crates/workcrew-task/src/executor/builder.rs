@@ -22,18 +22,6 @@ pub struct TaskBuilder<'a, E: ?Sized> {
     settings: Settings,
 }
 
-/// The example for a method that ends the builder.
-macro_rules! example {
-    ($line:literal) => {
-        concat!(
-            "\n```\n# use workcrew_task::*;\n# let pool = InlineExecutor::new();\n",
-            "# futures::executor::block_on(async {\n",
-            $line,
-            "\n# Ok::<(), TaskError>(()) }).unwrap();\n```\n"
-        )
-    };
-}
-
 impl<'a, E: Executor + ?Sized> TaskBuilder<'a, E> {
     #[inline]
     pub(crate) fn new(executor: &'a E) -> Self {
@@ -45,6 +33,7 @@ impl<'a, E: Executor + ?Sized> TaskBuilder<'a, E> {
 
     /// Submits `closure` with no handle.
     #[doc = example!("pool.task().name(\"greet\").execute(|| println!(\"hello\"))?;")]
+    ///
     /// # Errors
     /// Hands the job back unrun if it is refused.
     #[inline]
@@ -54,6 +43,7 @@ impl<'a, E: Executor + ?Sized> TaskBuilder<'a, E> {
 
     /// Submits `closure`, and returns a handle to its result.
     #[doc = example!("assert_eq!(pool.task().priority(5).submit(|| 42)?.join()?, 42);")]
+    ///
     /// # Errors
     /// Hands the job back unrun if it is refused.
     #[inline]
@@ -69,6 +59,7 @@ impl<'a, E: Executor + ?Sized> TaskBuilder<'a, E> {
 
     /// As [`ExecutorExt::try_execute`](crate::ExecutorExt::try_execute).
     #[doc = example!("pool.task().name(\"greet\").try_execute(|| println!(\"hello\"))?;")]
+    ///
     /// # Errors
     /// Hands the job back unrun if it is refused. The policy is not asked.
     pub fn try_execute(self, closure: impl FnOnce() + Send + 'static) -> Result<(), Rejected<Job>> {
@@ -77,6 +68,7 @@ impl<'a, E: Executor + ?Sized> TaskBuilder<'a, E> {
 
     /// As [`ExecutorExt::try_submit`](crate::ExecutorExt::try_submit).
     #[doc = example!("assert_eq!(pool.task().priority(5).try_submit(|| 42)?.join()?, 42);")]
+    ///
     /// # Errors
     /// Hands the job back unrun if it is refused. The policy is not asked.
     pub fn try_submit<T, F>(self, closure: F) -> Result<TaskHandle<T>, Rejected<Job>>

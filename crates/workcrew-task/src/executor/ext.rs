@@ -22,8 +22,16 @@ macro_rules! example_pool {
 /// The untimed waits here are safe on the workers of workcrew's executors, which run the awaited
 /// tasks in place if nobody has started them. That holds through a wrapper that forwards its jobs.
 /// An executor with threads of its own cannot do that, so nested waits can use them all up.
+/// Nor does a worker run another pool's tasks, so joins in a cycle across pools can deadlock.
+#[doc = example!(
+    "fn length(executor: &dyn Executor, text: String) -> Result<usize, TaskError> {",
+    "    executor.submit(move || text.len())?.join()",
+    "}",
+    "assert_eq!(length(&pool, \"four\".into())?, 4);"
+)]
 pub trait ExecutorExt: Executor {
     /// Submits `closure` with no handle. A closure of up to three words needs no allocation.
+    #[doc = example!("pool.execute(|| println!(\"hello\"))?;")]
     ///
     /// # Errors
     /// Hands the job back unrun if it is refused.
@@ -33,6 +41,7 @@ pub trait ExecutorExt: Executor {
     }
 
     /// Submits `closure`, and returns a handle to its result.
+    #[doc = example!("assert_eq!(pool.submit(|| 6 * 7)?.join()?, 42);")]
     ///
     /// # Errors
     /// Hands the job back unrun if it is refused. To keep the handle too, see [`Job::with_handle`].
@@ -154,6 +163,11 @@ pub trait ExecutorExt: Executor {
     /// As [`invoke_all`](Self::invoke_all), with one deadline for the lot. What has not finished by
     /// then is cancelled and reported as [`TaskError::Expired`], without waiting for it. Where the
     /// policy would run a task on this thread, this waits for room instead.
+    #[doc = example!(
+        "let pings = [\"a\", \"b\"].map(|host| move || format!(\"{host} is up\"));",
+        "let replies = pool.invoke_all_timeout(pings, Duration::from_secs(60));",
+        "assert!(replies.iter().all(Result::is_ok));"
+    )]
     fn invoke_all_timeout<T, I>(&self, closures: I, timeout: Duration) -> Vec<Result<T, TaskError>>
     where
         I: IntoIterator<Item: FnOnce() -> T + Send + 'static>,
@@ -254,6 +268,10 @@ pub trait ExecutorExt: Executor {
     }
 
     /// As [`map`](Self::map), but yields the results as they finish, and before it pulls more input.
+    #[doc = example!(
+        "let squares = pool.map_unordered(1..=3, 16, |n| n * n);",
+        "assert_eq!(squares.sum::<Result<i32, _>>()?, 14);"
+    )]
     fn map_unordered<T, I, F>(
         &self,
         inputs: I,

@@ -23,16 +23,31 @@ use crate::{Executor, Job, Rejected, TaskHandle};
 /// ```
 pub trait Scheduler: Executor {
     /// Takes `job`, to run it no sooner than `delay` from now.
+    #[doc = example!(
+        "let manual = ManualExecutor::new();",
+        "let job = Job::builder().name(\"retry\").build(|| println!(\"again\"));",
+        "manual.schedule_job(Duration::from_secs(5), job)?;"
+    )]
     ///
     /// # Errors
     /// Hands the job back unrun if it is refused.
     fn schedule_job(&self, delay: Duration, job: Job) -> Result<(), Rejected<Job>>;
 
     /// The time on the clock that delays count by.
+    #[doc = example!(
+        "let manual = ManualExecutor::new();",
+        "let start = manual.now();",
+        "manual.advance(Duration::from_secs(5));",
+        "assert_eq!(manual.now() - start, Duration::from_secs(5));"
+    )]
     fn now(&self) -> Instant;
 }
 
 /// Delayed closures, for every [`Scheduler`].
+#[doc = example!(
+    "let scheduler: &dyn Scheduler = &ManualExecutor::new();",
+    "assert!(!scheduler.submit_after(Duration::from_secs(5), || \"later\")?.is_finished());"
+)]
 pub trait SchedulerExt: Scheduler {
     /// Runs `closure` no sooner than `delay` from now, and returns a handle to its result.
     ///

@@ -17,6 +17,11 @@ use crate::seam::nest;
 use crate::{CancelReason, TaskError};
 
 /// What [`TaskHandle::cancel`] achieved.
+#[doc = example!(
+    "let task = pool.submit(|| 42)?;",
+    "task.wait_timeout(Duration::MAX);",
+    "assert_eq!(task.cancel(), CancelOutcome::TooLate);"
+)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum CancelOutcome {
@@ -65,7 +70,9 @@ impl<T> TaskHandle<T> {
     /// Waits for the result.
     ///
     /// A worker that joins an unstarted task of its own pool runs that task in place, so nested
-    /// joins finish even on one thread.
+    /// joins finish even on one thread. That task nests inside the joining one: it runs between its
+    /// hooks, sees its thread-locals, and finds `std::thread::panicking` true if the join is made
+    /// during unwinding. Joins in a cycle across pools can deadlock.
     ///
     /// # Errors
     /// Says why the task gave no result. That is [`TaskError::Deadlock`] if the task is running

@@ -104,8 +104,8 @@ impl Settings {
     }
 }
 
-/// The methods that set a task's options. The builder needs a field `settings`, and `$builder` is
-/// an expression that makes one in the examples.
+/// The methods that set a task's options. The builder needs a field `settings`. In the examples,
+/// `$builder` makes one, between `$before` and `$after`.
 macro_rules! task_options {
     ($before:literal, $builder:literal, $after:literal) => {
         /// Sets [`Job::priority`](crate::Job::priority). It matters only to a queue that is ordered
