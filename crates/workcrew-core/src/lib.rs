@@ -10,7 +10,8 @@ macro_rules! example {
             "# let pool = ThreadPoolExecutor::builder().build()?;\n",
             "# futures::executor::block_on(async {\n",
             $($line, "\n",)*
-            "# Ok::<(), Box<dyn std::error::Error>>(()) })\n```"
+            "# Ok::<(), Box<dyn std::error::Error>>(()) })?;\n",
+            "# Ok::<(), Box<dyn std::error::Error>>(())\n```"
         )
     };
 }

@@ -115,7 +115,19 @@ impl<T: Send + 'static> PriorityBlockingQueue<T> {
     }
 }
 
-/// A queue in the order of your own [`Storage`], which has an example.
+/// A queue in the order of your own [`Storage`].
+#[doc = example!(
+    "# struct NewestFirst(Vec<char>);",
+    "# impl Storage<char> for NewestFirst {",
+    "#     fn push(&mut self, item: char) { self.0.push(item) }",
+    "#     fn pop(&mut self) -> Option<char> { self.0.pop() }",
+    "#     fn retain(&mut self, keep: &mut dyn FnMut(&char) -> bool) { self.0.retain(keep) }",
+    "# }",
+    "let stack = CustomBlockingQueue::bounded(2, NewestFirst(Vec::new()))?;",
+    "stack.put('a')?;",
+    "stack.put('b')?;",
+    "assert_eq!(stack.take()?, 'b');"
+)]
 pub struct CustomBlockingQueue<T>(Buffer<T>);
 
 impl<T> CustomBlockingQueue<T> {

@@ -9,7 +9,8 @@ macro_rules! example {
             "# use std::time::Duration;\n",
             "# futures::executor::block_on(async {\n",
             $($line, "\n",)*
-            "# Ok::<(), Box<dyn std::error::Error>>(()) })\n```"
+            "# Ok::<(), Box<dyn std::error::Error>>(()) })?;\n",
+            "# Ok::<(), Box<dyn std::error::Error>>(())\n```"
         )
     };
 }

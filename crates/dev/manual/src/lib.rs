@@ -30,8 +30,11 @@ pages! {
     from_java: "from-java.md",
     from_rust: "from-rust.md",
     guarantees: "guarantees.md",
+    lanes: "lanes.md",
     observability: "observability.md",
     performance: "performance.md",
+    recipes: "recipes.md",
+    running: "running.md",
     sizing: "sizing.md",
     timers: "timers.md",
 }
