@@ -60,6 +60,22 @@ fn on_done_against_wait_idle() {
     });
 }
 
+/// A look at the pool does not wait for a callback, which may be waiting for the one who looks.
+#[test]
+fn on_done_against_a_look_for_idleness() {
+    check(Preemptions(2), || {
+        let (pool, start, looked) = (cold(fixed(1)), Latch::new(1), Latch::new(1));
+        let wait = looked.waiter();
+        arrange(|| pool.submit(start.waiter()).unwrap().on_done(|_| wait()));
+        start.arrive();
+        thread::yield_now();
+        assert!(!pool.wait_idle(Duration::ZERO));
+        loom::skip_branch();
+        looked.arrive();
+        finish(&pool);
+    });
+}
+
 /// The value reaches the later stage or is dropped, once.
 #[test]
 fn stage_cancel_against_the_stage_before() {

@@ -125,3 +125,22 @@ fn cancel_and_reading_against_submit() {
         finish(&pool);
     });
 }
+
+/// As above, but with a reader that is tied to the submitter only through the canceller's count.
+#[test]
+fn reading_against_cancel_against_submit() {
+    check(Preemptions(2), || {
+        let (pool, busy) = (cold(fixed(1)), Latch::new(1));
+        arrange(|| (0..3).for_each(|_| pool.execute(busy.waiter()).unwrap()));
+        let (job, task) = workcrew::Job::with_handle(|| ());
+        let submitter = race(&pool, |pool| pool.execute_job(job).unwrap());
+        let reader = race(&pool, |pool| pool.stats());
+        task.cancel();
+        let stats = reader.join().unwrap();
+        assert!(3 + stats.cancelled <= stats.accepted, "{stats:?}");
+        submitter.join().unwrap();
+        loom::skip_branch();
+        busy.arrive();
+        finish(&pool);
+    });
+}

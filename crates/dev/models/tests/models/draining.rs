@@ -64,20 +64,6 @@ fn idle_moment_behind_a_tombstone_against_submit() {
     });
 }
 
-/// No worker has a part in this idle moment, so the canceller must tell the waiter.
-#[test]
-fn wait_idle_against_the_last_cancel() {
-    check(Preemptions(3), || {
-        let scheduler = arrange(|| workcrew::ScheduledExecutor::builder().threads(1).build());
-        let scheduler = scheduler.unwrap();
-        let timer = arrange(|| scheduler.schedule(TIMEOUT, || ()).unwrap());
-        let canceller = loom::thread::spawn(move || timer.cancel());
-        block_on(scheduler.idle());
-        canceller.join().unwrap();
-        loom::skip_branch();
-    });
-}
-
 /// An outsider's task is refused, or has run by the time the drain returns.
 #[test]
 fn submit_against_drain() {

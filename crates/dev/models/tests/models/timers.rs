@@ -119,7 +119,7 @@ fn cancel_against_shutdown() {
     });
 }
 
-/// Only the cancel that empties the timetable tells the pool, so it must see the other one counted.
+/// Whichever cancel comes second must see the other one counted.
 #[test]
 fn two_cancels_against_termination() {
     check(Preemptions(2), || {
@@ -134,6 +134,30 @@ fn two_cancels_against_termination() {
         assert!(scheduler.await_termination(Duration::MAX));
         rival.join().unwrap();
         finish(&scheduler);
+    });
+}
+
+/// No worker has a part in the idle moment, so the canceller or the waiter must see it.
+fn wait_during_the_last_cancel(wait: fn(&ScheduledExecutor) -> bool) {
+    let scheduler = warm(1);
+    let timer = arrange(|| scheduler.schedule(TIMEOUT, || ()).unwrap());
+    let canceller = loom::thread::spawn(move || timer.cancel());
+    assert!(wait(&scheduler));
+    canceller.join().unwrap();
+    finish(&scheduler);
+}
+
+#[test]
+fn wait_idle_against_the_last_cancel() {
+    check(Preemptions(3), || {
+        wait_during_the_last_cancel(|scheduler| scheduler.wait_idle(Duration::MAX));
+    });
+}
+
+#[test]
+fn drain_against_the_last_cancel() {
+    check(Preemptions(3), || {
+        wait_during_the_last_cancel(|scheduler| scheduler.drain(Duration::MAX).is_empty());
     });
 }
 

@@ -93,6 +93,21 @@ fn guard_drop_against_firing() {
     });
 }
 
+/// The drop waits for its own callback, and not for a later one that may be waiting for it.
+#[test]
+fn guard_drop_against_a_later_callback() {
+    check(Preemptions(4), || {
+        let (token, dropped) = (CancelToken::new(), Latch::new(1));
+        let guard = token.on_cancel_guard(thread::yield_now);
+        token.on_cancel(dropped.waiter());
+        let canceller = cancel_elsewhere(&token);
+        thread::yield_now();
+        drop(guard);
+        dropped.arrive();
+        canceller.join().unwrap();
+    });
+}
+
 #[test]
 fn new_callback_against_cancel() {
     check(Preemptions(5), || {
@@ -213,6 +228,25 @@ fn cancel_against_time_out_against_the_end() {
             | (CancelOutcome::TooLate, Some(CancelReason::TimedOut)) => {}
             other => panic!("{other:?}"),
         }
+        let_timer_leave();
+    });
+}
+
+/// A token that is cancelled directly keeps its reason, whenever the time-out reaches it.
+#[test]
+fn own_cancel_against_time_out() {
+    check(Preemptions(3), || {
+        let limited = Job::builder().run_within(Duration::ZERO);
+        let (job, task) = limited.build_with_handle(|| {
+            let token = CancelToken::current();
+            token.cancel();
+            let first = token.reason();
+            thread::yield_now();
+            (first, token.reason())
+        });
+        job.run();
+        let (first, later) = task.join().unwrap();
+        assert_eq!(first, later);
         let_timer_leave();
     });
 }
