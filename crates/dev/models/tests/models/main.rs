@@ -8,6 +8,7 @@ mod counting;
 mod draining;
 mod gate;
 mod harness;
+mod lanes;
 mod launch;
 mod queues;
 mod shutdown;

@@ -1,0 +1,236 @@
+//! A lane's turn, against the tasks that want it and whatever takes them away.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use workcrew::policy::Block;
+use workcrew::prelude::*;
+use workcrew::{CancelOutcome, Lane, RejectReason, TaskError, TaskHandle, ThreadPoolExecutor};
+use workcrew_sync::advance;
+
+use crate::harness::{
+    Latch, Log, Preemptions, Probe, TIMEOUT, arrange, assert_all_ended, check, cold, finish, fixed,
+    let_timer_leave, race, warm,
+};
+
+/// A serial lane on one worker. Its first task holds the turn until `busy` opens.
+struct Busy {
+    pool: Arc<ThreadPoolExecutor>,
+    lane: Lane,
+    busy: Latch,
+}
+
+impl Busy {
+    fn new() -> Self {
+        Self::with(Lane::builder())
+    }
+
+    fn with(settings: workcrew::LaneBuilder) -> Self {
+        let (pool, busy) = (cold(fixed(1)), Latch::new(1));
+        let lane = arrange(|| {
+            let lane = settings.limit(1).build(pool.spawner()).unwrap();
+            lane.execute(busy.waiter()).unwrap();
+            lane
+        });
+        Self { pool, lane, busy }
+    }
+
+    /// Adds a task that waits for the turn.
+    fn add(&self, task: impl FnOnce() + Send + 'static) -> TaskHandle<()> {
+        arrange(|| self.lane.submit(task).unwrap())
+    }
+
+    /// Checks that the pool terminates and the lane with it, and that their counters add up.
+    fn finish(&self) {
+        finish(&self.pool);
+        assert!(self.lane.await_termination(Duration::MAX));
+        assert_all_ended(self.lane.stats());
+    }
+}
+
+/// The task is released by the end of the one before, or goes straight through.
+#[test]
+fn end_against_submit() {
+    check(Preemptions(3), || {
+        let it = Busy::new();
+        it.busy.arrive();
+        assert_eq!(it.lane.submit(|| 7).unwrap().join().unwrap(), 7);
+        it.finish();
+    });
+}
+
+/// A newcomer does not overtake the task that is on its way from the lane to the pool.
+#[test]
+fn release_against_submit() {
+    check(Preemptions(2), || {
+        let (it, log) = (Busy::new(), Log::default());
+        it.add(log.task(1));
+        it.busy.arrive();
+        it.lane.submit(log.task(2)).unwrap().join().unwrap();
+        assert_eq!(log.order(), [1, 2]);
+        it.finish();
+    });
+}
+
+/// The next task is cancelled while it waits, on its way or in the pool, and passes the turn on.
+#[test]
+fn end_against_cancel() {
+    check(Preemptions(2), || {
+        let (it, ran) = (Busy::new(), Probe::default());
+        let (next, last) = (it.add(ran.task()), it.add(|| ()));
+        it.busy.arrive();
+        let prevented = next.cancel() == CancelOutcome::Prevented;
+        last.join().unwrap();
+        it.finish();
+        assert_eq!(ran.hits(), usize::from(!prevented));
+        assert_eq!(it.lane.stats().cancelled, u64::from(prevented));
+    });
+}
+
+#[test]
+fn end_against_a_blocked_submit() {
+    check(Preemptions(2), || {
+        let it = Busy::with(Lane::builder().capacity(1).policy(Block::forever()));
+        it.add(|| ());
+        it.busy.arrive();
+        it.lane.submit(|| ()).unwrap().join().unwrap();
+        it.finish();
+    });
+}
+
+/// The waiting task has run by the time that `wait` says that there is no work left.
+fn end_while_waiting(wait: fn(&Busy)) {
+    let (it, ran) = (Busy::new(), Probe::default());
+    it.add(ran.task());
+    it.busy.arrive();
+    wait(&it);
+    assert_eq!(ran.hits(), 1);
+    it.finish();
+}
+
+#[test]
+fn end_against_lane_shutdown() {
+    check(Preemptions(3), || end_while_waiting(|it| it.lane.close()));
+}
+
+#[test]
+fn end_against_pool_shutdown() {
+    check(Preemptions(3), || end_while_waiting(|it| it.pool.close()));
+}
+
+#[test]
+fn end_against_pool_drain() {
+    check(Preemptions(3), || {
+        end_while_waiting(|it| assert!(it.pool.drain(Duration::MAX).is_empty()));
+    });
+}
+
+#[test]
+fn end_against_pool_wait_idle() {
+    check(Preemptions(3), || {
+        end_while_waiting(|it| assert!(it.pool.wait_idle(Duration::MAX)));
+    });
+}
+
+/// The waiting task is run or returned, and a returned job still settles its handle.
+fn end_while_stopping(stop: fn(&Busy) -> Vec<workcrew::Job>) {
+    let (it, ran) = (Busy::new(), Probe::default());
+    let next = it.add(ran.task());
+    it.busy.arrive();
+    let returned = stop(&it);
+    assert!(it.lane.await_termination(Duration::MAX));
+    it.finish();
+    assert_eq!(ran.hits() + returned.len(), 1);
+    returned.into_iter().for_each(workcrew::Job::run);
+    next.join().unwrap();
+}
+
+#[test]
+fn end_against_lane_shutdown_now() {
+    check(Preemptions(2), || {
+        end_while_stopping(|it| it.lane.shutdown_now())
+    });
+}
+
+#[test]
+fn end_against_pool_shutdown_now() {
+    check(Preemptions(2), || {
+        end_while_stopping(|it| it.pool.shutdown_now())
+    });
+}
+
+/// A task that would have to wait in the lane is refused, or runs before the pool terminates.
+#[test]
+fn submit_against_pool_shutdown() {
+    check(Preemptions(2), || {
+        let (it, ran) = (Busy::new(), Probe::default());
+        let closer = race(&it.pool, |pool| pool.shutdown());
+        it.busy.arrive();
+        let accepted = it.lane.execute(ran.task()).map_err(|no| no.reason());
+        closer.join().unwrap();
+        it.finish();
+        assert!(matches!(
+            (accepted, ran.hits()),
+            (Ok(()), 1) | (Err(RejectReason::Shutdown), 0)
+        ));
+    });
+}
+
+/// The last worker stays for the lane's timer, and must hear that it has been cancelled.
+#[test]
+fn new_timer_against_pool_shutdown() {
+    check(Preemptions(2), || {
+        let pool = warm(fixed(1));
+        let lane = arrange(|| Lane::serial(pool.spawner()));
+        let closer = race(&pool, |pool| pool.close());
+        if let Ok(timer) = lane.submit_after(TIMEOUT, || ()) {
+            assert!(matches!(timer.join(), Err(TaskError::Cancelled)));
+        }
+        closer.join().unwrap();
+        finish(&pool);
+        let_timer_leave();
+    });
+}
+
+/// The pool is not idle while the timer thread takes a task from the lane to its queue.
+#[test]
+fn timer_against_pool_wait_idle() {
+    check(Preemptions(2), || {
+        let (pool, ran) = (warm(fixed(1)), Probe::default());
+        let lane = arrange(|| Lane::serial(pool.spawner()));
+        arrange(|| lane.submit_after(TIMEOUT, ran.task()).unwrap());
+        advance(TIMEOUT);
+        loom::thread::yield_now();
+        assert!(!pool.wait_idle(Duration::ZERO) || ran.hits() == 1);
+        loom::skip_branch();
+        assert!(pool.wait_idle(Duration::MAX));
+        finish(&pool);
+        let_timer_leave();
+    });
+}
+
+/// The key is forgotten as its task ends, and its next two tasks must still take turns.
+#[test]
+fn key_going_idle_against_its_next_task() {
+    check(Preemptions(2), || {
+        let (pool, busy, log) = (warm(fixed(2)), Latch::new(1), Log::default());
+        let (wait, first) = (busy.waiter(), log.task(1));
+        let lanes = arrange(|| {
+            let lanes = Lane::builder().build_keyed(pool.spawner()).unwrap();
+            let slow = || {
+                wait();
+                first();
+            };
+            lanes.key(7).execute(slow).unwrap();
+            lanes
+        });
+        busy.arrive();
+        lanes.key(7).execute(log.task(2)).unwrap();
+        let last = lanes.key(7).submit(log.task(3)).unwrap();
+        loom::skip_branch();
+        last.join().unwrap();
+        assert_eq!(log.order(), [1, 2, 3]);
+        finish(&pool);
+        assert_all_ended(lanes.stats());
+    });
+}
