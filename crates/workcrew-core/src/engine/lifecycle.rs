@@ -45,7 +45,8 @@ impl Lifecycle {
                 word & SHUT_DOWN != 0 || word & DRAINING != 0 && !pool.depends_on_this_thread();
             (!is_refused).then_some(word + HOLD)
         };
-        self.holds.fetch_update(AcqRel, Acquire, add).is_ok()
+        // Only a refusal acquires anything: the shut gate.
+        self.holds.fetch_update(Relaxed, Acquire, add).is_ok()
     }
 
     /// Returns whether it was the last.
