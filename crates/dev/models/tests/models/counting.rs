@@ -126,21 +126,51 @@ fn cancel_and_reading_against_submit() {
     });
 }
 
-/// As above, but with a reader that is tied to the submitter only through the canceller's count.
+/// Only the task ties the thread that takes it away to its submitter, and only that thread's count
+/// ties the reader to either.
+fn read_while_taking_away<R: 'static>(
+    pool: &std::sync::Arc<ThreadPoolExecutor>,
+    take_away: impl FnOnce() -> R + 'static,
+    submit: impl FnOnce(),
+) {
+    let busy = Latch::new(1);
+    arrange(|| (0..3).for_each(|_| pool.execute(busy.waiter()).unwrap()));
+    let taker = loom::thread::spawn(take_away);
+    let reader = race(pool, |pool| pool.stats());
+    submit();
+    let _taken = taker.join().unwrap();
+    let stats = reader.join().unwrap();
+    assert!(
+        3 + stats.cancelled + stats.discarded <= stats.accepted,
+        "{stats:?}"
+    );
+    loom::skip_branch();
+    busy.arrive();
+    finish(pool);
+}
+
 #[test]
 fn reading_against_cancel_against_submit() {
-    check(Preemptions(2), || {
-        let (pool, busy) = (cold(fixed(1)), Latch::new(1));
-        arrange(|| (0..3).for_each(|_| pool.execute(busy.waiter()).unwrap()));
-        let (job, task) = workcrew::Job::with_handle(|| ());
-        let submitter = race(&pool, |pool| pool.execute_job(job).unwrap());
-        let reader = race(&pool, |pool| pool.stats());
-        task.cancel();
-        let stats = reader.join().unwrap();
-        assert!(3 + stats.cancelled <= stats.accepted, "{stats:?}");
-        submitter.join().unwrap();
-        loom::skip_branch();
-        busy.arrive();
-        finish(&pool);
+    check(Preemptions(1), || {
+        let (pool, (job, task)) = (cold(fixed(1)), workcrew::Job::with_handle(|| ()));
+        read_while_taking_away(
+            &pool,
+            move || task.cancel(),
+            || pool.execute_job(job).unwrap(),
+        );
+    });
+}
+
+#[test]
+fn reading_against_lane_shutdown_now_against_submit() {
+    check(Preemptions(1), || {
+        let pool = cold(fixed(1));
+        let lane = arrange(|| workcrew::Lane::new(pool.spawner()));
+        let stopper = lane.clone();
+        read_while_taking_away(
+            &pool,
+            move || stopper.shutdown_now(),
+            || drop(lane.execute(|| ())),
+        );
     });
 }

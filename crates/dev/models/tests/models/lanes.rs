@@ -72,6 +72,23 @@ fn release_against_submit() {
     });
 }
 
+/// Nor does it when a higher limit leaves a turn for each of them.
+#[test]
+fn higher_limit_against_submit() {
+    check(Preemptions(2), || {
+        let (it, log) = (Busy::new(), Log::default());
+        it.add(log.task(1));
+        let lane = it.lane.clone();
+        let raiser = loom::thread::spawn(move || lane.set_limit(3).unwrap());
+        it.lane.execute(log.task(2)).unwrap();
+        raiser.join().unwrap();
+        loom::skip_branch();
+        it.busy.arrive();
+        it.finish();
+        assert_eq!(log.order(), [1, 2]);
+    });
+}
+
 /// The next task is cancelled while it waits, on its way or in the pool, and passes the turn on.
 #[test]
 fn end_against_cancel() {
@@ -173,6 +190,42 @@ fn submit_against_pool_shutdown() {
             (accepted, ran.hits()),
             (Ok(()), 1) | (Err(RejectReason::Shutdown), 0)
         ));
+    });
+}
+
+/// The lane refuses as soon as the pool is seen to have shut down, though it has yet to be told.
+#[test]
+fn seen_pool_shutdown_against_submit() {
+    check(Preemptions(2), || {
+        let it = Busy::new();
+        let lane = it.lane.clone();
+        let observer = race(&it.pool, move |pool| {
+            assert!(!pool.is_shutdown() || lane.execute(|| ()).is_err());
+        });
+        it.pool.shutdown();
+        observer.join().unwrap();
+        loom::skip_branch();
+        it.busy.arrive();
+        it.finish();
+    });
+}
+
+/// The pool has no task of its own, and must not terminate before the rate lets the next one go.
+#[test]
+fn rate_against_pool_shutdown() {
+    check(Preemptions(2), || {
+        let (it, ran) = (
+            Busy::with(Lane::builder().rate(1, TIMEOUT)),
+            Probe::default(),
+        );
+        it.add(ran.task());
+        arrange(|| it.busy.arrive());
+        it.pool.shutdown();
+        advance(TIMEOUT);
+        assert!(it.pool.await_termination(Duration::MAX));
+        assert_eq!(ran.hits(), 1);
+        it.finish();
+        let_timer_leave();
     });
 }
 
