@@ -24,7 +24,12 @@ unsafe impl<T: Send + Sync> Sync for LazyBlock<T> {}
 impl<T: Default> LazyBlock<T> {
     #[inline]
     pub(super) fn new() -> Self {
-        Self(AtomicPtr::new(ptr::null_mut()), PhantomData)
+        let block = Self(AtomicPtr::new(ptr::null_mut()), PhantomData);
+        if cfg!(workcrew_loom) {
+            // Loom does not see this pointer, and would take a value made later for a data race.
+            block.get();
+        }
+        block
     }
 
     #[inline]
