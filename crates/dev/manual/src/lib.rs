@@ -27,6 +27,7 @@ mod readme {}
 pages! {
     architecture: "architecture.md",
     async_use: "async.md",
+    examples: "examples.md",
     from_java: "from-java.md",
     from_rust: "from-rust.md",
     guarantees: "guarantees.md",
@@ -36,5 +37,6 @@ pages! {
     recipes: "recipes.md",
     running: "running.md",
     sizing: "sizing.md",
+    testing: "testing.md",
     timers: "timers.md",
 }
