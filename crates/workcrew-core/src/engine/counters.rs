@@ -127,11 +127,9 @@ impl Counts {
 }
 
 impl Counters {
-    pub(super) fn add_worker(&self, activity: Activity) -> SharedStatus {
-        let status = Arc::new(CachePadded::new(WorkerStatus {
-            activity,
-            ..WorkerStatus::default()
-        }));
+    /// Adds the calling thread.
+    pub(super) fn add_worker(&self) -> SharedStatus {
+        let status = SharedStatus::default();
         self.workers.lock().present.push(status.clone());
         status
     }

@@ -277,14 +277,14 @@ impl<'a, S: Source> Search<'a, S> {
 
     /// Call before settling a task. Whoever awaits it may submit the next at once, and would wake
     /// another worker unless this one is already searching.
+    ///
+    /// If more work is queued, the submitter is not waiting for each result. Searching eagerly would
+    /// then take a cache line from it for every task.
     #[inline]
     pub(super) fn task_ended(&mut self, awaited: bool) {
-        self.pace = if awaited && self.sparse {
-            Pace::Eager
-        } else {
-            Pace::Relaxed
-        };
-        if awaited && self.sparse && !S::KEEPS_TIME {
+        self.pace = Pace::Relaxed;
+        if awaited && self.sparse && !S::KEEPS_TIME && !self.pool.source.has_work() {
+            self.pace = Pace::Eager;
             self.begin();
         }
     }

@@ -14,7 +14,7 @@ use super::counters::{SharedStatus, WorkerStatus};
 use super::idle::Search;
 use super::state::Callouts;
 use super::{Pool, Source};
-use crate::observe::{Activity, Timing};
+use crate::observe::Timing;
 
 struct Worker<S: Source> {
     pool: Arc<Pool<S>>,
@@ -25,7 +25,7 @@ struct Worker<S: Source> {
 
 /// Works for `pool` on this thread, until it is time to leave.
 pub(super) fn work<S: Source>(pool: &Arc<Pool<S>>, first_job: Option<Job>) {
-    let status = pool.counters.add_worker(Activity::of_this_thread());
+    let status = pool.counters.add_worker();
     let worker = Worker {
         pool: pool.clone(),
         local: S::attach(pool),

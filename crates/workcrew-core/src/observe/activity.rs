@@ -17,16 +17,19 @@ use crate::RunningTask;
 /// How many tasks, one running in place inside the other, are shown for one worker.
 const LEVELS: usize = 16;
 
-#[derive(Default)]
 pub(crate) struct Activity {
     levels: [Level; LEVELS],
     thread: String,
+    /// What start times count from.
+    epoch: Instant,
 }
 
 #[derive(Default)]
 struct Level {
     serial: AtomicU64,
     closure: AtomicClosureName,
+    /// When the task started, in nanoseconds, if its pool times it. Otherwise it is zero.
+    started_at: AtomicU64,
     details: Mutex<Details>,
 }
 
@@ -61,14 +64,18 @@ impl Level {
     }
 }
 
-impl Activity {
-    pub(crate) fn of_this_thread() -> Self {
+impl Default for Activity {
+    /// That of the calling thread.
+    fn default() -> Self {
         Self {
+            levels: Default::default(),
             thread: RunningTask::this_thread(),
-            ..Self::default()
+            epoch: workcrew_sync::now(),
         }
     }
+}
 
+impl Activity {
     /// Shows a task that runs inside `depth` others. Each has a higher serial number than the last.
     #[inline]
     pub(crate) fn begin(&self, depth: usize, serial: u64, running: Running<'_>) {
@@ -86,9 +93,10 @@ impl Activity {
 
     /// Records when that task started.
     pub(crate) fn started_at(&self, depth: usize, start: Instant) {
-        let level = self.levels.get(depth);
-        if let Some(mut details) = level.and_then(|it| it.details(it.serial.load(Relaxed))) {
-            details.since = Some(start);
+        if let Some(level) = self.levels.get(depth) {
+            let nanos = start.saturating_duration_since(self.epoch).as_nanos() as u64;
+            // Releases the serial number, so that a reader cannot take this for an earlier task's.
+            level.started_at.store(nanos, Release);
         }
     }
 
@@ -96,6 +104,7 @@ impl Activity {
     pub(crate) fn end(&self, depth: usize) {
         if let Some(level) = self.levels.get(depth) {
             level.serial.store(0, Relaxed);
+            level.started_at.store(0, Relaxed);
         }
     }
 
@@ -103,13 +112,16 @@ impl Activity {
     fn for_each(&self, mut look: impl FnMut(&mut Details, &'static str, Duration)) {
         for level in &self.levels {
             let serial = level.serial.load(Acquire);
-            let closure = level.closure.load();
+            let (closure, started_at) = (level.closure.load(), level.started_at.load(Acquire));
             let Some(mut details) = level.details(serial).filter(|_| serial != 0) else {
                 continue;
             };
             // The clock is read between the two looks, so the task was running at that moment.
             let now = Instant::now();
             if level.serial.load(Acquire) == serial {
+                if started_at != 0 {
+                    details.since = Some(self.epoch + Duration::from_nanos(started_at));
+                }
                 let running_for = now.saturating_duration_since(*details.since.get_or_insert(now));
                 look(&mut details, closure.get(), running_for);
             }

@@ -13,7 +13,7 @@ pub(crate) enum Extra {
     Wrapper(Wrapper),
     /// It hears of the task's start and end, under this key.
     Link(Arc<dyn Link>, u64),
-    /// The decorator with this id has had the job.
+    /// The decorator with this id has had the job, and was not the first to.
     DecoratedBy(u64),
     /// The task will be submitted once this other one has ended.
     WaitsFor(Task),

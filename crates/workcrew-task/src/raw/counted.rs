@@ -12,41 +12,52 @@ use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
 
 use super::alloc::{self, Block, Lifetime, Origin};
 
-/// A value beside its count.
-pub(super) struct WithCount<T: ?Sized> {
+/// A value beside its count. The header is apart, so that finding it needs no look at a vtable.
+pub(super) struct WithCount<H, T: ?Sized> {
     references: AtomicUsize,
     origin: Origin,
+    header: H,
     value: T,
 }
 
+type Pointer<H, T> = NonNull<WithCount<H, T>>;
+
 /// It points to a block of `origin`, whose `references` counts the `Counted` that point to it.
-pub(super) struct Counted<T: ?Sized>(NonNull<WithCount<T>>, PhantomData<T>);
+pub(super) struct Counted<H, T: ?Sized>(Pointer<H, T>, PhantomData<WithCount<H, T>>);
 
 // SAFETY: as for `Arc`: any thread that has a reference may read the value, or be the one to drop it.
-unsafe impl<T: ?Sized + Send + Sync> Send for Counted<T> {}
+unsafe impl<H: Send + Sync, T: ?Sized + Send + Sync> Send for Counted<H, T> {}
 // SAFETY: as above, since a shared `Counted` can be cloned.
-unsafe impl<T: ?Sized + Send + Sync> Sync for Counted<T> {}
+unsafe impl<H: Send + Sync, T: ?Sized + Send + Sync> Sync for Counted<H, T> {}
 
-impl<T: ?Sized> Unpin for Counted<T> {}
+impl<H, T: ?Sized> Unpin for Counted<H, T> {}
 
-impl<T: ?Sized> Counted<T> {
+impl<H, T: ?Sized> Counted<H, T> {
     /// # Safety
     /// `coerce` returns its argument, at most as a pointer to an unsized type.
-    #[inline]
+    #[inline(always)]
     pub(super) unsafe fn new<V>(
+        header: H,
         value: V,
         lifetime: Lifetime,
-        coerce: fn(NonNull<WithCount<V>>) -> NonNull<WithCount<T>>,
+        coerce: fn(Pointer<H, V>) -> Pointer<H, T>,
     ) -> Self {
-        let Block { start, origin } = alloc::allocate::<WithCount<V>>(lifetime);
+        let Block { start, origin } = alloc::allocate::<WithCount<H, V>>(lifetime);
         let counted = WithCount {
             references: AtomicUsize::new(1),
             origin,
+            header,
             value,
         };
         // SAFETY: the block was allocated for this type.
         unsafe { start.cast().write(counted) };
         Self(coerce(start.cast()), PhantomData)
+    }
+
+    #[inline]
+    pub(super) fn header(&self) -> &H {
+        // SAFETY: this reference keeps the block alive.
+        unsafe { &(*self.0.as_ptr()).header }
     }
 
     #[inline]
@@ -58,7 +69,7 @@ impl<T: ?Sized> Counted<T> {
     /// # Safety
     /// No reference to the value is left.
     #[inline(never)]
-    unsafe fn destroy(counted: NonNull<WithCount<T>>) {
+    unsafe fn destroy(counted: Pointer<H, T>) {
         // SAFETY: nobody else can reach the block, which was allocated for this value.
         unsafe {
             let (layout, origin) = (Layout::for_value(counted.as_ref()), counted.as_ref().origin);
@@ -94,7 +105,7 @@ impl<T: ?Sized> Counted<T> {
     }
 }
 
-impl<T: ?Sized> Clone for Counted<T> {
+impl<H, T: ?Sized> Clone for Counted<H, T> {
     #[inline]
     fn clone(&self) -> Self {
         // Leaked clones could otherwise wrap the count, and free a value that is in use.
@@ -105,7 +116,7 @@ impl<T: ?Sized> Clone for Counted<T> {
     }
 }
 
-impl<T: ?Sized> Deref for Counted<T> {
+impl<H, T: ?Sized> Deref for Counted<H, T> {
     type Target = T;
 
     #[inline]
@@ -115,7 +126,7 @@ impl<T: ?Sized> Deref for Counted<T> {
     }
 }
 
-impl<T: ?Sized> Drop for Counted<T> {
+impl<H, T: ?Sized> Drop for Counted<H, T> {
     #[inline]
     fn drop(&mut self) {
         // Releases this reference's uses to whoever frees the block, and acquires the others'.
@@ -138,7 +149,7 @@ mod tests {
         let probe = Arc::new(());
         for _ in 0..200 {
             // SAFETY: the pointer is returned as it is.
-            let mut first = unsafe { Counted::new(probe.clone(), Lifetime::Task, |same| same) };
+            let mut first = unsafe { Counted::new((), probe.clone(), Lifetime::Task, |same| same) };
             assert!(first.is_alone());
             let others = [first.share(), first.share(), first.clone()];
             assert!(!first.is_alone());

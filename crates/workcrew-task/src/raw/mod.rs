@@ -18,4 +18,4 @@ pub(crate) use packed::{Closure, JobRef, Packed, Unpacked, Wrapper};
 pub use state::Place;
 pub(crate) use state::{Audience, Claimant, Purpose, Snapshot};
 pub use task::Task;
-pub(crate) use task::{Claim, Ended, Typed};
+pub(crate) use task::{Claim, Typed};

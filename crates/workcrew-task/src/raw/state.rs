@@ -140,6 +140,13 @@ pub(super) enum Remains {
     Panic,
 }
 
+/// Whether another thread can reach the word. If none can, a change needs no atomic exchange.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Access {
+    Shared,
+    Exclusive,
+}
+
 pub(crate) struct State(AtomicU64);
 
 /// The word at one moment.
@@ -162,6 +169,26 @@ impl State {
         Snapshot(self.0.load(Acquire))
     }
 
+    /// Changes the word, unless `change` declines. Returns the word before.
+    #[inline(always)]
+    fn update(
+        &self,
+        access: Access,
+        order: Ordering,
+        change: impl Fn(u64) -> Option<u64>,
+    ) -> Option<Snapshot> {
+        if access == Access::Shared {
+            return self
+                .0
+                .fetch_update(order, Relaxed, change)
+                .ok()
+                .map(Snapshot);
+        }
+        let before = self.0.load(Relaxed);
+        self.0.store(change(before)?, Relaxed);
+        Some(Snapshot(before))
+    }
+
     /// Changes the word if `claimant` could claim the task. Returns the word before.
     #[inline]
     fn update_unclaimed(
@@ -171,8 +198,7 @@ impl State {
         change: impl Fn(u64) -> Option<u64>,
     ) -> Option<Snapshot> {
         let update = |word| change(word).filter(|_| Snapshot(word).is_open_to(claimant));
-        let before = self.0.fetch_update(order, Relaxed, update);
-        before.ok().map(Snapshot)
+        self.update(Access::Shared, order, update)
     }
 
     /// Records which pool holds the task, and where. It fails if the job is a tombstone.
@@ -206,51 +232,50 @@ impl State {
 
     /// Wins the closure. Returns the word before.
     #[inline]
-    pub(super) fn claim(&self, purpose: Purpose, claimant: Claimant) -> Option<Snapshot> {
+    pub(super) fn claim(
+        &self,
+        access: Access,
+        purpose: Purpose,
+        claimant: Claimant,
+    ) -> Option<Snapshot> {
         let flags = match purpose {
             Purpose::Run => CLAIMED | RUNNING,
             Purpose::Expire => CLAIMED | EXPIRED,
             Purpose::Withdraw => CLAIMED,
             Purpose::Drop => CLAIMED | DROPPED,
         };
-        self.update_unclaimed(claimant, Acquire, |word| Some(word | flags))
+        let claim = |word| Snapshot(word).is_open_to(claimant).then_some(word | flags);
+        self.update(access, Acquire, claim)
     }
 
     /// Sets `ENDED`, unless the slot holds a result that nobody wants. Returns the word after.
     #[inline]
-    pub(super) fn end(&self, remains: Remains, is_empty: bool) -> Option<Snapshot> {
+    pub(super) fn end(&self, access: Access, remains: Remains, is_empty: bool) -> Option<Snapshot> {
         let flags = match remains {
             Remains::Value => ENDED,
             Remains::Error => ENDED | FAILED,
             Remains::Panic => ENDED | FAILED | PANICKED,
         } | (u64::from(is_empty) * TAKEN);
         let end = |word| Some(word | flags).filter(|&it| !Snapshot(it).holds_unwanted_result());
-        let before = self.0.fetch_update(Relaxed, Relaxed, end).ok()?;
-        Some(Snapshot(before | flags))
+        Some(Snapshot(self.update(access, Relaxed, end)?.0 | flags))
     }
 
     /// Publishes the slot. Returns the word after.
     #[inline]
-    pub(super) fn publish(&self) -> Snapshot {
+    pub(super) fn publish(&self, access: Access) -> Snapshot {
+        if access == Access::Exclusive {
+            self.update(access, Relaxed, |word| Some(word | DONE));
+            return Snapshot(self.0.load(Relaxed));
+        }
         // An addition is one instruction where `fetch_or` is a loop, and the flag is not yet set.
         Snapshot(self.0.fetch_add(DONE, Release) | DONE)
     }
 
     /// Wins the result, if it is there and nobody else has.
     #[inline]
-    pub(super) fn take(&self) -> bool {
-        self.load().is_done() && self.0.fetch_or(TAKEN, Relaxed) & TAKEN == 0
-    }
-
-    /// As `take`, when no other thread can reach the word.
-    #[inline]
-    pub(super) fn take_unopposed(&self) -> bool {
-        let state = self.load();
-        let won = state.is_done() && !state.is_taken();
-        if won {
-            self.0.store(state.0 | TAKEN, Relaxed);
-        }
-        won
+    pub(super) fn take(&self, access: Access) -> bool {
+        let take = |word| (word & TAKEN == 0).then_some(word | TAKEN);
+        self.load().is_done() && self.update(access, Relaxed, take).is_some()
     }
 
     /// Records the first reason to signal the task. Returns the word before.

@@ -5,6 +5,7 @@
 
 use std::fmt;
 use std::marker::PhantomData;
+use std::mem::MaybeUninit;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::ptr;
 use std::task::Waker;
@@ -15,7 +16,7 @@ use workcrew_sync::{Condvar, Mutex, MutexGuard, UnsafeCell, drop_contained};
 use super::alloc::Lifetime;
 use super::counted::Counted;
 use super::lazy::LazyBlock;
-use super::state::{Audience, Claimant, Purpose, Remains, Snapshot, State};
+use super::state::{Access, Audience, Claimant, Purpose, Remains, Snapshot, State};
 use super::{Closure, ClosureName};
 use crate::job::{Extras, MaybeOptions, Options};
 use crate::{CancelToken, Panic, TaskError, trace};
@@ -26,6 +27,8 @@ struct Header {
     name: ClosureName,
     /// For the pool that holds the task: when it was accepted, or where a timer is kept.
     stamp: AtomicU64,
+    /// The id of the first decorator that has had the job, or zero. Only the job's holder uses it.
+    decorated_by: AtomicU64,
     /// Most tasks never need this, and without it one that captures 64 bytes fits two cache lines.
     monitor: LazyBlock<Monitor>,
 }
@@ -45,14 +48,10 @@ pub(crate) struct Contacts {
     pub(crate) extras: Extras,
 }
 
-struct Cell<S: ?Sized> {
-    header: Header,
-    slot: S,
-}
-
 enum Content<F, T> {
     Closure(F),
-    Result(Result<T, TaskError>),
+    Value(T),
+    Error(TaskError),
     Empty,
 }
 
@@ -73,8 +72,8 @@ trait Slot: Send + Sync {
     unsafe fn fail(&self, error: TaskError);
     /// Drops the content, unless it is an error, which is returned.
     unsafe fn clear(&self) -> Option<TaskError>;
-    /// Moves the result to `out`, which must also point to an `Option<Result<T, TaskError>>`.
-    unsafe fn take(&self, out: *mut ());
+    /// Moves the value, if there is one, to `out`, which must be valid for writing a `T`.
+    unsafe fn take_value(&self, out: *mut ()) -> bool;
 }
 
 impl<F, T, O> TypedSlot<F, T, O> {
@@ -101,7 +100,7 @@ impl<F: FnOnce() -> T + Send, T: Send, O: MaybeOptions> Slot for TypedSlot<F, T,
         match catch_unwind(AssertUnwindSafe(closure)) {
             Ok(value) => {
                 // SAFETY: the caller still has it.
-                unsafe { self.replace(Content::Result(Ok(value))) };
+                unsafe { self.replace(Content::Value(value)) };
                 None
             }
             Err(payload) => Some(Panic::new(payload)),
@@ -110,13 +109,13 @@ impl<F: FnOnce() -> T + Send, T: Send, O: MaybeOptions> Slot for TypedSlot<F, T,
 
     unsafe fn fail(&self, error: TaskError) {
         // SAFETY: the caller has the right to the slot.
-        drop_contained(unsafe { self.replace(Content::Result(Err(error))) });
+        drop_contained(unsafe { self.replace(Content::Error(error)) });
     }
 
     unsafe fn clear(&self) -> Option<TaskError> {
         // SAFETY: the caller has the right to the slot.
         match unsafe { self.replace(Content::Empty) } {
-            Content::Result(Err(error)) => Some(error),
+            Content::Error(error) => Some(error),
             other => {
                 drop_contained(other);
                 None
@@ -124,20 +123,24 @@ impl<F: FnOnce() -> T + Send, T: Send, O: MaybeOptions> Slot for TypedSlot<F, T,
         }
     }
 
-    unsafe fn take(&self, out: *mut ()) {
-        // SAFETY: the caller has the right to the slot.
-        if let Content::Result(result) = unsafe { self.replace(Content::Empty) } {
-            let out = out.cast::<Option<Result<T, TaskError>>>();
-            // SAFETY: the caller vouches for the pointer and its type.
-            unsafe { out.write(Some(result)) };
-        }
+    unsafe fn take_value(&self, out: *mut ()) -> bool {
+        // SAFETY: the caller has the right to the slot, and vouches for `out`. The value is moved
+        // and not copied, as the slot is then overwritten without a drop.
+        self.content.with_mut(|slot| unsafe {
+            let Content::Value(value) = &*slot else {
+                return false;
+            };
+            out.cast::<T>().copy_from_nonoverlapping(value, 1);
+            slot.write(Content::Empty);
+            true
+        })
     }
 }
 
 /// A shared reference to a task. The last one finds the slot empty, or holding a plain error, so
 /// dropping it runs no user code.
 #[derive(Clone)]
-pub struct Task(Counted<Cell<dyn Slot>>);
+pub struct Task(Counted<Header, dyn Slot>);
 
 impl PartialEq for Task {
     #[inline]
@@ -190,7 +193,7 @@ impl<T: Send> Typed<T> {
         // SAFETY: only the lifetime changes. By the time it ends the slot is `Empty`, so what is
         // left of the task holds no borrow and uses none.
         let cell = unsafe {
-            std::mem::transmute::<Counted<Cell<dyn Slot + '_>>, Counted<Cell<dyn Slot>>>(cell)
+            std::mem::transmute::<Counted<Header, dyn Slot + '_>, Counted<Header, dyn Slot>>(cell)
         };
         Self {
             task: Task(cell),
@@ -199,17 +202,18 @@ impl<T: Send> Typed<T> {
     }
 }
 
-#[inline]
+#[inline(always)]
 fn allocate<'a, T: Send + 'a>(
     closure: impl FnOnce() -> T + Send + 'a,
     name: ClosureName,
     audience: Audience,
     options: impl MaybeOptions,
-) -> Counted<Cell<dyn Slot + 'a>> {
+) -> Counted<Header, dyn Slot + 'a> {
     let header = Header {
         state: State::new(audience, options.get().is_some()),
         name,
         stamp: AtomicU64::new(0),
+        decorated_by: AtomicU64::new(0),
         monitor: LazyBlock::new(),
     };
     let content = UnsafeCell::new(Content::Closure(closure));
@@ -219,7 +223,7 @@ fn allocate<'a, T: Send + 'a>(
         Audience::Scope | Audience::Nobody => Lifetime::Task,
     };
     // SAFETY: the pointer is only coerced.
-    unsafe { Counted::<Cell<dyn Slot + 'a>>::new(Cell { header, slot }, lifetime, |cell| cell) }
+    unsafe { Counted::<Header, dyn Slot + 'a>::new(header, slot, lifetime, |cell| cell) }
 }
 
 impl<T> Typed<T> {
@@ -241,16 +245,19 @@ impl<T> Typed<T> {
     /// The result, if the task is done and nobody has had it.
     #[inline]
     pub(crate) fn take(&mut self) -> Option<Result<T, TaskError>> {
-        let won = match self.task.0.is_alone() {
-            true => self.task.state().take_unopposed(),
-            false => self.task.state().take(),
-        };
-        let mut result = None::<Result<T, TaskError>>;
-        if won {
-            // SAFETY: this won the slot, and the constructor tied `T` to the slot's own type.
-            unsafe { self.task.0.slot.take((&raw mut result).cast()) };
+        let access = self.task.access();
+        if !self.task.state().take(access) {
+            return None;
         }
-        result
+        // The value comes by itself, because copying it out of a `Result` stalls the processor.
+        let (slot, mut value) = (&*self.task.0, MaybeUninit::<T>::uninit());
+        // SAFETY: this won the slot, and the constructor tied `T` to the slot's own type.
+        unsafe {
+            match slot.take_value(value.as_mut_ptr().cast()) {
+                true => Some(Ok(value.assume_init())),
+                false => slot.clear().map(Err),
+            }
+        }
     }
 }
 
@@ -263,22 +270,37 @@ impl Task {
 
     #[inline]
     pub(crate) fn contacts(&self) -> MutexGuard<'_, Contacts> {
-        self.0.header.monitor.get().contacts.lock()
+        self.0.header().monitor.get().contacts.lock()
     }
 
     /// What threads that are blocked on the task wait on, with [`contacts`](Self::contacts).
     pub(crate) fn changed(&self) -> &Condvar {
-        &self.0.header.monitor.get().changed
+        &self.0.header().monitor.get().changed
     }
 
     #[inline]
     pub(crate) fn stamp_cell(&self) -> &AtomicU64 {
-        &self.0.header.stamp
+        &self.0.header().stamp
+    }
+
+    #[inline]
+    pub(crate) fn decorated_by(&self) -> &AtomicU64 {
+        &self.0.header().decorated_by
     }
 
     #[inline]
     pub(crate) fn state(&self) -> &State {
-        &self.0.header.state
+        &self.0.header().state
+    }
+
+    /// Exclusive if this is the only reference, which stays so until the caller clones it. Loom does
+    /// not see the count, and so would miss what reading it acquires.
+    #[inline]
+    fn access(&mut self) -> Access {
+        match self.0.is_alone() && !cfg!(workcrew_loom) {
+            true => Access::Exclusive,
+            false => Access::Shared,
+        }
     }
 
     /// Call before reading a task that this thread is about to claim.
@@ -290,44 +312,58 @@ impl Task {
     /// The path of the task's closure.
     #[inline]
     pub fn closure_name(&self) -> ClosureName {
-        self.0.header.name
+        self.0.header().name
     }
 
     /// The task's options, if it was given any.
     #[inline]
     pub fn options(&self) -> Option<&Options> {
         let has_options = self.state().load().has_options();
-        has_options.then(|| self.0.slot.options()).flatten()
+        has_options.then(|| self.0.options()).flatten()
     }
 
     /// Wins the closure, unless someone else has.
-    #[inline]
-    pub(crate) fn claim(self, purpose: Purpose, claimant: Claimant) -> Option<Claim> {
-        let before = self.state().claim(purpose, claimant)?;
+    #[inline(always)]
+    pub(crate) fn claim(mut self, purpose: Purpose, claimant: Claimant) -> Option<Claim> {
+        let access = self.access();
+        let before = self.state().claim(access, purpose, claimant)?;
         Some(Claim {
             task: self,
             before,
             remains: Remains::Value,
             is_empty: false,
+            stage: Stage::Claimed,
         })
     }
 
     /// Drops the result, if the task is done and nobody has had it. An error is returned instead.
     pub(crate) fn reap(&self) -> Option<TaskError> {
+        if !self.state().take(Access::Shared) {
+            return None;
+        }
         // SAFETY: `take` won the slot.
-        self.state()
-            .take()
-            .then(|| unsafe { self.0.slot.clear() })?
+        unsafe { self.0.clear() }
     }
 }
 
 /// The right to a task's slot, from winning its closure until [`end`](Self::end).
+///
+/// The stages are checked, and are not types of their own, because moving a claim from one type to
+/// the next took a third of the time that a worker spent on a task.
 pub(crate) struct Claim {
     task: Task,
     /// The state just before the claim.
     pub(crate) before: Snapshot,
     remains: Remains,
     is_empty: bool,
+    stage: Stage,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Stage {
+    Claimed,
+    Ended,
+    Published,
 }
 
 impl Claim {
@@ -340,58 +376,62 @@ impl Claim {
     /// caller must [`fail`](Self::fail) the task.
     #[inline]
     pub(crate) fn body(&mut self) -> (&Task, impl FnOnce() -> Option<Panic>) {
+        assert!(self.stage == Stage::Claimed);
         let task = &self.task;
-        // SAFETY: a claim is the right to the slot, and `&mut` keeps it to one use at a time.
-        (task, || unsafe { task.0.slot.run() })
+        // SAFETY: a claim that has not ended is the right to the slot, and `&mut` keeps it to one
+        // use at a time.
+        (task, || unsafe { task.0.run() })
     }
 
     /// Drops the closure or its value, and makes `error` the result.
     pub(crate) fn fail(&mut self, error: TaskError) {
+        assert!(self.stage == Stage::Claimed);
         self.remains = match error {
             TaskError::Panicked(_) => Remains::Panic,
             _ => Remains::Error,
         };
         self.is_empty = false;
         // SAFETY: as in `body`.
-        unsafe { self.task.0.slot.fail(error) }
+        unsafe { self.task.0.fail(error) }
     }
 
     /// Drops the result now if it is already known that nobody will ask for it.
     #[inline]
     pub(crate) fn drop_unwanted(&mut self) {
+        assert!(self.stage == Stage::Claimed);
         let state = self.task.state().load();
         if state.is_detached() && !(state.is_scoped() && self.remains == Remains::Panic) {
             // SAFETY: as in `body`.
-            drop_contained(unsafe { self.task.0.slot.clear() });
+            if let Some(error) = unsafe { self.task.0.clear() } {
+                drop_contained(error);
+            }
             self.is_empty = true;
         }
     }
 
     /// Fixes the result, after dropping it if its handle has gone. A scope may return as soon as
     /// the task is done, so an unwanted result cannot be left for later.
+    ///
+    /// Others spin until the result is published, so no user code may run before that.
     #[inline]
-    pub(crate) fn end(mut self) -> Ended {
+    pub(crate) fn end(&mut self) -> Snapshot {
+        assert!(self.stage == Stage::Claimed);
         loop {
-            if let Some(state) = self.task.state().end(self.remains, self.is_empty) {
-                let task = self.task;
-                return Ended { task, state };
+            let access = self.task.access();
+            if let Some(state) = self.task.state().end(access, self.remains, self.is_empty) {
+                self.stage = Stage::Ended;
+                return state;
             }
             self.drop_unwanted();
         }
     }
-}
 
-/// A task whose result is fixed. Others spin until it is published, so no user code may run first.
-pub(crate) struct Ended {
-    task: Task,
-    pub(crate) state: Snapshot,
-}
-
-impl Ended {
-    /// Publishes the result. Returns the task, and its state from then on.
+    /// Publishes the result. Returns the task's state from then on.
     #[inline]
-    pub(crate) fn publish(self) -> (Task, Snapshot) {
-        let state = self.task.state().publish();
-        (self.task, state)
+    pub(crate) fn publish(&mut self) -> Snapshot {
+        assert!(self.stage == Stage::Ended);
+        self.stage = Stage::Published;
+        let access = self.task.access();
+        self.task.state().publish(access)
     }
 }

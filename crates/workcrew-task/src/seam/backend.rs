@@ -9,6 +9,7 @@ use workcrew_sync::__private::Clock;
 
 use super::{HeldJob, OwnerId};
 use crate::job::Extra;
+use crate::raw::Task;
 use crate::{Executor, Job, RejectReason, Rejected};
 
 /// What an executor that is full does with a job.
@@ -210,7 +211,7 @@ impl Decorator {
         earlier: Option<Self>,
         function: impl Fn(Job) -> Job + Send + Sync + 'static,
     ) -> Self {
-        static ISSUED: AtomicU64 = AtomicU64::new(0);
+        static ISSUED: AtomicU64 = AtomicU64::new(1);
         Self {
             id: ISSUED.fetch_add(1, Relaxed),
             function: match earlier {
@@ -222,16 +223,23 @@ impl Decorator {
 
     /// Decorates the job, unless this decorator has had it.
     pub fn apply(&self, job: Job) -> Job {
-        let is_mine = |extra: &Extra| matches!(extra, Extra::DecoratedBy(id) if *id == self.id);
-        let is_done = job.task().is_some_and(|task| {
-            task.state().load().has_extras() && task.contacts().extras.iter().any(is_mine)
-        });
-        if is_done || job.is_cancelled() {
+        if job.task().is_some_and(|task| self.has_had(task)) || job.is_cancelled() {
             return job;
         }
         let job = (self.function)(job).into_task();
-        job.task.add(Extra::DecoratedBy(self.id));
+        match job.task.decorated_by().load(Relaxed) {
+            0 => job.task.decorated_by().store(self.id, Relaxed),
+            _ => _ = job.task.add(Extra::DecoratedBy(self.id)),
+        }
         Job(job.into())
+    }
+
+    fn has_had(&self, task: &Task) -> bool {
+        let is_mine = |extra: &Extra| matches!(extra, Extra::DecoratedBy(id) if *id == self.id);
+        match task.decorated_by().load(Relaxed) {
+            0 => false,
+            first => first == self.id || task.contacts().extras.iter().any(is_mine),
+        }
     }
 }
 

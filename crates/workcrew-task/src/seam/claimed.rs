@@ -9,85 +9,66 @@ use super::body::TimeLimit;
 use super::{Ending, nest};
 use crate::TaskError;
 use crate::job::Extras;
-use crate::raw::{Claim, Ended, Task};
+use crate::raw::{Claim, Snapshot, Task};
 
-/// A job whose body has ended, or will never start.
+/// A job whose body has ended, or will never start. The defaults are for a bare closure.
 pub(super) trait Settle {
     /// Drops a result that nobody will ask for.
-    fn drop_unwanted(&mut self);
-    fn has_callbacks(&self) -> bool;
-    /// Tells the links, and fixes the result. No user code may run until it is published.
-    fn end(self, ending: Ending) -> impl Publish;
-}
-
-pub(super) trait Publish {
-    fn has_handle(&self) -> bool;
-    fn has_callbacks(&self) -> bool;
-    /// Settles the handle, and wakes the threads that are blocked on it.
-    fn publish(self) -> impl Announce;
-}
-
-pub(super) trait Announce {
-    /// Wakes the waker, and runs the callbacks.
-    fn run_callbacks(&mut self);
-    fn has_waker(&self) -> bool;
-    /// Tells the links, and wakes the waker.
-    fn wake(self);
-}
-
-/// A bare closure, at every step.
-pub(super) struct NoHandle;
-
-impl Settle for NoHandle {
     fn drop_unwanted(&mut self) {}
 
-    fn has_callbacks(&self) -> bool {
-        false
-    }
+    /// Tells the links, and fixes the result. No user code may run until it is published.
+    fn end(&mut self, _ending: Ending) {}
 
-    fn end(self, _: Ending) -> impl Publish {
-        self
-    }
-}
-
-impl Publish for NoHandle {
     fn has_handle(&self) -> bool {
         false
     }
 
+    /// Until `end`, this may yet become true.
     fn has_callbacks(&self) -> bool {
         false
     }
 
-    fn publish(self) -> impl Announce {
-        self
-    }
-}
+    /// Settles the handle, and wakes the threads that are blocked on it.
+    fn publish(&mut self) {}
 
-impl Announce for NoHandle {
+    /// Wakes the waker, and runs the callbacks.
     fn run_callbacks(&mut self) {}
 
     fn has_waker(&self) -> bool {
         false
     }
 
-    fn wake(self) {}
+    /// Tells the links, and wakes the waker.
+    fn wake(&mut self) {}
 }
+
+/// A bare closure.
+pub(super) struct NoHandle;
+
+impl Settle for NoHandle {}
 
 /// A claimed task, and the extras that it had by then.
 pub(super) struct Claimed {
     pub(super) claim: Claim,
     pub(super) extras: Extras,
+    /// The task's state when its result was fixed.
+    ended: Option<Snapshot>,
+    waker: Option<Waker>,
 }
 
 impl Claimed {
-    #[inline]
+    #[inline(always)]
     pub(super) fn new(claim: Claim) -> Self {
         let extras = match claim.before.has_extras() {
             true => claim.task().take_extras(),
             false => Extras::default(),
         };
-        Self { claim, extras }
+        Self {
+            claim,
+            extras,
+            ended: None,
+            waker: None,
+        }
     }
 
     /// Tells the links that the task starts, and sets its time limit, or says why it must not start.
@@ -114,6 +95,11 @@ impl Claimed {
         Ok(())
     }
 
+    #[inline]
+    fn state(&self) -> Snapshot {
+        (self.ended).unwrap_or_else(|| self.claim.task().state().load())
+    }
+
     /// Drops the closure and the wrappers that have not run, and makes `error` the result.
     pub(super) fn fail(&mut self, error: TaskError) {
         self.claim.fail(error);
@@ -129,64 +115,40 @@ impl Settle for Claimed {
         self.claim.drop_unwanted();
     }
 
-    fn has_callbacks(&self) -> bool {
-        self.claim.task().state().load().is_continued()
-    }
-
-    #[inline(always)]
-    fn end(self, ending: Ending) -> impl Publish {
-        let Self { claim, extras } = self;
-        for (link, key) in extras.links() {
-            link.ended(key, claim.task(), ending);
+    #[inline]
+    fn end(&mut self, ending: Ending) {
+        for (link, key) in self.extras.links() {
+            link.ended(key, self.claim.task(), ending);
         }
-        let ended = claim.end();
-        Fixed { ended, extras }
+        self.ended = Some(self.claim.end());
     }
-}
 
-struct Fixed {
-    ended: Ended,
-    extras: Extras,
-}
-
-impl Publish for Fixed {
     #[inline]
     fn has_handle(&self) -> bool {
-        !self.ended.state.is_detached()
+        !self.state().is_detached()
     }
 
     #[inline]
     fn has_callbacks(&self) -> bool {
-        self.ended.state.is_continued()
+        self.state().is_continued()
     }
 
     #[inline]
-    fn publish(self) -> impl Announce {
-        let (task, state) = self.ended.publish();
+    fn publish(&mut self) {
+        let state = self.claim.publish();
         if state.is_blocked_on() {
-            task.wake_threads();
+            self.claim.task().wake_threads();
         }
-        let waker = state.is_awaited().then(|| task.take_waker());
-        Settled {
-            task,
-            extras: self.extras,
-            waker: waker.flatten(),
+        if state.is_awaited() {
+            self.waker = self.claim.task().take_waker();
         }
     }
-}
 
-struct Settled {
-    task: Task,
-    extras: Extras,
-    waker: Option<Waker>,
-}
-
-impl Announce for Settled {
     fn run_callbacks(&mut self) {
         if let Some(waker) = self.waker.take() {
             wake(waker);
         }
-        for extras in [&mut self.extras, &mut self.task.take_extras()] {
+        for extras in [&mut self.extras, &mut self.claim.task().take_extras()] {
             while let Some(callback) = extras.take_callback() {
                 nest(|| callback.call());
             }
@@ -199,11 +161,11 @@ impl Announce for Settled {
     }
 
     #[inline]
-    fn wake(self) {
+    fn wake(&mut self) {
         for (link, key) in self.extras.links() {
             link.settled(key);
         }
-        if let Some(waker) = self.waker {
+        if let Some(waker) = self.waker.take() {
             wake(waker);
         }
     }

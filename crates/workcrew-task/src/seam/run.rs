@@ -16,7 +16,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use workcrew_sync::drop_contained;
 
 use super::body::run_wrapped;
-use super::claimed::{Announce, Claimed, NoHandle, Publish, Settle};
+use super::claimed::{Claimed, NoHandle, Settle};
 use super::{Ending, HeldJob};
 use crate::job::Options;
 use crate::raw::context::{self, Frame};
@@ -135,7 +135,7 @@ pub(super) fn run_closure(closure: Closure, supervisor: &mut impl Supervisor) {
     match run_body(running, supervisor, || {
         body().map_err(|it| Some(Panic::new(it)))
     }) {
-        None => settle(NoHandle, Ending::Completed, None, supervisor),
+        None => settle(&mut NoHandle, Ending::Completed, None, supervisor),
         Some(exit) => settle_closure(exit, supervisor),
     }
 }
@@ -143,7 +143,7 @@ pub(super) fn run_closure(closure: Closure, supervisor: &mut impl Supervisor) {
 #[cold]
 fn settle_closure(exit: Exit, supervisor: &mut impl Supervisor) {
     drop_contained(exit.panic);
-    settle(NoHandle, exit.ending, exit.firing, supervisor);
+    settle(&mut NoHandle, exit.ending, exit.firing, supervisor);
 }
 
 /// Runs a task, and returns true, unless `claimant` cannot claim it.
@@ -156,9 +156,10 @@ pub(super) fn run_task(task: Task, claimant: Claimant, supervisor: &mut impl Sup
     } else {
         Purpose::Run
     };
-    let Some(mut claimed) = task.claim(purpose, claimant).map(Claimed::new) else {
+    let Some(claim) = task.claim(purpose, claimant) else {
         return false;
     };
+    let claimed = &mut Claimed::new(claim);
     supervisor.claimed();
     let mut time_limit = None;
     let before = claimed.claim.before;
@@ -186,7 +187,7 @@ pub(super) fn run_task(task: Task, claimant: Claimant, supervisor: &mut impl Sup
 }
 
 #[cold]
-fn settle_task(mut claimed: Claimed, exit: Exit, supervisor: &mut impl Supervisor) {
+fn settle_task(claimed: &mut Claimed, exit: Exit, supervisor: &mut impl Supervisor) {
     match exit.panic {
         Some(panic) => claimed.fail(TaskError::Panicked(panic)),
         None if exit.ending != Ending::Completed => claimed.fail(TaskError::Discarded),
@@ -196,7 +197,7 @@ fn settle_task(mut claimed: Claimed, exit: Exit, supervisor: &mut impl Superviso
 }
 
 #[inline(never)]
-fn settle_unrun(mut claimed: Claimed, error: TaskError, supervisor: &mut impl Supervisor) {
+fn settle_unrun(claimed: &mut Claimed, error: TaskError, supervisor: &mut impl Supervisor) {
     let ending = Ending::of(&error);
     claimed.fail(error);
     settle(claimed, ending, None, supervisor);
@@ -205,13 +206,13 @@ fn settle_unrun(mut claimed: Claimed, error: TaskError, supervisor: &mut impl Su
 /// Settles a claimed task as never run.
 #[inline]
 pub(crate) fn abandon(claim: Claim, error: TaskError) {
-    settle_unrun(Claimed::new(claim), error, &mut ());
+    settle_unrun(&mut Claimed::new(claim), error, &mut ());
 }
 
 /// Everything from the end of the body on.
 #[inline(always)]
 fn settle(
-    mut task: impl Settle,
+    task: &mut impl Settle,
     ending: Ending,
     firing: Option<CancelToken>,
     supervisor: &mut impl Supervisor,
@@ -225,13 +226,13 @@ fn settle(
         // The canceller frees the seat, so that what it submits next is not refused.
         token.after_callbacks(free_seat);
     }
-    let task = task.end(ending);
+    task.end(ending);
 
     let (has_handle, keeps_seat) = (task.has_handle(), task.has_callbacks() || firing.is_some());
     if !keeps_seat {
         supervisor.free_seat(has_handle);
     }
-    let mut task = task.publish();
+    task.publish();
     if keeps_seat {
         task.run_callbacks();
         // Only now, because an `on_cancel` callback may itself be waiting for the handle.
