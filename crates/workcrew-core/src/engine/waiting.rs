@@ -14,6 +14,19 @@ use super::state::Phase;
 use super::{Pool, Source};
 use crate::rejection::{Bounded, is_saturated};
 
+/// A custom queue that holds jobs, and gives up none this many times running, does not mean to.
+/// Once is no proof, because a worker may have just emptied it.
+const EVICTION_ATTEMPTS: u32 = 16;
+
+/// What a full pool has found to make room with.
+enum Eviction {
+    /// A worker has made room meanwhile.
+    Needless,
+    Victim(Job),
+    /// The user's storage gives up none of its jobs.
+    Declined,
+}
+
 impl<S: Source> Pool<S> {
     pub(super) fn offer_in_turn(
         &self,
@@ -76,6 +89,28 @@ impl<S: Source> Pool<S> {
         let older = tasks.saturating_sub(seats + 1) as usize;
         (is_over && older > 0).then_some(older)
     }
+
+    /// Takes a job out of the source, for one that has entered the gate of the full pool.
+    fn evict(&self) -> Eviction {
+        let mut declined = 0;
+        while let Some(evictable) = self.evictable() {
+            let spared = self.live_jobs().saturating_sub(evictable);
+            if let Some(job) = self.source.evict(spared) {
+                match self.reclaim(job, None) {
+                    Some(victim) => return Eviction::Victim(victim),
+                    None => continue,
+                }
+            }
+            // Our own stores find nothing only while the jobs that fill them are on their way in.
+            let is_withheld = self.source.push_may_panic() && self.source.stored() > 0;
+            declined = if is_withheld { declined + 1 } else { 0 };
+            if declined == EVICTION_ATTEMPTS {
+                return Eviction::Declined;
+            }
+            thread::yield_now();
+        }
+        Eviction::Needless
+    }
 }
 
 impl<S: Source> Bounded for Pool<S> {
@@ -105,19 +140,17 @@ impl<S: Source> Bounded for Pool<S> {
         if let Err(reason) = self.enter_to_evict() {
             return Err(Rejected::new(job, reason));
         }
-        let mut victim = None;
-        while victim.is_none()
-            && let Some(evictable) = self.evictable()
-        {
-            match self
-                .source
-                .evict(self.live_jobs().saturating_sub(evictable))
-            {
-                Some(job) => victim = self.reclaim(job, None),
-                // The jobs that fill the queue are still on their way in.
-                None => thread::yield_now(),
+        let victim = match self.evict() {
+            Eviction::Needless => None,
+            Eviction::Victim(victim) => Some(victim),
+            // The new job has entered the gate, so it is too late to refuse it.
+            Eviction::Declined => {
+                drop(turn);
+                self.observers.meter.queue_changed(1);
+                self.count_unrun(Ending::Discarded);
+                return Ok(Some(job));
             }
-        }
+        };
         let callouts = victim.is_some().then(|| {
             let mut state = self.lock();
             state.count_unrun(Ending::Discarded);
