@@ -78,6 +78,9 @@ impl<S: Source> StateGuard<'_, S> {
             self.pool.lifecycle.holds.fetch_or(flag, AcqRel);
             // Pairs with the fence in `Pool::note_progress`.
             fence(SeqCst);
+            if self.awaiting_start > 0 {
+                self.pool.start_ended.notify_all();
+            }
         }
     }
 
@@ -88,7 +91,8 @@ impl<S: Source> StateGuard<'_, S> {
             if let Some(event) = self.idle_event.take() {
                 self.idle = event.upgrade();
             }
-            if self.phase == Phase::Draining {
+            // A job that came before the drain is accepted once its thread starts, and may submit more.
+            if self.phase == Phase::Draining && self.starting_with_job == 0 {
                 self.enter_phase(Phase::Shutdown);
             }
         }
@@ -157,6 +161,26 @@ impl<S: Source> Pool<S> {
         drop(state);
         S::closing(self, closing);
     }
+
+    fn stop(&self) -> Vec<Job> {
+        self.lifecycle.is_stopped.store(true, Relaxed);
+        let mut state = self.lock();
+        state.enter_phase(Phase::Shutdown);
+        let told_later = state.unlock();
+        // The lanes go first, or each job taken from the queue would make its lane send the next.
+        let in_lanes = self.lifecycle.tenants.stop();
+        drop(told_later);
+        self.close(Phase::Shutdown, Closing::ShutdownNow);
+        let mut jobs = self.take_queued(Some(self.id), || Some(self.source.drain()));
+        jobs.extend(in_lanes);
+        jobs.iter().for_each(|job| job.hand_back(Some(self.id)));
+        // Only now, or the workers that this frees would start queued jobs.
+        for worker in self.counters.workers() {
+            worker.tokens.stop();
+        }
+        jobs.retain(|job| !job.task().is_some_and(|task| task.is_scoped()));
+        jobs
+    }
 }
 
 impl<S: Source> Service for Pool<S> {
@@ -203,25 +227,8 @@ impl<S: Source> Service for Pool<S> {
     }
 
     fn shutdown_now(&self) -> Vec<Job> {
-        self.lifecycle.is_stopped.store(true, Relaxed);
-        let mut state = self.lock();
-        state.enter_phase(Phase::Shutdown);
-        let told_later = state.unlock();
-        // The lanes go first, or each job taken from the queue would make its lane send the next.
-        let in_lanes = self.id.hold_up(|| self.lifecycle.tenants.stop());
-        drop(told_later);
-        self.close(Phase::Shutdown, Closing::ShutdownNow);
-        let mut jobs = self.take_queued(Some(self.id), || Some(self.source.drain()));
-        jobs.extend(in_lanes);
-        jobs.iter().for_each(|job| job.hand_back(Some(self.id)));
-        // Only now, or the workers that this frees would start queued jobs.
-        for worker in self.counters.workers() {
-            worker.tokens.stop();
-        }
-        self.id.hold_up(|| {
-            jobs.retain(|job| !job.task().is_some_and(|task| task.is_scoped()));
-        });
-        jobs
+        // Until the last token is signalled, no callback or destructor can wait for the pool.
+        self.id.hold_up(|| self.stop())
     }
 
     fn await_termination(&self, timeout: Duration) -> bool {

@@ -60,6 +60,8 @@ impl<S: Source> Pool<S> {
             }
             (Start::Pending(first_job) | Start::Dropped(first_job), spawned) => {
                 state.end_start(first_job.as_ref());
+                // A drain may have been waiting for this job.
+                state.check_idle();
                 drop(state);
                 self.abandon_stranded();
                 let dropped =

@@ -256,8 +256,11 @@ impl<S: Source> Drop for Callouts<'_, S> {
         if self.queue_change != 0 {
             meter.queue_changed(self.queue_change);
         }
-        for waker in self.wakers.drain(..) {
-            nest(|| waker.wake());
+        let mut wake = || (self.wakers.drain(..)).for_each(|waker| nest(|| waker.wake()));
+        match has_entered(Phase::Shutdown) {
+            // The later waiters and the lanes have yet to hear, and the pool may be waiting for them.
+            true => self.pool.id.hold_up(wake),
+            false => wake(),
         }
         if let Some(idle) = &self.idle {
             idle.set();

@@ -7,4 +7,5 @@ mod first_result;
 mod in_place;
 mod self_joins;
 mod shutdown;
+mod stopping;
 mod time_outs;

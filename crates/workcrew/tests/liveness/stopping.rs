@@ -1,0 +1,123 @@
+//! What happens while an executor is being stopped neither hangs the call nor cuts work short.
+
+use std::sync::mpsc;
+
+use workcrew::policy::Block;
+use workcrew::{Lane, Promise, TaskHandle};
+use workcrew_testkit::prelude::*;
+
+/// A continuation that waits for room in `pool`, which must be full and block.
+fn waiting_stage(pool: &ThreadPoolExecutor) -> TaskHandle<()> {
+    let (promise, first): (Promise<()>, _) = TaskHandle::promise();
+    let stage = first.then_on(pool.spawner(), |()| ());
+    promise.complete(Ok(()));
+    assert!(!stage.is_finished());
+    stage
+}
+
+#[test]
+fn a_callback_of_a_stage_that_shutdown_now_refuses_can_close() {
+    watchdog(|| {
+        let pool = Arc::new(tiny_pool_with(Block::forever()));
+        let running = pool.submit(wait_for_cancel).unwrap();
+        wait_until("it runs", || pool.stats().active == 1);
+        pool.execute(|| ()).unwrap();
+        waiting_stage(&pool).on_done(with!(pool => move |_| pool.close()));
+        assert_eq!(pool.shutdown_now().len(), 1);
+        running.join().unwrap();
+        close_and_audit(&*pool);
+    });
+}
+
+#[test]
+fn a_callback_of_a_stage_that_shutdown_refuses_can_close_though_a_lane_has_a_timer() {
+    watchdog(|| {
+        let pool = Arc::new(tiny_pool_with(Block::forever()));
+        let lane = Lane::new(pool.spawner());
+        let (timer, full) = (lane.submit_after(HOUR, || ()).unwrap(), saturate(&pool));
+        waiting_stage(&pool).on_done(with!(pool => move |_| {
+            drop(full);
+            pool.close();
+        }));
+        pool.shutdown();
+        assert_matches!(timer.join(), Err(TaskError::Cancelled));
+        close_and_audit(&*pool);
+    });
+}
+
+#[test]
+fn a_job_that_shutdown_now_cancels_for_a_waiting_worker_can_close_as_it_is_dropped() {
+    on_each_executor(1, |pool| {
+        let polled = Latch::new();
+        let running = pool.submit(with!(pool, polled => move || {
+            let closing = Defer::new(with!(pool => move || pool.close()));
+            let _awaited = Polled::pending(pool.submit(owning(closing)).unwrap());
+            polled.open();
+            wait_for_cancel();
+        }));
+        polled.wait();
+        drop(pool.shutdown_now());
+        running.unwrap().join().unwrap();
+    });
+}
+
+/// A factory whose first call waits at the gate, and which then works or fails.
+macro_rules! slow_factory {
+    ($builder:expr, $gate:ident, $works:expr) => {
+        $builder.thread_factory(with!($gate => move |thread, work| {
+            $gate.pass();
+            match $works {
+                true => thread.spawn(work),
+                false => Err(std::io::Error::other("no threads")),
+            }
+        }))
+    };
+}
+
+#[test]
+fn a_task_whose_thread_is_starting_as_a_drain_begins_can_still_submit() {
+    on_every_executor!(|| {
+        let (factory, (report, reports)) = (Gate::default(), mpsc::channel());
+        let pool: Arc<Pool> = Arc::new(slow_factory!(builder!(1), factory, true).build().unwrap());
+        let parent = with!(pool => move || report.send(pool.execute(|| ()).is_ok()).unwrap());
+        let submitter = thread::spawn(with!(pool => move || pool.execute(parent).is_ok()));
+        factory.started.wait_for(1);
+        let draining = pool.drain_async(FOR_EVER);
+        factory.open();
+        assert!(submitter.join().unwrap());
+        assert!(reports.recv().unwrap(), "the child was refused");
+        assert!(futures::executor::block_on(draining).is_empty());
+    });
+}
+
+#[test]
+fn a_drain_ends_when_the_thread_start_that_it_waited_for_fails() {
+    on_every_executor!(|| {
+        let factory = Gate::default();
+        let pool: Arc<Pool> = Arc::new(slow_factory!(builder!(1), factory, false).build().unwrap());
+        let submitter = thread::spawn(with!(pool => move || pool.execute(|| ()).is_ok()));
+        factory.started.wait_for(1);
+        let draining = Polled::pending(pool.drain_async(FOR_EVER));
+        factory.open();
+        assert!(!submitter.join().unwrap());
+        assert!(draining.finish().is_empty());
+    });
+}
+
+#[test]
+fn shutdown_wakes_a_submitter_that_waits_for_the_first_thread() {
+    on_every_executor!(|| {
+        let factory = Gate::default();
+        let pool: Arc<Pool> = Arc::new(slow_factory!(builder!(1), factory, true).build().unwrap());
+        let submit = || thread::spawn(with!(pool => move || pool.execute(|| ())));
+        let first = submit();
+        factory.started.wait_for(1);
+        let second = submit();
+        linger();
+        pool.shutdown();
+        let refused = promptly(|| second.join().unwrap());
+        assert_eq!(refusal(refused), RejectReason::Shutdown);
+        factory.open();
+        first.join().unwrap().unwrap();
+    });
+}
