@@ -38,8 +38,20 @@ use crate::engine::{Entrance, Shared};
 /// A turn is never lent to another thread, and a rate or delay is never skipped. Two running tasks
 /// that each join a task of the other's full lane **deadlock**, as they would on two locks.
 ///
-/// `wait_idle`, `await_termination` and `drain` run no tasks. Inside one of the lane's own tasks they
-/// return at once. On any other worker they keep that worker waiting.
+/// `close` runs the lane's tasks in the same way, and so do `wait_idle`, `await_termination` and
+/// `drain` when they are given `Duration::MAX`. So a task can use a lane as a group, and wait for it.
+/// With a time-out they run nothing, and wait it out if no other worker is free. Inside one of the
+/// lane's own tasks or callbacks they all return at once.
+#[doc = example!(
+    "let spawner = pool.spawner();",
+    "let request = pool.submit(move || {",
+    "    let group = Lane::new(spawner);",
+    "    group.execute_all([|| println!(\"a part\"); 3]).unwrap();",
+    "    group.close();",
+    "    group.stats().completed",
+    "})?;",
+    "assert_eq!(request.join()?, 3);"
+)]
 #[derive(Clone)]
 #[doc(
     alias = "SequentialExecutor",
@@ -93,7 +105,11 @@ impl HasService for Lane {
     }
 }
 
-impl ManagedExecutor for Lane {}
+impl ManagedExecutor for Lane {
+    fn wait_idle(&self, timeout: Duration) -> bool {
+        self.0.shared.engine.wait_idle(timeout)
+    }
+}
 
 impl ExecutorService for Lane {
     fn shutdown(&self) {
@@ -121,6 +137,13 @@ impl fmt::Debug for Lane {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.0.shared.engine.describe("Lane", f)
     }
+}
+
+/// A doc example, with keyed lanes in `lanes`.
+macro_rules! keyed_example {
+    ($($line:literal),*) => {
+        example!("# let lanes: KeyedLanes<u64> = Lane::builder().build_keyed(pool.spawner())?;" $(, $line)*)
+    };
 }
 
 /// A [`Lane`] for each key, from [`LaneBuilder::build_keyed`]. The limit and the rate count for each
@@ -151,6 +174,9 @@ impl<K: Hash + Eq + Clone + Send + Sync + 'static> KeyedLanes<K> {
     }
 
     /// Changes the limit of every key, as [`Lane::set_limit`] does.
+    #[doc = keyed_example!(
+        "lanes.set_limit(2)?;"
+    )]
     ///
     /// # Errors
     /// If `tasks` is zero.
@@ -159,67 +185,123 @@ impl<K: Hash + Eq + Clone + Send + Sync + 'static> KeyedLanes<K> {
     }
 
     /// As [`ManagedExecutor::stats`].
+    #[doc = keyed_example!(
+        "lanes.key(7).submit(|| ())?.join()?;",
+        "assert_eq!(lanes.stats().completed, 1);"
+    )]
     pub fn stats(&self) -> Stats {
         self.0.engine.stats()
     }
 
     /// As [`ManagedExecutor::dump`].
+    #[doc = keyed_example!(
+        "println!(\"{}\", lanes.dump());"
+    )]
     pub fn dump(&self) -> Dump {
         self.0.engine.dump()
     }
 
     /// As [`ManagedExecutor::wait_idle`].
+    #[doc = keyed_example!(
+        "lanes.key(7).execute(|| ())?;",
+        "assert!(lanes.wait_idle(Duration::MAX));"
+    )]
     pub fn wait_idle(&self, timeout: Duration) -> bool {
-        self.managed().wait_idle(timeout)
+        self.0.engine.wait_idle(timeout)
     }
 
     /// As [`ManagedExecutor::idle`].
+    #[doc = keyed_example!(
+        "# let _ = async {",
+        "lanes.idle().await;",
+        "# };"
+    )]
     pub fn idle(&self) -> Idle {
         self.managed().idle()
     }
 
     /// As [`ManagedExecutor::terminated`].
+    #[doc = keyed_example!(
+        "# let _ = async {",
+        "lanes.shutdown();",
+        "lanes.terminated().await;",
+        "# };"
+    )]
     pub fn terminated(&self) -> Terminated {
         self.managed().terminated()
     }
 
     /// As [`ManagedExecutor::drain`].
+    #[doc = keyed_example!(
+        "lanes.key(7).execute(|| ())?;",
+        "assert!(lanes.drain(Duration::from_secs(30)).is_empty());"
+    )]
     pub fn drain(&self, timeout: Duration) -> Vec<Job> {
         self.managed().drain(timeout)
     }
 
     /// As [`ManagedExecutor::drain_async`].
+    #[doc = keyed_example!(
+        "# let _ = async {",
+        "let unrun = lanes.drain_async(Duration::from_secs(30)).await;",
+        "# };"
+    )]
     pub fn drain_async(&self, timeout: Duration) -> Drain {
         self.managed().drain_async(timeout)
     }
 
     /// As [`ExecutorService::shutdown`].
+    #[doc = keyed_example!(
+        "lanes.shutdown();",
+        "assert!(lanes.key(7).execute(|| ()).is_err());"
+    )]
     pub fn shutdown(&self) {
         self.0.engine.shutdown();
     }
 
     /// As [`ExecutorService::shutdown_now`].
+    #[doc = keyed_example!(
+        "lanes.key(7).submit_after(Duration::from_secs(60), || ())?;",
+        "assert_eq!(lanes.shutdown_now().len(), 1);"
+    )]
     pub fn shutdown_now(&self) -> Vec<Job> {
         self.0.engine.shutdown_now()
     }
 
     /// As [`ExecutorService::await_termination`].
+    #[doc = keyed_example!(
+        "lanes.shutdown();",
+        "assert!(lanes.await_termination(Duration::from_secs(30)));"
+    )]
     pub fn await_termination(&self, timeout: Duration) -> bool {
         self.0.engine.await_termination(timeout)
     }
 
     /// As [`ExecutorService::close`].
+    #[doc = keyed_example!(
+        "let task = lanes.key(7).submit(|| ())?;",
+        "lanes.close();",
+        "assert!(task.is_finished());"
+    )]
     pub fn close(&self) {
         self.shutdown();
         self.await_termination(Duration::MAX);
     }
 
     /// As [`ExecutorService::is_shutdown`].
+    #[doc = keyed_example!(
+        "lanes.shutdown();",
+        "assert!(lanes.is_shutdown() && !pool.is_shutdown());"
+    )]
     pub fn is_shutdown(&self) -> bool {
         self.0.engine.is_shutdown()
     }
 
     /// As [`ExecutorService::is_terminated`].
+    #[doc = keyed_example!(
+        "lanes.close();",
+        "assert!(lanes.is_terminated());"
+    )]
     pub fn is_terminated(&self) -> bool {
         self.0.engine.terminated_event().is_set()
     }

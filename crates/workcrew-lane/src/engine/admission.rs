@@ -5,7 +5,7 @@ use std::sync::{Arc, Weak};
 use std::task::Waker;
 use std::time::Duration;
 
-use workcrew_core::__private::{Bounded, refused};
+use workcrew_core::__private::{Bounded, Meter, refused};
 use workcrew_sync::__private::{Clock, TimerGuard};
 use workcrew_sync::atomic::Ordering::Relaxed;
 use workcrew_sync::{Deadline, drop_contained, now};
@@ -41,12 +41,42 @@ impl Refusal {
 
 /// A submission, while it has the lock. Each method that takes it releases the lock.
 struct Arrival<'a, K> {
-    engine: &'a Engine<K>,
+    engine: &'a Arc<Engine<K>>,
     state: Guard<'a, K>,
     queue: Id,
     job: Job,
-    task: Task,
     due: Option<Deadline>,
+    gauge: QueuedGauge<'a>,
+}
+
+/// A submission's share of the gauge of queued tasks, which dropping this takes back. It is added
+/// before the lock is taken: a recorder is user code, and afterwards the task may already have
+/// started and lowered the gauge.
+struct QueuedGauge<'a>(&'a Meter);
+
+impl<'a> QueuedGauge<'a> {
+    #[inline]
+    fn raise(meter: &'a Meter) -> Self {
+        meter.queue_changed(1);
+        Self(meter)
+    }
+
+    /// Leaves the lowering to the task's start or end.
+    #[inline]
+    fn leave_raised(self) {
+        std::mem::forget(self);
+    }
+}
+
+impl Drop for QueuedGauge<'_> {
+    fn drop(&mut self) {
+        self.0.queue_changed(-1);
+    }
+}
+
+#[inline]
+fn task_in(job: &Job) -> &Task {
+    job.task().expect("a job is given a task on arrival")
 }
 
 impl<K: Key> Entrance<K> {
@@ -73,18 +103,18 @@ impl<K: Key> Entrance<K> {
         (state, queue)
     }
 
-    #[inline]
+    #[inline(always)]
     fn arrive(&self, job: Job) -> Arrival<'_, K> {
         let job = self.decorate(job).with_task();
-        let task = job.task().expect("it has just been given one").clone();
+        let gauge = QueuedGauge::raise(&self.shared.engine.meter);
         let (state, queue) = self.lock_queue();
         Arrival {
             engine: &self.shared.engine,
             state,
             queue,
             job,
-            task,
             due: self.due,
+            gauge,
         }
     }
 
@@ -134,7 +164,8 @@ impl<K: Key> Arrival<'_, K> {
         let follows_clock = self.state.limits.rate.is_some() || self.due.is_some();
         let needs_timer = follows_clock && matches!(self.engine.clock, Clock::System)
             || self.engine.options.on_stall.is_some()
-            || (self.task.options()).is_some_and(|options| options.run_within != Duration::MAX);
+            || (task_in(&self.job).options())
+                .is_some_and(|options| options.run_within != Duration::MAX);
         if needs_timer && self.state.timer_guard.is_none() {
             let guard = TimerGuard::new().map_err(|_| RejectReason::SpawnFailed)?;
             self.state.timer_guard = Some(guard);
@@ -148,17 +179,18 @@ impl<K: Key> Arrival<'_, K> {
     }
 
     /// Gives the task an entry and links it to that. One that is already over is only counted.
-    #[inline]
+    #[inline(always)]
     fn link(&mut self) -> Option<Id> {
         let since = match self.engine.meter.is_on() {
             true => Deadline::at(now()),
             false => Deadline::NEVER,
         };
-        let id = self.state.add(self.queue, self.task.clone(), since);
+        let task = task_in(&self.job);
+        let id = self.state.add(self.queue, task.clone(), since);
         // The link comes first, so whoever takes the task after the check finds it.
-        let is_linked = self.task.link(self.engine.shared(), id.to_bits());
+        let is_linked = task.link(self.engine.clone(), id.to_bits());
         match self.job.bind(None, Place::Queued) {
-            Err(ending) if !is_linked || self.task.unlink(self.engine) => {
+            Err(ending) if !is_linked || task.unlink(&**self.engine) => {
                 self.state.withdraw(id);
                 self.state.stats.accepted += 1;
                 self.state.count(ending);
@@ -174,18 +206,18 @@ impl<K: Key> Arrival<'_, K> {
         mut self,
         submit: impl FnOnce(&dyn Backend, Job) -> Result<(), Rejected<Job>>,
     ) -> Result<(), Refusal> {
-        let (id, engine) = (self.link(), self.engine);
+        let (id, engine) = (self.link(), &**self.engine);
         let Some(id) = id else {
             engine.advance(self.state, self.queue);
             return Ok(());
         };
         self.state.release(id);
         engine.call_out(engine.unlock_queue(self.state, self.queue));
-        engine.meter.queue_changed(1);
+        self.gauge.leave_raised();
 
-        let accepted = CountOnDrop(engine);
+        let (task, accepted) = (task_in(&self.job).clone(), CountOnDrop(engine));
         let result = submit(&*engine.beneath, self.job);
-        if result.is_err() && self.task.unlink(engine) {
+        if result.is_err() && task.unlink(engine) {
             std::mem::forget(accepted);
             engine.meter.queue_changed(-1);
             let mut state = engine.state.lock();
@@ -213,6 +245,9 @@ impl<K: Key> Arrival<'_, K> {
             return engine.beneath.release_hold();
         };
         self.state.stats.accepted += 1;
+        self.gauge.leave_raised();
+        let task = task_in(&self.job);
+        let expiring = (task.start_by() != Deadline::NEVER).then(|| task.clone());
         match self.due {
             Some(due) => self.state.delay(id, self.job, due),
             None => self.state.enqueue(id, self.job),
@@ -221,8 +256,7 @@ impl<K: Key> Arrival<'_, K> {
             Admit::InPlace => _ = engine.help_waiting(self.state, id),
             _ => _ = engine.advance(self.state, self.queue),
         }
-        engine.meter.queue_changed(1);
-        self.task.expire_on_time();
+        expiring.inspect(Task::expire_on_time);
     }
 }
 

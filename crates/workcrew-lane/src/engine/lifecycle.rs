@@ -142,6 +142,7 @@ impl<K: Key> Service for Engine<K> {
     }
 
     fn await_termination(&self, timeout: Duration) -> bool {
-        !self.is_waiting_for_this_thread() && self.terminated.wait(Deadline::after(timeout))
+        !self.is_waiting_for_this_thread()
+            && self.wait_for(self.terminated.clone(), Deadline::after(timeout))
     }
 }

@@ -1,12 +1,19 @@
 //! What a lane hears from its tasks, each under the id of its entry.
 
+use std::time::Duration;
+
 use workcrew_core::Outcome;
 use workcrew_sync::__private::Clock;
-use workcrew_sync::{now, thread};
+use workcrew_sync::thread::{self, Thread};
+use workcrew_sync::{Deadline, now};
 use workcrew_task::__private::{Admit, Ending, Help, Link, Task, nest};
 
-use super::{Engine, Guard};
-use crate::state::{Id, Key, Run, Stage};
+use super::{Engine, Guard, wait};
+use crate::state::{Id, Key, Stage};
+
+/// How long a task waits for the handle of the one before to settle. That is a matter of moments,
+/// unless a waker, a key's destructor or a thread factory blocks, perhaps on this very task.
+const PREDECESSOR_WAIT: Duration = Duration::from_secs(1);
 
 impl<K: Key> Link for Engine<K> {
     fn is_holder(&self) -> bool {
@@ -14,17 +21,22 @@ impl<K: Key> Link for Engine<K> {
     }
 
     fn started(&self, entry: u64, _: &Task) {
-        let (entry, thread) = (Id::from_bits(entry), thread::current());
-        let since = (self.meter.is_on() || self.options.on_stall.is_some()).then(now);
+        let (id, thread) = (Id::from_bits(entry), thread::current());
+        let is_timed = self.meter.is_on() || self.options.on_stall.is_some();
         let mut state = self.state.lock();
-        state.start(Run {
-            entry,
-            thread,
-            since,
-            has_stalled: false,
-        });
-        let (queue, submitted) = (state.entries[entry].queue, state.entries[entry].since);
-        self.watch_for_stalls(&mut state);
+        // A task that was taken back on its way here can start elsewhere, and is then only counted.
+        if state.entries[id].stage != Stage::Released {
+            return;
+        }
+        if state.follows_unsettled_task(id, &thread) {
+            state = self.await_predecessor(state, id, &thread);
+        }
+        let (queue, submitted) = (state.entries[id].queue, state.entries[id].since);
+        let since = is_timed.then(now);
+        state.start(id, thread, since);
+        if self.options.on_stall.is_some() {
+            self.watch_for_stalls(&mut state);
+        }
         match state.limits.rate {
             // The tasks behind this one now know when the period ends.
             Some(_) => self.call_out(self.unlock_queue(state, queue)),
@@ -42,8 +54,13 @@ impl<K: Key> Link for Engine<K> {
         let mut state = self.state.lock();
         let entry = &state.entries[id];
         let (stage, queue) = (entry.stage, entry.queue);
-        let started = entry.run.map(|run| state.runs[run].since);
-        let _tombstone = state.end(id, ending);
+        let timed_run = state.run_of(entry).filter(|_| self.meter.is_on());
+        let since = timed_run.and_then(|run| run.since);
+        let _tombstone;
+        match stage {
+            Stage::Running => state.end_running(id, ending),
+            _ => _tombstone = state.end_unstarted(id, ending),
+        }
 
         if stage == Stage::Loose {
             // Whoever took the task out has seen to its queue, which may be gone.
@@ -62,12 +79,9 @@ impl<K: Key> Link for Engine<K> {
         if stage.has_hold() {
             self.beneath.release_hold();
         }
-        match started {
+        match since {
+            Some(since) => self.meter.ended(now() - since, Outcome::of(ending)),
             None => self.meter.queue_changed(-1),
-            Some(Some(since)) if self.meter.is_on() => {
-                self.meter.ended(now() - since, Outcome::of(ending));
-            }
-            Some(_) => {}
         }
     }
 
@@ -102,6 +116,24 @@ impl<K: Key> Link for Engine<K> {
 }
 
 impl<K: Key> Engine<K> {
+    /// A turn is passed on just before its task's handle settles, so that callbacks never hold it
+    /// up. This wait makes the handles of a serial lane settle in order all the same.
+    #[cold]
+    fn await_predecessor<'a>(
+        &'a self,
+        mut state: Guard<'a, K>,
+        id: Id,
+        here: &Thread,
+    ) -> Guard<'a, K> {
+        let give_up = Deadline::after(PREDECESSOR_WAIT);
+        while state.follows_unsettled_task(id, here) && !give_up.has_passed() {
+            drop(state);
+            thread::yield_now();
+            state = self.state.lock();
+        }
+        state
+    }
+
     fn advance_later(&self, queue: Id) -> impl FnOnce() + Send + use<K> {
         let this = self.shared();
         move || _ = this.advance(this.state.lock(), queue)
@@ -110,8 +142,14 @@ impl<K: Key> Engine<K> {
     pub(super) fn help_waiting<'a>(&'a self, mut state: Guard<'a, K>, id: Id) -> Help {
         let queue = state.entries[id].queue;
         if let Some(job) = state.lend_turn(id) {
+            let task = state.entries[id].task.clone();
             self.advance(state, queue);
             self.deliver(job, Admit::InPlace);
+            // The rate of a lane beneath can keep the task back, and then any worker may run it.
+            // The lender must neither go on nor lend its turn again before that.
+            if !task.is_settled() {
+                wait::join(task);
+            }
             return Help::Progress;
         }
         let in_the_way = state.released_tasks(queue);

@@ -12,6 +12,7 @@ mod lifecycle;
 mod link;
 mod observe;
 mod release;
+mod wait;
 
 use std::hash::RandomState;
 use std::sync::{Arc, Weak};

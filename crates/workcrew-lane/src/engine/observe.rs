@@ -8,7 +8,7 @@ use workcrew_sync::atomic::Ordering::Relaxed;
 use workcrew_sync::{Deadline, contain, now};
 
 use super::{Engine, Guard};
-use crate::state::{Id, Key, Stage, State};
+use crate::state::{Key, Stage, State};
 
 impl<K: Key> Engine<K> {
     pub(super) fn statistics(&self, state: &State<K>) -> Stats {
@@ -40,9 +40,8 @@ impl<K: Key> Engine<K> {
     }
 
     /// Sets an alarm for the next task that may stall, unless one is set.
-    #[inline]
     pub(super) fn watch_for_stalls(&self, state: &mut State<K>) {
-        if self.options.on_stall.is_some() && state.stall_alarm.is_none() {
+        if state.stall_alarm.is_none() {
             let stalls = running(state)
                 .into_iter()
                 .map(|id| self.stalls_at(state, id));
@@ -53,7 +52,7 @@ impl<K: Key> Engine<K> {
         }
     }
 
-    fn stalls_at(&self, state: &State<K>, run: Id) -> Deadline {
+    fn stalls_at(&self, state: &State<K>, run: usize) -> Deadline {
         let run = &state.runs[run];
         match (&self.options.on_stall, run.since) {
             (Some(stall), Some(since)) if !run.has_stalled => {
@@ -99,7 +98,7 @@ impl<K: Key> Engine<K> {
 }
 
 /// The runs whose body has not ended.
-fn running<K>(state: &State<K>) -> Vec<Id> {
+fn running<K>(state: &State<K>) -> Vec<usize> {
     let runs = state.runs.iter();
     let running = runs.filter(|(_, run)| state.entries[run.entry].stage == Stage::Running);
     running.map(|(id, _)| id).collect()

@@ -10,13 +10,18 @@ use workcrew_task::__private::{Admit, HeldJob, nest};
 use workcrew_task::{Job, TaskError};
 
 use super::{Engine, Guard};
-use crate::state::{Id, Key, Phase, Release};
+use crate::state::{Id, Key, Phase, Release, State};
 
 /// What must wait until the lock is released, because it may run user code.
 #[must_use]
 pub(super) struct Callouts<K> {
-    wakers: Vec<Waker>,
     forgotten: Option<K>,
+    news: Option<News>,
+}
+
+/// What those who wait for the lane are to be told. Most changes have none.
+struct News {
+    wakers: Vec<Waker>,
     idle: Option<Arc<Event>>,
     has_terminated: bool,
 }
@@ -63,22 +68,39 @@ impl<K: Key> Engine<K> {
     }
 
     /// Releases the lock after a change to `queue` that lets none of its tasks go.
-    #[inline]
+    #[inline(always)]
     pub(super) fn unlock_queue(&self, mut state: Guard<'_, K>, queue: Id) -> Callouts<K> {
-        state.set_rate_timer(queue);
+        if let Some(rate) = state.limits.rate {
+            state.set_rate_timer(rate, queue);
+        }
         state.grant_room(queue);
-        let forgotten = state.forget_if_idle(queue);
-        self.unlock_later(state, forgotten)
+        Callouts {
+            forgotten: state.forget_if_idle(queue),
+            news: self.conclude(&mut state),
+        }
     }
 
     /// Releases the lock after a change to no queue.
-    #[inline]
-    pub(super) fn unlock(&self, state: Guard<'_, K>) {
-        self.call_out(self.unlock_later(state, None));
+    #[inline(always)]
+    pub(super) fn unlock(&self, mut state: Guard<'_, K>) {
+        let news = self.conclude(&mut state);
+        drop(state);
+        if let Some(news) = news {
+            self.announce(news);
+        }
     }
 
-    #[inline]
-    fn unlock_later(&self, mut state: Guard<'_, K>, forgotten: Option<K>) -> Callouts<K> {
+    /// Brings the alarms and the phase up to date with a change.
+    #[inline(always)]
+    fn conclude(&self, state: &mut State<K>) -> Option<News> {
+        if !state.is_idle() && state.timers.are_unused() && !state.has_wakers() {
+            return None;
+        }
+        self.gather_news(state)
+    }
+
+    #[inline(never)]
+    fn gather_news(&self, state: &mut State<K>) -> Option<News> {
         state.timers.keep_alarm(|due| {
             let this = self.this.clone();
             let ring = move || _ = this.upgrade().inspect(|this| this.on_alarm());
@@ -92,27 +114,33 @@ impl<K: Key> Engine<K> {
                 (state.phase, has_terminated) = (Phase::Terminated, true);
             }
         }
-        Callouts {
+        (state.has_wakers() || idle.is_some() || has_terminated).then(|| News {
             wakers: state.take_wakers(),
-            forgotten,
             idle,
             has_terminated,
-        }
+        })
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn call_out(&self, callouts: Callouts<K>) {
-        for waker in callouts.wakers {
-            nest(|| waker.wake());
-        }
         if let Some(key) = callouts.forgotten {
             drop_contained(key);
         }
-        if callouts.has_terminated {
+        if let Some(news) = callouts.news {
+            self.announce(news);
+        }
+    }
+
+    #[inline(never)]
+    fn announce(&self, news: News) {
+        for waker in news.wakers {
+            nest(|| waker.wake());
+        }
+        if news.has_terminated {
             self.tenants.shut_down();
             self.terminated.set();
         }
-        if let Some(idle) = callouts.idle {
+        if let Some(idle) = news.idle {
             idle.set();
         }
     }

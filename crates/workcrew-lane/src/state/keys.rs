@@ -20,10 +20,11 @@ impl<K: Hash + Eq + Clone + Send + Sync + 'static> Key for K {}
 /// The tasks of one key.
 pub(crate) struct Queue<K> {
     key: K,
-    hash: u64,
-    pub(super) waiting: List<OF_KEY>,
-    /// The tasks that have been given a turn, and have not ended.
-    pub(super) released: List<OF_KEY>,
+    pub(super) hash: u64,
+    /// The tasks that have been released and have not ended, and behind them those that wait.
+    pub(super) tasks: List<OF_KEY>,
+    pub(super) first_waiting: Option<Id>,
+    pub(super) waiting: u32,
     pub(super) delayed: u32,
     /// How many of the released tasks have not started. Each has a start reserved.
     pub(super) unstarted: u32,
@@ -59,13 +60,19 @@ impl<K> Queue<K> {
         self.rare().map_or(0, |rare| rare.granted)
     }
 
-    /// Whether a task or a submitter waits for a turn.
-    pub(crate) fn is_in_demand(&self) -> bool {
-        !self.waiting.is_empty() || self.rare().is_some_and(|rare| !rare.line.is_empty())
+    /// How many tasks have been released and have not ended.
+    pub(super) fn released(&self) -> usize {
+        self.tasks.len() - self.waiting as usize
     }
 
+    /// Whether a task or a submitter waits for a turn.
+    pub(crate) fn is_in_demand(&self) -> bool {
+        self.waiting > 0 || self.rare().is_some_and(|rare| !rare.line.is_empty())
+    }
+
+    #[inline]
     pub(super) fn is_unused(&self) -> bool {
-        self.released.is_empty() && !self.is_in_demand() && self.delayed == 0 && self.granted() == 0
+        self.tasks.is_empty() && !self.is_in_demand() && self.delayed == 0 && self.granted() == 0
     }
 }
 
@@ -90,8 +97,9 @@ impl<K: Key> State<K> {
         let queue = self.queues.insert(Queue {
             key: key.clone(),
             hash,
-            waiting: List::default(),
-            released: List::default(),
+            tasks: List::default(),
+            first_waiting: None,
+            waiting: 0,
             delayed: 0,
             unstarted: 0,
             borrowing: 0,
@@ -104,13 +112,16 @@ impl<K: Key> State<K> {
 
     /// Forgets the queue if it is unused and has no recent start. Its key must be dropped outside
     /// the lock.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn forget_if_idle(&mut self, id: Id) -> Option<K> {
         let queue = &self.queues[id];
-        let has_recent_start = queue.rare().is_some_and(|rare| !rare.starts.is_empty());
-        if self.only_queue.is_some() || !queue.is_unused() || has_recent_start {
-            return None;
-        }
+        let has_recent_start = || queue.rare().is_some_and(|rare| !rare.starts.is_empty());
+        let is_kept = self.only_queue.is_some() || !queue.is_unused() || has_recent_start();
+        (!is_kept).then(|| self.forget(id))
+    }
+
+    #[inline(never)]
+    fn forget(&mut self, id: Id) -> K {
         let queue = self.queues.remove(id);
         if let Some(timer) = queue.rare().and_then(|rare| rare.timer) {
             self.timers.remove(timer);
@@ -122,6 +133,6 @@ impl<K: Key> State<K> {
         if self.keys.capacity() > SMALL.max(len * 8) {
             self.keys.shrink_to(len * 2, |it| it.0);
         }
-        Some(queue.key)
+        queue.key
     }
 }

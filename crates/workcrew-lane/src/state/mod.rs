@@ -6,6 +6,7 @@
 
 mod keys;
 mod room;
+mod runs;
 mod table;
 mod tasks;
 mod time;
@@ -17,14 +18,16 @@ use hashbrown::HashTable;
 pub(crate) use keys::{Key, Queue};
 use room::Room;
 pub(crate) use room::Route;
+use runs::{Predecessor, Run};
+use slab::Slab;
 pub(crate) use table::Id;
 use table::{List, Table};
-pub(crate) use tasks::{Entry, Release, Run, Stage};
+pub(crate) use tasks::{Entry, Release, Stage};
 use time::Timers;
 use workcrew_core::Stats;
 use workcrew_sync::__private::{Alarm, Clock, Event, TimerGuard};
 
-/// The kind of list that holds one key's waiting tasks, or its released ones.
+/// The kind of list that holds one key's released and waiting tasks.
 const OF_KEY: usize = 0;
 /// The kind of list that holds the waiting tasks of all keys.
 const BY_AGE: usize = 1;
@@ -59,8 +62,8 @@ pub(crate) struct State<K> {
     pub(crate) phase: Phase,
     pub(crate) entries: Table<Entry>,
     pub(crate) queues: Table<Queue<K>>,
-    /// The tasks that have started and not yet settled.
-    pub(crate) runs: Table<Run>,
+    pub(crate) runs: Slab<Run>,
+    predecessors: Vec<Predecessor>,
     /// Each queue, with the hash of its key.
     keys: HashTable<(u64, Id)>,
     /// The queue of a lane that has no keys, which is never forgotten.
@@ -91,7 +94,8 @@ impl<K> State<K> {
             phase: Phase::Running,
             entries: Table::default(),
             queues: Table::default(),
-            runs: Table::default(),
+            runs: Slab::new(),
+            predecessors: Vec::new(),
             keys: HashTable::new(),
             only_queue: None,
             by_age: List::default(),
@@ -108,6 +112,7 @@ impl<K> State<K> {
         }
     }
 
+    #[inline]
     pub(crate) fn is_idle(&self) -> bool {
         self.entries.len() == 0 && self.holds == 0
     }

@@ -58,8 +58,7 @@ impl<K> State<K> {
 
     #[inline]
     fn has_spare_turn(&mut self, queue: Id) -> bool {
-        self.queues[queue].waiting.is_empty()
-            && self.free_turns(queue) > self.queues[queue].granted()
+        self.queues[queue].waiting == 0 && self.free_turns(queue) > self.queues[queue].granted()
     }
 
     #[inline]
@@ -70,15 +69,14 @@ impl<K> State<K> {
     #[inline]
     fn key_has_place(&self, queue: Id) -> bool {
         let queue = &self.queues[queue];
-        queue.waiting.len() + queue.delayed as usize + queue.granted()
-            < self.limits.capacity_per_key
+        (queue.waiting + queue.delayed) as usize + queue.granted() < self.limits.capacity_per_key
     }
 
     /// The waiting task whose eviction would make room for one of `queue`.
     pub(crate) fn oldest_in_the_way(&self, queue: Id) -> Option<Id> {
         match self.key_has_place(queue) {
             true => self.by_age.first(),
-            false => self.queues[queue].waiting.first(),
+            false => self.queues[queue].first_waiting,
         }
     }
 
@@ -110,11 +108,15 @@ impl<K> State<K> {
     }
 
     /// Grants what has come free through a change to `queue`.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn grant_room(&mut self, queue: Id) {
-        if self.room.submitters.is_empty() {
-            return;
+        if !self.room.submitters.is_empty() {
+            self.grant_in_order(queue);
         }
+    }
+
+    #[inline(never)]
+    fn grant_in_order(&mut self, queue: Id) {
         self.note_front(queue);
         while self.has_place()
             && let Some(ticket) = self.room.fronts.pop_first()
@@ -164,6 +166,10 @@ impl<K> State<K> {
     }
 
     #[inline]
+    pub(crate) fn has_wakers(&self) -> bool {
+        !self.room.to_wake.is_empty()
+    }
+
     pub(crate) fn take_wakers(&mut self) -> Vec<Waker> {
         std::mem::take(&mut self.room.to_wake)
     }

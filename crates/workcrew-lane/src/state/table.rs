@@ -59,20 +59,26 @@ impl<T> Table<T> {
         self.len
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn insert(&mut self, value: T) -> Id {
         let page = match self.with_room.peek() {
             Some(&Reverse(page)) => page,
             None => self.add_page(),
         };
-        let slot = self.pages[page].insert(value);
-        if self.pages[page].len() == PAGE {
+        let slots = &mut self.pages[page];
+        // Only the first page grows by steps, so that a small lane stays small.
+        if page > 0 && slots.capacity() == 0 {
+            slots.reserve_exact(PAGE);
+        }
+        let slot = slots.insert(value);
+        if slots.len() == PAGE {
             self.with_room.pop();
         }
         self.len += 1;
         Id::from_bits((page * PAGE + slot + 1) as u64)
     }
 
+    #[cold]
     fn add_page(&mut self) -> usize {
         let page = self.pages.len();
         self.pages.push(Slab::new());
@@ -80,7 +86,7 @@ impl<T> Table<T> {
         page
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn remove(&mut self, id: Id) -> T {
         let page = &mut self.pages[id.page()];
         if page.len() == PAGE {
@@ -94,6 +100,7 @@ impl<T> Table<T> {
         value
     }
 
+    #[inline]
     pub(crate) fn contains(&self, id: Id) -> bool {
         self.pages[id.page()].contains(id.slot())
     }
@@ -126,7 +133,7 @@ impl<T> IndexMut<Id> for Table<T> {
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Neighbours {
     previous: Option<Id>,
-    next: Option<Id>,
+    pub(super) next: Option<Id>,
 }
 
 /// A value that can be in one list of each `KIND`.
@@ -156,18 +163,36 @@ impl<const KIND: usize> List<KIND> {
         self.first
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn push(&mut self, table: &mut Table<impl Listed>, id: Id) {
-        let (previous, next) = (self.last.replace(id), None);
+        self.insert(table, id, self.last, None);
+    }
+
+    pub(crate) fn push_front(&mut self, table: &mut Table<impl Listed>, id: Id) {
+        self.insert(table, id, None, self.first);
+    }
+
+    #[inline(always)]
+    fn insert(
+        &mut self,
+        table: &mut Table<impl Listed>,
+        id: Id,
+        previous: Option<Id>,
+        next: Option<Id>,
+    ) {
         *table[id].neighbours_mut(KIND) = Neighbours { previous, next };
         match previous {
             Some(previous) => table[previous].neighbours_mut(KIND).next = Some(id),
             None => self.first = Some(id),
         }
+        match next {
+            Some(next) => table[next].neighbours_mut(KIND).previous = Some(id),
+            None => self.last = Some(id),
+        }
         self.len += 1;
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn remove(&mut self, table: &mut Table<impl Listed>, id: Id) {
         let Neighbours { previous, next } = table[id].neighbours(KIND);
         match previous {
@@ -181,13 +206,11 @@ impl<const KIND: usize> List<KIND> {
         self.len -= 1;
     }
 
-    pub(crate) fn newest_first<'a, T: Listed>(
+    pub(crate) fn iter<'a, T: Listed>(
         &self,
         table: &'a Table<T>,
     ) -> impl Iterator<Item = &'a T> + use<'a, T, KIND> {
         let value = |id: Option<Id>| id.map(|id| &table[id]);
-        std::iter::successors(value(self.last), move |it| {
-            value(it.neighbours(KIND).previous)
-        })
+        std::iter::successors(value(self.first), move |it| value(it.neighbours(KIND).next))
     }
 }

@@ -1,14 +1,12 @@
 //! A task's way through the lane.
 
-use std::time::Instant;
-
-use workcrew_sync::{Deadline, thread};
-use workcrew_task::__private::{Ending, Task};
+use workcrew_sync::Deadline;
+use workcrew_task::__private::Task;
 use workcrew_task::Job;
 
 use super::table::{Listed, Neighbours};
 use super::time::Due;
-use super::{Id, State};
+use super::{Id, OF_KEY, State};
 
 pub(crate) struct Entry {
     pub(crate) task: Task,
@@ -18,10 +16,10 @@ pub(crate) struct Entry {
     /// Once the task has ended, its queue may have been forgotten.
     pub(crate) queue: Id,
     /// Its place in submission order.
-    number: u64,
+    pub(super) number: u64,
     /// When it was submitted, if tasks are timed, or when it is due if it is delayed.
     pub(crate) since: Deadline,
-    pub(crate) run: Option<Id>,
+    pub(crate) run: Option<u32>,
     is_borrowing: bool,
     neighbours: [Neighbours; 2],
 }
@@ -58,15 +56,6 @@ impl Stage {
     }
 }
 
-/// A task that has started and not yet settled.
-pub(crate) struct Run {
-    pub(crate) entry: Id,
-    pub(crate) thread: thread::Thread,
-    /// When it started if tasks are timed, or else when a dump first saw it.
-    pub(crate) since: Option<Instant>,
-    pub(crate) has_stalled: bool,
-}
-
 /// A job that has been given a turn.
 pub(crate) struct Release {
     pub(crate) job: Job,
@@ -76,7 +65,7 @@ pub(crate) struct Release {
 
 impl<K> State<K> {
     /// Adds a loose task.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn add(&mut self, queue: Id, task: Task, since: Deadline) -> Id {
         let number = self.next_number();
         self.stats.queued += 1;
@@ -101,12 +90,14 @@ impl<K> State<K> {
     }
 
     /// Has a loose task wait for its turn.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn enqueue(&mut self, id: Id, job: Job) {
         let entry = &mut self.entries[id];
         (entry.stage, entry.job) = (Stage::Waiting, Some(job));
         let queue = &mut self.queues[entry.queue];
-        queue.waiting.push(&mut self.entries, id);
+        queue.tasks.push(&mut self.entries, id);
+        queue.first_waiting.get_or_insert(id);
+        queue.waiting += 1;
         if self.limits.capacity != usize::MAX {
             self.by_age.push(&mut self.entries, id);
         }
@@ -123,33 +114,52 @@ impl<K> State<K> {
     }
 
     /// Makes the task loose, and gives its job if the lane had it.
-    #[inline]
     pub(crate) fn take_out(&mut self, id: Id) -> Option<Job> {
         let entry = &mut self.entries[id];
         let (job, queue) = (entry.job.take(), entry.queue);
-        match std::mem::replace(&mut entry.stage, Stage::Loose) {
+        match entry.stage {
             Stage::Delayed => {
                 self.timers.remove((entry.since, entry.number));
                 self.queues[queue].delayed -= 1;
                 self.kept -= 1;
             }
             Stage::Waiting => {
-                self.queues[queue].waiting.remove(&mut self.entries, id);
-                if self.limits.capacity != usize::MAX {
-                    self.by_age.remove(&mut self.entries, id);
-                }
-                self.kept -= 1;
+                self.stop_waiting(id, queue);
+                self.queues[queue].tasks.remove(&mut self.entries, id);
             }
-            stage @ (Stage::Released | Stage::Running) => {
+            Stage::Released => {
                 let queue = &mut self.queues[queue];
-                queue.unstarted -= u32::from(stage == Stage::Released);
-                queue.borrowing -= u32::from(entry.is_borrowing);
+                queue.unstarted -= 1;
                 queue.in_transit.take_if(|number| *number == entry.number);
-                queue.released.remove(&mut self.entries, id);
+                self.free_turn(id);
             }
+            Stage::Running => self.free_turn(id),
             Stage::Loose | Stage::Ended | Stage::EndedWithTurn => {}
         }
+        self.entries[id].stage = Stage::Loose;
         job
+    }
+
+    /// Frees a waiting task's place, and leaves it in its queue's list.
+    #[inline(always)]
+    fn stop_waiting(&mut self, id: Id, queue: Id) {
+        let queue = &mut self.queues[queue];
+        if queue.first_waiting == Some(id) {
+            queue.first_waiting = self.entries[id].neighbours[OF_KEY].next;
+        }
+        queue.waiting -= 1;
+        self.kept -= 1;
+        if self.limits.capacity != usize::MAX {
+            self.by_age.remove(&mut self.entries, id);
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn free_turn(&mut self, id: Id) {
+        let entry = &self.entries[id];
+        let queue = &mut self.queues[entry.queue];
+        queue.borrowing -= u32::from(entry.is_borrowing);
+        queue.tasks.remove(&mut self.entries, id);
     }
 
     /// Takes out the jobs of the delayed and waiting tasks that are `wanted`: the waiting in
@@ -171,10 +181,10 @@ impl<K> State<K> {
     }
 
     /// How many more of the queue's tasks its limit and rate let be released now.
-    #[inline]
+    #[inline(always)]
     pub(super) fn free_turns(&mut self, id: Id) -> usize {
         let queue = &self.queues[id];
-        let taken = queue.released.len() - queue.borrowing as usize;
+        let taken = queue.released() - queue.borrowing as usize;
         match self.limits.limit.saturating_sub(taken) {
             0 => 0,
             turns => turns.min(self.free_starts(id)),
@@ -188,21 +198,26 @@ impl<K> State<K> {
         entry.stage = Stage::Released;
         let queue = &mut self.queues[entry.queue];
         queue.unstarted += 1;
-        queue.released.push(&mut self.entries, id);
+        match queue.waiting {
+            0 => queue.tasks.push(&mut self.entries, id),
+            _ => queue.tasks.push_front(&mut self.entries, id),
+        }
     }
 
     /// Releases the queue's first waiting task, if its turn has come.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn release_next(&mut self, queue: Id) -> Option<Release> {
-        let id = self.queues[queue].waiting.first()?;
+        let id = self.queues[queue].first_waiting?;
         if self.queues[queue].in_transit.is_some() || self.free_turns(queue) == 0 {
             return None;
         }
-        let job = self.take_out(id)?;
-        self.release(id);
-        let receipt = (self.limits.limit > 1).then(|| self.entries[id].number);
-        self.queues[queue].in_transit = receipt;
-        Some(Release { job, receipt })
+        self.stop_waiting(id, queue);
+        let (entry, queue) = (&mut self.entries[id], &mut self.queues[queue]);
+        let receipt = (self.limits.limit > 1).then_some(entry.number);
+        entry.stage = Stage::Released;
+        queue.unstarted += 1;
+        queue.in_transit = receipt;
+        entry.job.take().map(|job| Release { job, receipt })
     }
 
     /// Notes that a released job has reached the executor beneath.
@@ -212,21 +227,29 @@ impl<K> State<K> {
         }
     }
 
-    /// The tasks that hold the queue's turns, in the order of their release.
+    fn released(&self, queue: Id) -> impl Iterator<Item = &Entry> {
+        let queue = &self.queues[queue];
+        queue.tasks.iter(&self.entries).take(queue.released())
+    }
+
+    /// The tasks that hold the queue's turns.
     pub(crate) fn released_tasks(&self, queue: Id) -> Vec<Task> {
-        let released = self.queues[queue].released.newest_first(&self.entries);
-        let mut tasks: Vec<_> = released.map(|entry| entry.task.clone()).collect();
-        tasks.reverse();
-        tasks
+        self.released(queue).map(|it| it.task.clone()).collect()
+    }
+
+    /// Up to `most` of the tasks, of any key, that have been released and have not started.
+    pub(crate) fn unstarted_tasks(&self, most: usize) -> Vec<Task> {
+        let queues = self.queues.iter().filter(|(_, queue)| queue.unstarted > 0);
+        let released = queues.flat_map(|(queue, _)| self.released(queue));
+        let unstarted = released.filter(|entry| entry.stage == Stage::Released);
+        unstarted.take(most).map(|it| it.task.clone()).collect()
     }
 
     /// Releases a waiting task on the turn of one that is lower on this thread's stack, if there is
     /// one and the rate allows another start.
     pub(crate) fn lend_turn(&mut self, id: Id) -> Option<Job> {
         let queue = self.entries[id].queue;
-        let is_below = |entry: &Entry| entry.task.is_on_this_stack();
-        let released = &self.queues[queue].released;
-        if !released.newest_first(&self.entries).any(is_below) || self.free_starts(queue) == 0 {
+        if !self.has_turn_here(queue) || self.free_starts(queue) == 0 {
             return None;
         }
         let job = self.take_out(id);
@@ -234,61 +257,5 @@ impl<K> State<K> {
         self.entries[id].is_borrowing = true;
         self.queues[queue].borrowing += 1;
         job
-    }
-
-    /// Notes that a released task has started.
-    #[inline]
-    pub(crate) fn start(&mut self, run: Run) {
-        let id = run.entry;
-        let entry = &mut self.entries[id];
-        (entry.stage, entry.run) = (Stage::Running, Some(self.runs.insert(run)));
-        let queue = &mut self.queues[entry.queue];
-        queue.unstarted -= 1;
-        queue.in_transit.take_if(|number| *number == entry.number);
-        if self.limits.rate.is_some() {
-            queue.rare_mut().starts.push_back(self.clock.now());
-        }
-        self.stats.queued -= 1;
-        self.stats.active += 1;
-    }
-
-    /// Counts the task, frees its place or turn, and gives its job if the lane had it.
-    #[inline]
-    pub(crate) fn end(&mut self, id: Id, ending: Ending) -> Option<Job> {
-        match self.entries[id].stage {
-            Stage::Running => self.stats.active -= 1,
-            _ => self.stats.queued -= 1,
-        }
-        self.count(ending);
-        let job = self.take_out(id);
-        self.entries[id].stage = Stage::Ended;
-        job
-    }
-
-    #[inline]
-    pub(crate) fn count(&mut self, ending: Ending) {
-        *match ending {
-            Ending::Completed => &mut self.stats.completed,
-            Ending::Panicked => &mut self.stats.panicked,
-            Ending::Cancelled => &mut self.stats.cancelled,
-            Ending::Discarded => &mut self.stats.discarded,
-            Ending::Expired => &mut self.stats.expired,
-        } += 1;
-    }
-
-    /// Forgets a task that has settled.
-    #[inline]
-    pub(crate) fn remove(&mut self, id: Id) -> Entry {
-        let entry = self.entries.remove(id);
-        if let Some(run) = entry.run {
-            self.runs.remove(run);
-        }
-        entry
-    }
-
-    /// Whether this thread is inside one of the lane's tasks, or one of their callbacks.
-    pub(crate) fn is_running_here(&self) -> bool {
-        let here = thread::current().id();
-        self.runs.iter().any(|(_, run)| run.thread.id() == here)
     }
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use workcrew_sync::__private::Alarm;
 use workcrew_sync::{Deadline, now};
 
-use super::{Id, State};
+use super::{Id, Rate, State};
 
 /// A due time, and a number that orders the timers that share it.
 pub(super) type TimerKey = (Deadline, u64);
@@ -33,6 +33,12 @@ impl Timers {
         self.pending.remove(&key);
     }
 
+    /// Whether there is neither a timer nor an alarm.
+    #[inline]
+    pub(crate) fn are_unused(&self) -> bool {
+        self.pending.is_empty() && self.alarm.is_none()
+    }
+
     /// Notes that the alarm has gone off, so that the next one gets set.
     pub(crate) fn alarm_is_spent(&mut self) {
         self.alarm = None;
@@ -53,11 +59,13 @@ impl Timers {
 
 impl<K> State<K> {
     /// How many more starts the rate lets the queue reserve now.
-    #[inline]
+    #[inline(always)]
     pub(super) fn free_starts(&mut self, id: Id) -> usize {
-        let Some(rate) = self.limits.rate else {
-            return usize::MAX;
-        };
+        (self.limits.rate).map_or(usize::MAX, |rate| self.free_starts_at(rate, id))
+    }
+
+    #[inline(never)]
+    fn free_starts_at(&mut self, rate: Rate, id: Id) -> usize {
         let (queue, now) = (&mut self.queues[id], Deadline::at(self.clock.now()));
         let starts = &mut queue.rare_mut().starts;
         let old = starts.partition_point(|&start| Deadline::from_start(start, rate.period) <= now);
@@ -70,9 +78,8 @@ impl<K> State<K> {
     ///
     /// A start that is dropped from the period frees a turn, and the caller has already looked for
     /// tasks to release. So this drops none, unless the queue is unused.
-    #[inline]
-    pub(crate) fn set_rate_timer(&mut self, id: Id) {
-        let Some(rate) = self.limits.rate else { return };
+    #[inline(never)]
+    pub(crate) fn set_rate_timer(&mut self, rate: Rate, id: Id) {
         let is_unused = self.queues[id].is_unused();
         if is_unused {
             self.free_starts(id);

@@ -1,10 +1,12 @@
 //! Lanes, as their users see them.
 
 mod admission;
+mod beneath;
 mod features;
 mod model;
 mod shutdown;
 mod turns;
+mod waiting;
 
 use workcrew::{Executor, Lane, LaneBuilder};
 use workcrew_testkit::prelude::*;

@@ -144,3 +144,29 @@ fn a_long_backlog_on_the_inline_executor_needs_little_stack() {
         assert!(lane.wait_idle(NOW));
     });
 }
+
+#[test]
+fn a_task_finds_the_handle_of_the_one_before_settled() {
+    watchdog(|| {
+        // The factory dawdles, so the second task has a thread before the first one's end is over.
+        let factory = |thread: thread::Builder, work| thread.spawn(work).inspect(|_| linger());
+        let pool = sized(2, 2).thread_factory(factory).build().unwrap();
+        let (lane, gate) = (Lane::serial(pool.spawner()), Gate::default());
+        let first = lane.submit(gate.task()).unwrap();
+        let second = lane.submit(move || first.is_finished()).unwrap();
+        gate.open();
+        assert!(second.join().unwrap());
+    });
+}
+
+#[test]
+fn a_callback_does_not_hold_up_the_next_task() {
+    on_each_lane(2, |lane| {
+        let (busy, next_ran, done) = (occupy(&lane), Latch::new(), Latch::new());
+        let callback = with!(next_ran, done => move |_| (next_ran.wait(), done.open()).1);
+        lane.submit(|| ()).unwrap().on_done(callback);
+        lane.execute(move || next_ran.open()).unwrap();
+        drop(busy);
+        done.wait();
+    });
+}

@@ -59,6 +59,23 @@ fn end_against_submit() {
     });
 }
 
+/// The turn passes on before the first handle settles, yet the next task finds it settled.
+#[test]
+fn next_start_against_settling() {
+    check(Preemptions(2), || {
+        let (pool, busy) = (warm(fixed(2)), Latch::new(1));
+        let second = arrange(|| {
+            let lane = Lane::serial(pool.spawner());
+            let first = lane.submit(busy.waiter()).unwrap();
+            lane.submit(move || first.is_finished()).unwrap()
+        });
+        busy.arrive();
+        assert!(second.join().unwrap());
+        loom::skip_branch();
+        finish(&pool);
+    });
+}
+
 /// A newcomer does not overtake the task that is on its way from the lane to the pool.
 #[test]
 fn release_against_submit() {
