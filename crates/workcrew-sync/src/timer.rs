@@ -16,6 +16,8 @@ use crate::{Condvar, Deadline, Mutex, MutexGuard, contain, now, thread};
 const LINGER: Duration = Duration::from_millis(if cfg!(workcrew_loom) { 0 } else { 250 });
 /// How long the queue of due actions may stand still before it gets another helper.
 const STALL: Duration = Duration::from_micros(500);
+/// Idle helpers take turns, so without a limit a stream of quick actions would keep them all.
+const MAX_IDLE_HELPERS: usize = 2;
 
 pub(crate) type Action = Box<dyn FnOnce() + Send>;
 
@@ -204,6 +206,9 @@ impl Timer {
                 state.idle_helpers -= 1;
                 state = self.run_due(state);
                 state.idle_helpers += 1;
+                if state.idle_helpers > MAX_IDLE_HELPERS {
+                    break;
+                }
                 leave_at = Deadline::after(LINGER);
             }
         }
@@ -261,5 +266,37 @@ impl Drop for TimerGuard {
         let mut state = timer.state.lock();
         state.guards -= 1;
         timer.release(state);
+    }
+}
+
+#[cfg(all(test, not(any(miri, workcrew_loom))))]
+mod tests {
+    use std::sync::{Arc, Barrier, mpsc};
+
+    use super::*;
+
+    #[test]
+    fn a_stream_of_quick_actions_does_not_keep_the_helpers_of_a_slow_burst() {
+        const BURST: usize = 32;
+        let (timer, together) = (Timer::get(), Arc::new(Barrier::new(BURST + 1)));
+        for _ in 0..BURST {
+            let together = together.clone();
+            let action = Box::new(move || _ = together.wait());
+            timer.set(now(), action).unwrap();
+        }
+        together.wait();
+        let give_up = Deadline::after(Duration::from_secs(30));
+        let (done, ran) = mpsc::channel();
+        loop {
+            let helpers = timer.state.lock().helpers;
+            if helpers <= MAX_IDLE_HELPERS {
+                break;
+            }
+            assert!(!give_up.has_passed(), "{helpers} helpers stayed");
+            let done = done.clone();
+            let action = Box::new(move || done.send(()).unwrap());
+            timer.set(now(), action).unwrap();
+            ran.recv().unwrap();
+        }
     }
 }
