@@ -53,6 +53,11 @@ impl<S: Source> Pool<S> {
         {
             *alarm = Some(earlier);
             due.store(nanos, Relaxed);
+            drop(alarm);
+            // The task may be over, and its worker asleep without having seen this alarm.
+            if !self.source.has_work() {
+                self.clear_expiry_alarm();
+            }
         }
     }
 
@@ -82,5 +87,58 @@ impl<S: Source> Pool<S> {
         self.sweep(|job| tasks.extend(job.task().filter(|_| has_deadline(job)).cloned()));
         // Even those that are overdue, since expiring one runs user code that may be slow.
         tasks.iter().for_each(|task| task.expire_on_time());
+    }
+}
+
+#[cfg(all(test, not(workcrew_loom)))]
+mod tests {
+    use std::sync::Arc;
+    use std::time::Duration;
+
+    use workcrew_task::Job;
+
+    use super::*;
+    use crate::config::{CommonOptions, Limits};
+
+    /// A source whose every job has been taken by the time anyone looks.
+    struct Emptied;
+
+    impl Source for Emptied {
+        type Local = ();
+
+        fn attach(_: &Arc<Pool<Self>>) {}
+
+        fn push(&self, _: Job) {}
+
+        fn pop(&self, (): &()) -> Option<Job> {
+            None
+        }
+
+        fn has_work(&self) -> bool {
+            false
+        }
+
+        fn stored(&self) -> usize {
+            0
+        }
+
+        fn drain(&self) -> Vec<Job> {
+            Vec::new()
+        }
+
+        fn retain(&self, _: impl FnMut(&Job) -> bool) -> usize {
+            0
+        }
+    }
+
+    #[test]
+    fn a_task_that_starts_before_its_deadline_is_watched_leaves_no_alarm() {
+        let limits = Limits {
+            capacity: Some(1),
+            ..Limits::fixed(1)
+        };
+        let pool = Pool::assemble(Emptied, limits, CommonOptions::default());
+        pool.watch_start_deadline(now() + Duration::from_secs(3600));
+        assert!(pool.expiry.alarm.lock().is_none());
     }
 }
