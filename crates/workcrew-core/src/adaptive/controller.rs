@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use super::Usage;
 use super::estimator::Estimator;
 use super::stall::StallDetector;
 
@@ -26,6 +27,8 @@ pub(crate) struct Sample {
     pub(crate) threads: usize,
     /// The threads that are running a task.
     pub(crate) active: usize,
+    /// What those threads are doing. It matters only if work waits and no task has ended.
+    pub(crate) usage: Usage,
     /// The lowest limit allowed. A limit is never below 1.
     pub(crate) min: usize,
     pub(crate) max: usize,
@@ -95,11 +98,9 @@ impl Controller {
     pub(crate) fn step(&mut self, sample: Sample) -> Decision {
         let wanted = if sample.queued == 0 {
             self.shed(sample)
-        } else if self.stall.observe(sample.elapsed, sample.ended) {
-            // The running tasks may be waiting for queued ones. They may also just be long, so the
-            // limit doubles only while it is small.
-            self.collapse = 0.0;
-            sample.threads + sample.threads.clamp(1, (self.cpus / 4).max(8))
+        } else if let Some(usage) = (self.stall).observe(sample.elapsed, sample.ended, sample.usage)
+        {
+            self.relieve_stall(sample.threads, usage)
         } else {
             self.measure(sample)
         };
@@ -120,6 +121,18 @@ impl Controller {
             threads,
             next_sample: next_sample.clamp(TICK, WINDOW),
         }
+    }
+
+    /// The running tasks may be waiting for queued ones. They may also just be long, so the limit
+    /// doubles only while it is small.
+    fn relieve_stall(&mut self, threads: usize, usage: Usage) -> usize {
+        self.collapse = 0.0;
+        let most = match usage {
+            // These still need threads if they wait for each other by spinning.
+            Usage::Computing => (self.cpus / 4).max(1),
+            Usage::Blocked | Usage::Unknown => (self.cpus / 4).max(8),
+        };
+        threads + threads.clamp(1, most)
     }
 
     /// With no backlog, throughput shows the demand and not what the threads could do. The limit

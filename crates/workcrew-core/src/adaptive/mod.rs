@@ -7,5 +7,7 @@ mod simulation;
 mod stall;
 #[cfg(test)]
 mod tests;
+mod usage;
 
 pub(crate) use controller::{Controller, Sample};
+pub(crate) use usage::{Listed, Usage, WorkerThreads};

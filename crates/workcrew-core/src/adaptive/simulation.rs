@@ -5,7 +5,7 @@ use std::collections::BinaryHeap;
 use std::time::Duration;
 
 use super::controller::Decision;
-use super::{Controller, Sample};
+use super::{Controller, Sample, Usage};
 
 /// The maximum of a simulated pool.
 pub(super) const MAX: usize = 1024;
@@ -86,6 +86,8 @@ pub(super) struct Simulation {
     pub(super) noise: f64,
     /// The machine's speed is also divided by up to this much, anew every second.
     pub(super) swing: f64,
+    /// What the operating system says of the workers.
+    pub(super) usage: Usage,
     pub(super) limit: usize,
     controller: Controller,
     rng: fastrand::Rng,
@@ -107,6 +109,7 @@ impl Simulation {
             max: MAX,
             noise: 0.15,
             swing: 1.0,
+            usage: Usage::Unknown,
             limit: controller.threads(),
             controller,
             noise_seed: rng.u64(..),
@@ -131,6 +134,7 @@ impl Simulation {
                 queued: load.clients.saturating_sub(active),
                 threads: active,
                 active,
+                usage: self.usage,
                 min: self.min,
                 max: self.max,
             });

@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use super::Usage;
+
 /// The shortest time without an end that counts as a stall.
 const STALL: Duration = Duration::from_millis(300);
 /// This many reports of one stall come quickly, which is enough to reach 48 threads from 1.
@@ -13,9 +15,37 @@ pub(super) struct StallDetector {
     gap: Duration,
     /// A gap that slow tasks could explain.
     usual_gap: Duration,
-    /// How often the present gap has been reported, and its length the last time.
+    /// How often the present gap has been reported.
     reports: u32,
-    reported_gap: Duration,
+    unreported: Stretch,
+}
+
+/// A part of a gap, and what the workers did during it.
+#[derive(Debug, Default)]
+struct Stretch {
+    length: Duration,
+    blocked: Duration,
+    computing: Duration,
+}
+
+impl Stretch {
+    fn extend(&mut self, elapsed: Duration, usage: Usage) {
+        self.length += elapsed;
+        match usage {
+            Usage::Blocked => self.blocked += elapsed,
+            Usage::Computing => self.computing += elapsed,
+            Usage::Unknown => {}
+        }
+    }
+
+    /// What held for most of it, so that one odd sample decides nothing.
+    fn usage(&self) -> Usage {
+        match self.length / 2 {
+            half if self.blocked > half => Usage::Blocked,
+            half if self.computing > half => Usage::Computing,
+            _ => Usage::Unknown,
+        }
+    }
 }
 
 impl StallDetector {
@@ -24,28 +54,32 @@ impl StallDetector {
         self.usual_gap = task;
     }
 
-    /// Takes in that `ended` tasks ended in `elapsed`, while work waited. Returns whether the pool
-    /// is stalled and due more threads.
-    pub(super) fn observe(&mut self, elapsed: Duration, ended: u64) -> bool {
+    /// Takes in that `ended` tasks ended in `elapsed`, while work waited. If the pool is stalled
+    /// and due more threads, returns what its workers have been doing.
+    pub(super) fn observe(&mut self, elapsed: Duration, ended: u64, usage: Usage) -> Option<Usage> {
         if ended > 0 {
             *self = Self {
                 usual_gap: self.usual_gap.max(self.gap),
                 ..Self::default()
             };
-            return false;
+            return None;
         }
         // One very late sample means that the process was suspended, and its tasks with it.
-        self.gap += elapsed.min(STALL / 2);
-        let wait = match self.reports {
-            0 => STALL.max(self.usual_gap * 2),
+        let elapsed = elapsed.min(STALL / 2);
+        self.gap += elapsed;
+        self.unreported.extend(elapsed, usage);
+        let usage = self.unreported.usage();
+        let wait = match (self.reports, usage) {
+            (0, _) => STALL.max(self.usual_gap * 2),
+            (_, Usage::Blocked) => STALL,
             // Each new thread slows tasks that compute, so at a steady pace none might ever end.
-            reports => STALL * (reports + 1).saturating_sub(QUICK_REPORTS).max(1),
+            (reports, Usage::Computing) => STALL * (reports + 1),
+            (reports, Usage::Unknown) => STALL * (reports + 1).saturating_sub(QUICK_REPORTS).max(1),
         };
-        let stalled = self.gap - self.reported_gap >= wait;
-        if stalled {
+        (self.unreported.length >= wait).then(|| {
             self.reports += 1;
-            self.reported_gap = self.gap;
-        }
-        stalled
+            self.unreported = Stretch::default();
+            usage
+        })
     }
 }

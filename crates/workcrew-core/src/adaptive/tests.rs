@@ -1,7 +1,7 @@
 use std::time::Duration;
 
 use super::simulation::{Limit, Load, MAX, Simulation};
-use super::{Controller, Sample};
+use super::{Controller, Sample, Usage};
 
 const SEEDS: u64 = 4;
 
@@ -14,6 +14,12 @@ fn five_loads(cpus: usize, task: f64) -> [Load; 5] {
         Load::backlog(task * 2.0, Limit::Shared(24)),
         Load::backlog(task * 2.0, Limit::Overload(12)),
     ]
+}
+
+fn pool_seen_as(usage: Usage, cpus: usize, seed: u64) -> Simulation {
+    let mut pool = Simulation::new(cpus, seed);
+    pool.usage = usage;
+    pool
 }
 
 /// Runs the loads in turn. From `settle` seconds after each change, the mean over the seeds must
@@ -63,6 +69,42 @@ fn long_tasks_take_longer_in_proportion() {
         let loads = &five_loads(cpus, task)[..4];
         assert_follows(loads, task * 600.0, 0.9, |seed| Simulation::new(cpus, seed));
     }
+}
+
+#[test]
+fn long_tasks_that_are_seen_to_compute_get_few_threads() {
+    for (cpus, task, most) in [(2, 1.0, 12), (2, 10.0, 24), (8, 1.0, 24)] {
+        let load = Load::backlog(task, Limit::Shared(cpus));
+        let pool = |seed| pool_seen_as(Usage::Computing, cpus, seed);
+        for seed in 0..SEEDS {
+            let report = pool(seed).run(load, task * 100.0);
+            assert!(report.peak_threads <= most, "{report:?} for {load:?}");
+        }
+        assert_follows(&[load], task * 600.0, 0.9, pool);
+    }
+}
+
+#[test]
+fn it_follows_loads_that_are_seen_to_block() {
+    let pool = |cpus| move |seed| pool_seen_as(Usage::Blocked, cpus, seed);
+    assert_follows(&five_loads(2, 1e-3)[1..], 3.0, 0.9, pool(2));
+    assert_follows(&five_loads(2, 0.1)[1..4], 60.0, 0.9, pool(2));
+    assert_follows(&five_loads(8, 10.0)[1..4], 6000.0, 0.9, pool(8));
+}
+
+#[test]
+fn tasks_that_are_seen_to_block_on_each_other_start_at_a_steady_pace() {
+    for (tasks, seconds) in [(40, 2.9), (100, 5.0), (200, 9.0)] {
+        let load = Load::backlog(100.0, Limit::Barrier(tasks));
+        let report = pool_seen_as(Usage::Blocked, 2, 0).run(load, seconds);
+        assert!(report.peak_threads >= tasks, "{report:?}");
+    }
+}
+
+#[test]
+fn tasks_that_spin_for_each_other_end() {
+    let load = Load::backlog(1e-3, Limit::Barrier(40));
+    assert!(pool_seen_as(Usage::Computing, 2, 0).run(load, 300.0).ended > 0);
 }
 
 #[test]
@@ -152,6 +194,7 @@ fn a_suspended_process_is_not_stalled() {
         queued: 100,
         threads: 2,
         active: 2,
+        usage: Usage::Blocked,
         min: 1,
         max: MAX,
     });
@@ -171,6 +214,7 @@ fn any_samples_give_a_limit_between_min_and_max() {
             queued: rng.usize(..50),
             threads,
             active: rng.usize(..=threads),
+            usage: [Usage::Blocked, Usage::Computing, Usage::Unknown][rng.usize(..3)],
             min: rng.usize(..=max.min(4)),
             max,
         };

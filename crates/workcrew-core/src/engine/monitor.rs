@@ -11,7 +11,7 @@ use workcrew_sync::atomic::{AtomicBool, Ordering::Relaxed};
 use workcrew_sync::{Deadline, Mutex, contain, now};
 
 use super::{Pool, Source};
-use crate::adaptive::{Controller, Sample};
+use crate::adaptive::{Controller, Listed, Sample, Usage, WorkerThreads};
 use crate::config::{StallHook, default_threads};
 use crate::managed::Service;
 
@@ -24,6 +24,7 @@ pub(super) struct Monitor {
     alarm: Mutex<Option<Alarm>>,
     /// Taken before the pool's lock, never after.
     sizing: Mutex<Option<Sizing>>,
+    workers: WorkerThreads,
 }
 
 /// An adaptive pool's controller, and its last sample.
@@ -43,7 +44,13 @@ impl Monitor {
             is_on: AtomicBool::new(false),
             alarm: Mutex::new(None),
             sizing: Mutex::new(None),
+            workers: WorkerThreads::default(),
         }
+    }
+
+    /// Lets an adaptive pool find out what this thread is doing, until the result is dropped.
+    pub(super) fn watch_this_thread(&self) -> Option<Listed<'_>> {
+        self.workers.list_this_thread()
     }
 
     pub(super) fn finds_stalls(&self) -> bool {
@@ -142,12 +149,18 @@ impl<S: Source> Pool<S> {
             sizing.next_sample = Deadline::from_start(now, STALL_LOOKS[1]);
             return Some(sizing.controller.threads());
         };
+        let may_be_stalled = ended == 0 && stats.queued > 0 && stats.threads < stats.max_threads;
+        let usage = match may_be_stalled {
+            true => self.monitor.workers.usage(sizing.cpus),
+            false => Usage::Unknown,
+        };
         let decision = sizing.controller.step(Sample {
             elapsed: now - sampled_at,
             ended,
             queued: stats.queued,
             threads: stats.threads,
             active: stats.active,
+            usage,
             min: stats.core_threads,
             max: stats.max_threads,
         });

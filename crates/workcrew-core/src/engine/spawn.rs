@@ -164,7 +164,9 @@ impl<S: Source> NewWorker<S> {
             // The factory reported a failure, and the starter has taken the job back.
             Start::Dropped(_) | Start::Over => return,
         };
+        let is_adaptive = state.target.is_some();
         drop(state);
+        let _watched = is_adaptive.then(|| self.pool.monitor.watch_this_thread());
         worker::work(&self.pool, first_job);
     }
 }
