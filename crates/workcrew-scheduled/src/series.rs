@@ -167,8 +167,8 @@ impl Series {
             Ok((run, due)) => {
                 self.pool.admit_sequel();
                 match self.set_run(run, due) {
-                    // This is a worker, which will see to it next.
-                    Set::NeedsWorker => {}
+                    // A worker will see to it next, but a decorator may have moved the run elsewhere.
+                    Set::NeedsWorker if self.pool.id().is_this_thread() => {}
                     set => set.follow_up(&self.pool),
                 }
             }

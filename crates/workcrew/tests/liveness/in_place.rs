@@ -165,3 +165,24 @@ fn a_step_that_went_over_capacity_can_be_joined() {
         }
     });
 }
+
+#[test]
+fn a_series_goes_on_when_a_decorator_runs_it_on_another_thread() {
+    watchdog(|| {
+        let (elsewhere, runs) = (Executors::single(), Counter::new());
+        let spawner = elsewhere.spawner();
+        let scheduler = threads(1).decorate(move |job| {
+            let spawner = spawner.clone();
+            Job::new(move || spawner.execute_job(job).unwrap())
+        });
+        let scheduler = scheduler.build().unwrap();
+        let run = with!(runs => move || {
+            // The scheduler's worker has time to fall asleep before the next run is set.
+            linger();
+            runs.add();
+        });
+        let series = scheduler.schedule_with_fixed_delay(NOW, MOMENT, run);
+        runs.wait_for(10);
+        series.unwrap().cancel();
+    });
+}
