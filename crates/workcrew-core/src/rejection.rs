@@ -122,8 +122,7 @@ impl Admission<Job> for Submission<'_> {
             Deadline::after(timeout),
         );
         if self.how == Admit::Continuation && !timeout.is_zero() {
-            WaitingStage::start(waiter(), job, deadline);
-            return self.record(Ok(()));
+            return self.record(WaitingStage::start(waiter(), job, deadline));
         }
         self.record(Spinner::of_this_thread(|spinner| {
             let spun = match timeout.is_zero() {
@@ -221,24 +220,31 @@ struct StageState {
 struct Unsent {
     waiter: Waiter,
     job: Job,
-    _time_out: Option<Alarm>,
+    _time_out: Alarm,
 }
 
 impl WaitingStage {
-    fn start(waiter: Waiter, job: Job, deadline: Deadline) {
+    /// Fails if the wait has a time-out, and the timer thread cannot start.
+    fn start(waiter: Waiter, job: Job, deadline: Deadline) -> Result<(), Rejected<Job>> {
         let state = Mutex::default();
         let stage = Arc::new(Self { deadline, state });
+        let timed_out = stage.clone();
+        let _time_out = match Clock::System.set_alarm(deadline, || timed_out.wake()) {
+            Ok(alarm) => alarm,
+            Err(cause) => {
+                return Err(Rejected::new(job, RejectReason::SpawnFailed).with_source(cause));
+            }
+        };
         if let Some(task) = job.task() {
             task.link(Arc::new(StageLink(stage.clone())), 0);
             task.expire_on_time();
         }
-        let timed_out = stage.clone();
-        let _time_out = Clock::System.set_alarm(deadline, || timed_out.wake()).ok();
         stage.submit(Unsent {
             waiter,
             job,
             _time_out,
         });
+        Ok(())
     }
 
     fn submit(self: &Arc<Self>, mut unsent: Unsent) {
