@@ -57,7 +57,8 @@ macro_rules! common_options {
             self
         }
 
-        /// Runs `hook` on each new worker, before its first task.
+        /// Runs `hook` on each new worker, before its first task. A worker that starts on demand
+        /// inherits the CPU mask of whoever submits, so this is the place to set another.
         #[doc = $crate::common_options!(@example $krate, $executor,
             ".on_thread_start(|| println!(\"{:?} starts\", std::thread::current().name()))"
         )]

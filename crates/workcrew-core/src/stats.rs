@@ -72,10 +72,16 @@ impl fmt::Display for Stats {
             expired,
             ..
         } = self;
+        // A lane has no threads, and can never have any.
+        if *max_threads > 0 {
+            write!(
+                f,
+                "threads {threads} (core {core_threads}, max {max_threads}, largest {largest_threads}), "
+            )?;
+        }
         write!(
             f,
-            "threads {threads} (core {core_threads}, max {max_threads}, largest {largest_threads}), \
-             active {active}, queued {queued}, accepted {accepted}, rejected {rejected}, \
+            "active {active}, queued {queued}, accepted {accepted}, rejected {rejected}, \
              completed {completed}, panicked {panicked}, cancelled {cancelled}, \
              discarded {discarded}, expired {expired}"
         )

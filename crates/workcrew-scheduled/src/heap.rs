@@ -74,10 +74,15 @@ impl Heap {
             let position = self.sift_up(position);
             self.sift_down(position);
         }
+        entry
+    }
+
+    /// This is apart from `remove`, where it would make a timer late by a call of the allocator.
+    #[inline]
+    pub(crate) fn give_back_memory(&mut self) {
         if self.0.len().max(KEPT_CAPACITY / 2) < self.0.capacity() / 4 {
             self.0.shrink_to(KEPT_CAPACITY.max(self.0.len() * 2));
         }
-        entry
     }
 
     /// Removes the entries that are `unwanted`, and returns them in order.

@@ -128,6 +128,7 @@ impl TimerQueue {
     fn run_finished(&self) {
         let mut timetable = self.timetable.lock();
         timetable.running -= 1;
+        timetable.heap.give_back_memory();
         self.announce(&timetable);
     }
 
@@ -270,7 +271,9 @@ impl Source for TimerQueue {
         let mut timetable = self.timetable.lock();
         let position = timetable.heap.position_of(task)?;
         self.announce(&timetable);
-        Some(timetable.heap.remove(position).job)
+        let job = timetable.heap.remove(position).job;
+        timetable.heap.give_back_memory();
+        Some(job)
     }
 
     fn run_if_due(pool: &TimerPool, task: &Task, run: impl FnOnce(Job)) -> Help {

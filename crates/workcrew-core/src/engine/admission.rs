@@ -219,16 +219,20 @@ impl<S: Source> Pool<S> {
 
     #[inline]
     fn must_prepare(&self, job: &Job) -> bool {
-        self.published.prepares_jobs() || job.task().is_some_and(|task| task.options().is_some())
+        self.published.prepares_jobs() || self.needs_timer(job) && start_timer().is_err()
+    }
+
+    #[inline]
+    fn needs_timer(&self, job: &Job) -> bool {
+        let options = job.task().and_then(|task| task.options());
+        self.published.is_monitored() || options.is_some_and(|it| it.run_within != Duration::MAX)
     }
 
     /// Does what only some pools and some jobs need before admission.
     #[inline(never)]
     pub(super) fn prepare(&self, job: Job) -> Result<Job, Rejected<Job>> {
         let job = self.decorate(job);
-        let options = job.task().and_then(|task| task.options());
-        let has_time_limit = options.is_some_and(|options| options.run_within != Duration::MAX);
-        if (has_time_limit || self.published.is_monitored())
+        if self.needs_timer(&job)
             && let Err(cause) = start_timer()
         {
             return Err(Refusal::no_thread(cause).of(job));

@@ -115,7 +115,7 @@ impl<S: Source> Pool<S> {
     /// Whether submissions from outside are refused.
     #[inline]
     pub fn refuses_outsiders(&self) -> bool {
-        self.lifecycle.holds.load(Acquire) % HOLD != 0
+        !self.lifecycle.holds.load(Acquire).is_multiple_of(HOLD)
     }
 
     /// As [`StateGuard::note_progress`], but takes the lock only if someone is waiting for that.

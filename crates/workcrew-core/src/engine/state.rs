@@ -116,7 +116,7 @@ impl Published {
 
     #[inline]
     pub(super) fn prepares_jobs(&self) -> bool {
-        self.flags.load(Relaxed) != 0
+        self.flags.load(Relaxed) & !MONITORED != 0
     }
 
     #[inline]

@@ -1,44 +1,40 @@
 //! What only some bodies run inside: a time limit, and wrappers.
 
+use std::io;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::time::Duration;
 
-use workcrew_sync::__private::{Alarm, Clock, TimerGuard};
+use workcrew_sync::__private::{Alarm, Clock, start_timer};
 use workcrew_sync::{Deadline, drop_contained};
 
 use crate::job::Extras;
 use crate::raw::Task;
 use crate::{CancelReason, Panic, RejectReason, TaskError};
 
-/// How long a task may run, and what lets its alarm be set without fail.
-pub(super) struct TimeLimit {
-    limit: Duration,
-    _timer: TimerGuard,
-}
+/// How long a task may run.
+pub(super) struct TimeLimit(Duration);
 
 impl TimeLimit {
+    /// The task's limit, if it has one. It is an error if the timer thread cannot start.
     #[inline]
     pub(super) fn of(task: &Task) -> Result<Option<Self>, TaskError> {
         let limit = task.options().map(|options| options.run_within);
         let Some(limit) = limit.filter(|&limit| limit != Duration::MAX) else {
             return Ok(None);
         };
-        let _timer =
-            TimerGuard::new().map_err(|_| TaskError::Rejected(RejectReason::SpawnFailed))?;
-        Ok(Some(Self { limit, _timer }))
+        start_timer().map_err(|_| TaskError::Rejected(RejectReason::SpawnFailed))?;
+        Ok(Some(Self(limit)))
     }
 
-    fn start(self, task: &Task) -> Option<Alarm> {
+    fn start(self, task: &Task) -> io::Result<Alarm> {
         let task = task.clone();
         let signal = move || _ = task.signal(CancelReason::TimedOut);
-        Clock::System
-            .set_alarm(Deadline::after(self.limit), signal)
-            .ok()
+        Clock::System.set_alarm(Deadline::after(self.0), signal)
     }
 }
 
 /// Runs the body inside its wrappers and its time limit. The error holds the first panic, or
-/// nothing if a wrapper did not run the body.
+/// nothing if the body was not run.
 #[inline(never)]
 pub(super) fn run_wrapped(
     task: &Task,
@@ -46,7 +42,10 @@ pub(super) fn run_wrapped(
     extras: &mut Extras,
     body: impl FnOnce() -> Option<Panic>,
 ) -> Result<(), Option<Panic>> {
-    let _withdrawn_at_the_end = time_limit.map(|limit| limit.start(task));
+    // The timer thread may have left since the limit was read. If it cannot start again, the body
+    // must not run unwatched.
+    let alarm = time_limit.map(|limit| limit.start(task)).transpose();
+    let _withdrawn_at_the_end = alarm.map_err(|_| None)?;
     let (mut body, mut panic) = (Some(body), None);
     unwrap_and_run(
         extras,
