@@ -15,7 +15,7 @@ use workcrew_sync::{Condvar, Deadline, Mutex, contain, drop_contained};
 
 use crate::CancelReason;
 use crate::raw::Task;
-use crate::seam::{Ending, Link, OwnerId, nest};
+use crate::seam::{Ending, Link, OwnerId, nest, run_deferred};
 
 pub(super) type Callback = Box<dyn FnOnce() + Send>;
 
@@ -148,7 +148,14 @@ impl Shared {
         let mut state = self.state.lock();
         let unfired = state.callbacks.remove(&key);
         let elsewhere = |it: &RunningCallback| it.key == key && it.thread != thread::current().id();
-        while state.running.iter().any(elsewhere) {
+        let must_wait = |state: &State| state.running.iter().any(elsewhere);
+        if must_wait(&state) {
+            // The callback may be waiting for something that this thread has put off.
+            drop(state);
+            run_deferred();
+            state = self.state.lock();
+        }
+        while must_wait(&state) {
             state = self.changed.wait(state, Deadline::NEVER);
         }
         drop(state);

@@ -8,6 +8,7 @@ use super::dependents::{Callback, Shared};
 use super::{CancelReason, CancelToken};
 use crate::raw::Task;
 use crate::raw::context::{self, Frame};
+use crate::seam::run_deferred;
 
 impl CancelToken {
     pub(super) fn of_current_body() -> Option<Self> {
@@ -27,14 +28,15 @@ impl CancelToken {
     }
 
     fn issue(task: Option<&Task>) -> Self {
+        let earlier = || task.and_then(|task| task.state().load().signal());
         let token = context::with_worker(|worker| {
-            let Some(worker) = worker else {
+            // A signalled task keeps its reason, so it gets no token that a shutdown can reach first.
+            let Some(worker) = worker.filter(|_| earlier().is_none()) else {
                 return Self(Arc::new(Shared::for_task_on(context::pool())));
             };
             let token = worker.tokens().issue();
             // The pool says so and then goes through the list, so one side signals the token.
             let is_stopped = worker.is_stopped();
-            let earlier = || task.and_then(|task| task.state().load().signal());
             if is_stopped {
                 token.cancel_because(earlier().unwrap_or(CancelReason::Shutdown));
             }
@@ -89,6 +91,8 @@ impl CancelToken {
     }
 
     pub(crate) fn wait_for_callbacks(&self) {
+        // A callback may be waiting for the task's waker or continuation.
+        run_deferred();
         let mut state = self.0.state.lock();
         while state.firing > 0 {
             state = self.0.changed.wait(state, Deadline::NEVER);

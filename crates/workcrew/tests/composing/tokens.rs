@@ -111,6 +111,21 @@ fn a_task_that_asks_for_its_token_late_still_learns_the_reason() {
 }
 
 #[test]
+fn the_first_reason_stays_when_an_earlier_task_has_looked_at_its_token() {
+    on_each_executor(1, |pool| {
+        assert!(!on_worker(&pool, |_| is_cancelled()));
+        let gate = Gate::default();
+        let ask_late = with!(gate => move || (gate.pass(), CancelToken::current().reason()).1);
+        let task = pool.submit(ask_late).unwrap();
+        gate.started.wait_for(1);
+        task.cancel();
+        pool.shutdown_now();
+        gate.open();
+        assert_eq!(task.join().unwrap(), Some(Requested));
+    });
+}
+
+#[test]
 fn a_parent_token_cancels_running_queued_and_later_tasks() {
     on_each_route(1, |executor, pool| {
         let (parent, probe) = (CancelToken::new(), Probe::new());
@@ -252,5 +267,61 @@ fn a_guard_can_be_dropped_after_its_callback_panicked() {
         token.cancel();
         thread::spawn(move || drop(guards)).join().unwrap();
         assert_eq!(fired.get(), 1);
+    });
+}
+
+/// Runs `test` inside each number of nested callbacks, up to past where later ones are put off.
+fn at_each_depth_of_callbacks(test: fn()) {
+    fn descend(levels: usize, bottom: impl FnOnce() + Send + 'static) {
+        let ready = Executors::inline().submit(|| ()).unwrap();
+        match levels {
+            0 => bottom(),
+            _ => ready.on_done(move |_| descend(levels - 1, bottom)),
+        }
+    }
+    watchdog(move || {
+        for depth in 0..40 {
+            let passed = Latch::new();
+            descend(depth, with!(passed => move || (test(), passed.open()).1));
+            assert!(passed.is_open(), "at depth {depth}");
+        }
+    });
+}
+
+#[test]
+fn a_callback_may_wait_for_its_tasks_continuation_however_deep_that_task_runs() {
+    at_each_depth_of_callbacks(|| {
+        let (started, firing, continued) = (Latch::new(), Latch::new(), Latch::new());
+        let (job, handle) = Job::with_handle(with!(started, continued => move || {
+            CancelToken::current().on_cancel(with!(firing => move || {
+                firing.open();
+                continued.wait();
+            }));
+            started.open();
+            firing.wait();
+        }));
+        let canceller = handle.canceller();
+        let canceller = thread::spawn(move || (started.wait(), canceller.cancel()).1);
+        handle.on_done(move |_| continued.open());
+        job.run();
+        assert_eq!(canceller.join().unwrap(), CancelOutcome::Signalled);
+    });
+}
+
+#[test]
+fn a_guards_callback_may_wait_for_a_continuation_however_deep_the_guard_is_dropped() {
+    at_each_depth_of_callbacks(|| {
+        let (token, firing) = (CancelToken::new(), Latch::new());
+        let (promise, first) = TaskHandle::promise();
+        let second = first.then_on(Executors::inline(), |()| ());
+        let guard = token.on_cancel_guard(with!(firing => move || {
+            firing.open();
+            second.join().unwrap();
+        }));
+        let canceller = thread::spawn(move || token.cancel());
+        firing.wait();
+        promise.complete(Ok(()));
+        drop(guard);
+        canceller.join().unwrap();
     });
 }
