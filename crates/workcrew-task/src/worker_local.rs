@@ -13,6 +13,13 @@ struct Spare {
     value: Box<dyn Any>,
 }
 
+impl Drop for Spare {
+    /// Contains a panic, which would abort the process during unwinding or as the thread exits.
+    fn drop(&mut self) {
+        drop_contained(std::mem::replace(&mut self.value, Box::new(())));
+    }
+}
+
 workcrew_sync::thread_local! {
     static SPARES: RefCell<Vec<Spare>> = RefCell::new(Vec::new());
 }
@@ -50,7 +57,7 @@ impl<S: 'static, E: 'static> WorkerLocal<S, E> {
     /// If a value had to be made, and could not be.
     pub fn with<R>(&self, action: impl FnOnce(&mut S) -> R) -> Result<R, E> {
         while let Some(orphan) = take_spare(|spare| spare.owner.strong_count() == 0) {
-            drop_contained(orphan);
+            drop(orphan);
         }
         let is_mine = |spare: &Spare| std::ptr::addr_eq(spare.owner.as_ptr(), Arc::as_ptr(&self.0));
         let mut spare = match take_spare(is_mine) {
@@ -80,7 +87,7 @@ fn take_spare(wanted: impl Fn(&Spare) -> bool) -> Option<Spare> {
 /// Drops this thread's values, also any that their destructors make.
 pub fn drop_worker_locals() {
     while let Some(spare) = take_spare(|_| true) {
-        drop_contained(spare);
+        drop(spare);
     }
 }
 

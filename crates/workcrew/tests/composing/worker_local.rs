@@ -222,3 +222,21 @@ fn it_works_among_a_threads_last_destructors() {
         assert_eq!(seen.events(), [Ok(7); 2]);
     });
 }
+
+#[test]
+fn a_panic_in_a_values_destructor_is_contained_outside_a_pool_too() {
+    watchdog(|| {
+        let drops = Counter::new();
+        let count = counting(&drops);
+        let local = WorkerLocal::new(move || {
+            Ok::<_, ()>(Defer::new(with!(count => move || (count(), boom()).1)))
+        });
+        let outsider = thread::spawn(move || {
+            assert_eq!(failure_of(|| local.with(|_| fail::<()>("first"))), "first");
+            at_thread_exit(with!(local => move || local.with(|_| ()).unwrap()));
+            local.with(|_| ()).unwrap();
+        });
+        outsider.join().unwrap();
+        assert!(drops.get() >= 2);
+    });
+}
