@@ -7,7 +7,7 @@ use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use workcrew_sync::__private::{Clock, ManualTime};
-use workcrew_sync::{Deadline, Mutex};
+use workcrew_sync::{Deadline, Mutex, contain};
 
 use crate::raw::{Place, Task};
 use crate::seam::{Admit, Backend, Ending, HeldJob, Help, HelpWanted, Link};
@@ -17,7 +17,8 @@ use crate::{Executor, Job, Rejected, Scheduler};
 /// except that whoever joins one of its tasks runs that task, if it is due.
 ///
 /// Clones share one queue. Jobs that are left when the last clone goes are discarded. As with
-/// [`Job::run`], the panic of a job that has no handle unwinds into whoever runs it.
+/// [`Job::run`], the panic of a job that has no handle unwinds into the call that steps the
+/// executor. It is contained if a wait runs that job on the way to its own, as on a lane.
 ///
 /// ```
 /// # use std::time::Duration;
@@ -75,7 +76,7 @@ impl ManualExecutor {
             let Some((_, number)) = first.filter(|&(due, _)| queue.is_due(due)) else {
                 return false;
             };
-            // Another thread may have taken that job meanwhile.
+            // That job may have expired, or another thread may have taken it meanwhile.
             if queue.run(number) {
                 return true;
             }
@@ -139,7 +140,8 @@ impl Queue {
     }
 
     fn run(&self, number: u64) -> bool {
-        self.remove(number).map(Job::run).is_some()
+        let is_live = |job: &Job| !job.task().is_some_and(Task::is_settled);
+        self.remove(number).filter(is_live).map(Job::run).is_some()
     }
 }
 
@@ -154,10 +156,12 @@ impl Link for Queue {
 
     fn help(&self, number: u64, _: &Task) -> Help {
         let due = self.state.lock().due_times.get(&number).copied();
-        match due.is_some_and(|due| self.is_due(due)) && self.run(number) {
-            true => Help::Progress,
-            false => Help::Wait,
+        if !due.is_some_and(|due| self.is_due(due)) {
+            return Help::Wait;
         }
+        // The job may have no handle to take its panic, and a scope's wait must not unwind.
+        contain(|| self.run(number));
+        Help::Progress
     }
 }
 

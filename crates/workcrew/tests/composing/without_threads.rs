@@ -193,3 +193,27 @@ fn a_join_does_not_run_a_manual_timer_that_is_not_due() {
         assert_eq!(joiner.join().unwrap().unwrap(), due);
     });
 }
+
+#[test]
+fn a_manual_job_that_has_expired_does_not_count_as_run() {
+    let manual = ManualExecutor::new();
+    let late = manual.task().start_within(NOW).submit(|| ()).unwrap();
+    manual.execute(|| ()).unwrap();
+    assert_eq!((manual.run_until_idle(), manual.pending()), (1, 0));
+    assert_matches!(late.join(), Err(TaskError::Expired));
+}
+
+#[test]
+#[cfg(feature = "lane")]
+fn a_wait_survives_the_panic_of_a_manual_job_that_was_in_its_way() {
+    watchdog(|| {
+        let lane = workcrew::Lane::serial(ManualExecutor::new());
+        lane.execute(boom).unwrap();
+        let mut borrowed = 0;
+        lane.scope(|scope| scope.execute(|| borrowed = 7)).unwrap();
+        assert_eq!(borrowed, 7);
+
+        lane.execute(boom).unwrap();
+        assert_eq!(lane.submit(|| 7).unwrap().join().unwrap(), 7);
+    });
+}
