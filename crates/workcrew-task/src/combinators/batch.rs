@@ -52,6 +52,15 @@ impl Link for FailFast {
     }
 }
 
+/// Cancels what is left of a batch if its iterator panics, since the scope then waits for it.
+struct CancelOnDrop<'a>(&'a ScopedTasks);
+
+impl Drop for CancelOnDrop<'_> {
+    fn drop(&mut self) {
+        self.0.cancel(CancelReason::Requested);
+    }
+}
+
 pub(crate) fn all_or_first_failure<T: Send, E: Send, F: FnOnce() -> Result<T, E> + Send>(
     executor: &dyn Executor,
     mut closures: impl Iterator<Item = F>,
@@ -65,6 +74,7 @@ pub(crate) fn all_or_first_failure<T: Send, E: Send, F: FnOnce() -> Result<T, E>
         });
 
         let mut handles = Vec::new();
+        let cancel_on_panic = CancelOnDrop(&scope.tasks);
         while batch.first.lock().is_none()
             && let Some(closure) = closures.next()
         {
@@ -76,6 +86,7 @@ pub(crate) fn all_or_first_failure<T: Send, E: Send, F: FnOnce() -> Result<T, E>
             }
             handles.push(scope.send(typed, Admit::Policy));
         }
+        std::mem::forget(cancel_on_panic);
         join_each(&handles);
 
         let first = *batch.first.lock();

@@ -59,7 +59,9 @@ impl<I: Iterator, F, T, O: Outstanding<T>> Window<I, F, T, O> {
                     None => break,
                 },
             };
-            let Err(rejected) = executor.execute_job(job) else {
+            // A task that its scope has cancelled needs no room.
+            let sent = (!job.is_cancelled()).then(|| executor.execute_job(job));
+            let Some(Err(rejected)) = sent else {
                 self.outstanding.add(handle.cancel_on_drop());
                 continue;
             };

@@ -263,3 +263,34 @@ fn a_scopes_map_waits_out_a_full_pool_and_yields_a_panic_as_an_error() {
         );
     });
 }
+
+#[test]
+fn a_panic_in_the_batchs_iterator_cancels_the_tasks_that_it_has_given() {
+    from_both_sides(1, |executor| {
+        let tasks = (0..3).map(|position| {
+            if position == 2 {
+                boom();
+            }
+            || CancelToken::current().sleep(FOR_EVER)
+        });
+        assert_eq!(failure_of(|| executor.try_invoke_all(tasks)), "boom");
+    });
+}
+
+#[test]
+fn a_cancelled_scopes_map_asks_a_full_pool_for_no_room() {
+    watchdog(|| {
+        let pool = tiny_pool();
+        let _full = saturate(&pool);
+        let rejected = pool.stats().rejected;
+        let results: Vec<_> = pool.scope(|scope| {
+            scope.cancel();
+            scope.map(0..2, 4, |n| n).collect()
+        });
+        assert_matches!(
+            results[..],
+            [Err(TaskError::Cancelled), Err(TaskError::Cancelled)]
+        );
+        assert_eq!(pool.stats().rejected, rejected);
+    });
+}
