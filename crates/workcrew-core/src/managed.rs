@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use workcrew_sync::__private::{Alarm, Clock, Event, Listener};
 use workcrew_sync::{Deadline, Mutex};
+use workcrew_task::__private::run_deferred;
 use workcrew_task::{ExecutorService, Job};
 
 use crate::{Dump, Stats};
@@ -42,6 +43,8 @@ impl Managed {
         if self.0.is_waiting_for_this_thread() {
             return false;
         }
+        // A task may be waiting for a callback that this thread has put off.
+        run_deferred();
         let wait = || !timeout.is_zero() && self.0.idle_event().wait(Deadline::after(timeout));
         self.0.is_idle() || wait() || self.0.is_idle()
     }

@@ -9,7 +9,7 @@ use workcrew_policy::{Admission, RejectionPolicy};
 use workcrew_sync::__private::{Alarm, Clock};
 use workcrew_sync::{Deadline, Mutex, Parker, Spinner, drop_contained};
 use workcrew_task::__private::{
-    Admit, Backend, Ending, HeldJob, Help, Link, Task, Waiter, run_on_caller,
+    Admit, Backend, Ending, HeldJob, Help, Link, Task, Waiter, run_deferred, run_on_caller,
 };
 use workcrew_task::{Job, RejectReason, Rejected, TaskError};
 
@@ -196,6 +196,8 @@ fn block_for_room(
                 if rejected.reason() == RejectReason::Saturated && !deadline.has_passed() =>
             {
                 job = rejected.into_task();
+                // A waker that this thread has put off may be the one that makes room, or its own.
+                run_deferred();
                 unpark.0.park(deadline.min(job.start_by()));
             }
             result => return result,

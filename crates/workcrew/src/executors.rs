@@ -91,7 +91,6 @@ impl Executors {
     /// If `max_threads` is zero or above [`MAX_THREADS`](crate::MAX_THREADS).
     pub fn adaptive(max_threads: usize) -> Result<ThreadPoolExecutor, ConfigError> {
         ThreadPoolExecutor::builder()
-            .core_threads(1)
             .max_threads(max_threads)
             .growth(Growth::Adaptive)
             .build()

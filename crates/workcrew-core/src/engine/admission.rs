@@ -162,6 +162,8 @@ impl<S: Source> Backend for Pool<S> {
 
     #[inline]
     fn decorate(&self, job: Job) -> Job {
+        // Here, because a lane's job that must wait ends the idle moment without being offered.
+        self.note_idle_moment();
         match &self.decorator {
             Some(decorator) => decorator.apply(job),
             None => job,
@@ -237,7 +239,6 @@ impl<S: Source> Pool<S> {
         {
             return Err(Refusal::no_thread(cause).of(job));
         }
-        self.note_idle_moment();
         Ok(self.observers.stamp(job))
     }
 
@@ -340,6 +341,10 @@ impl<S: Source> Pool<S> {
         };
         match submitter {
             Submitter::New(Admit::Try) => Deadline::after(FIRST_THREAD_WAIT),
+            // A job that ended while it waited for room comes only to be counted.
+            Submitter::New(Admit::Overflow) if job.is_some_and(Job::is_cancelled) => {
+                Deadline::after(Duration::ZERO)
+            }
             Submitter::New(Admit::Owed | Admit::InPlace | Admit::Overflow) => Deadline::NEVER,
             // That policy does the waiting itself, and keeps its own time-out.
             Submitter::New(_) if blocks_briefly() => Deadline::after(Duration::ZERO),

@@ -13,7 +13,7 @@ use workcrew_sync::__private::Event;
 use workcrew_sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, SeqCst};
 use workcrew_sync::atomic::{AtomicBool, AtomicU64, fence};
 use workcrew_sync::{CachePadded, Deadline, fence_after_exchange, thread};
-use workcrew_task::__private::{HeldJob, OwnerId};
+use workcrew_task::__private::{HeldJob, OwnerId, run_deferred};
 use workcrew_task::Job;
 
 use super::state::{Phase, StateGuard};
@@ -232,6 +232,8 @@ impl<S: Source> Service for Pool<S> {
     }
 
     fn await_termination(&self, timeout: Duration) -> bool {
+        // A task may be waiting for a callback that this thread has put off.
+        run_deferred();
         !self.is_waiting_for_this_thread() && self.threads.await_exit(Deadline::after(timeout))
     }
 }

@@ -59,7 +59,7 @@ impl Default for ThreadPoolBuilder {
 
 impl ThreadPoolBuilder {
     /// Sets how many threads stay when idle. The default is `max_threads` if that is set, and
-    /// otherwise the available parallelism.
+    /// otherwise the available parallelism. Under [`Growth::Adaptive`] it is 1.
     #[doc = example!(
         "let pool = ThreadPoolExecutor::builder().core_threads(4).build()?;",
         "assert_eq!((pool.stats().core_threads, pool.stats().max_threads), (4, 4));"
@@ -180,10 +180,12 @@ impl ThreadPoolBuilder {
     }
 
     fn limits(&self) -> Limits {
-        let core = self.core.or(self.max).unwrap_or_else(default_threads);
+        let size = self.core.or(self.max).unwrap_or_else(default_threads);
+        let is_adaptive = self.limits.growth == Growth::Adaptive;
         Limits {
-            core,
-            max: self.max.unwrap_or(core.max(1)),
+            // A pool whose core is its maximum would have nothing to adapt.
+            core: self.core.unwrap_or(if is_adaptive { 1 } else { size }),
+            max: self.max.unwrap_or(size.max(1)),
             capacity: self.queue.capacity,
             ..self.limits
         }

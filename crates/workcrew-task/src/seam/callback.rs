@@ -50,7 +50,7 @@ fn drain(deferred: &Deferred) {
 
 /// Runs the steps that this thread has deferred. It must before it blocks, as it may be waiting
 /// for one of them.
-pub(crate) fn run_deferred() {
+pub fn run_deferred() {
     context::with_frames(|frames| {
         for frame in frames {
             if let Frame::Callback { depth: 0, deferred } = frame {

@@ -19,8 +19,7 @@ mod run;
 mod wait;
 
 pub use backend::{Admit, Backend, Decorator, Tenant, Ticket, Waiter, submit};
-pub(crate) use callback::run_deferred;
-pub use callback::{nest, run_on_caller};
+pub use callback::{nest, run_deferred, run_on_caller};
 pub use held::HeldJob;
 pub use link::{Ending, Help, Link};
 pub use owner::{Owner, OwnerId, Urgency, Worker};

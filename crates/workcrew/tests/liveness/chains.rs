@@ -3,6 +3,7 @@
 use std::pin::Pin;
 use std::sync::Mutex;
 
+use workcrew::policy::Block;
 use workcrew::{Executor, TaskHandle};
 use workcrew_testkit::prelude::*;
 
@@ -176,6 +177,34 @@ fn a_chain_of_wakers_that_each_settle_the_next_handle_finishes() {
             }
             end(first);
             assert!(last.is_finished());
+        });
+    }
+}
+
+/// The wake-up of a waiter is deferred deep in a chain of callbacks, and the callback then blocks.
+#[test]
+fn a_callback_deep_in_a_chain_can_block_for_room() {
+    for depth in 28..36 {
+        watchdog(move || {
+            let pool = Arc::new(tiny_pool_with(Block::forever()));
+            let (busy, queued) = (occupy(&pool), pool.submit(|| ()).unwrap());
+            let mut waiter = Box::pin(pool.submit_async(|| ()));
+            let slot = Arc::new(Mutex::new(None));
+            let give_up = with!(slot => move || drop(slot.lock().unwrap().take()));
+            assert!(poll_with(waiter.as_mut(), give_up).is_pending());
+            *slot.lock().unwrap() = Some(waiter);
+            let mut step: Box<dyn FnOnce() + Send> = Box::new(with!(pool => move || {
+                // The waiter is granted the place, and gives it up only when it is woken.
+                queued.cancel();
+                pool.execute(|| ()).unwrap();
+            }));
+            for _ in 0..depth {
+                let (promise, handle) = TaskHandle::promise();
+                handle.on_done(move |_| step());
+                step = Box::new(move || _ = promise.complete(Ok(())));
+            }
+            promptly(step);
+            drop(busy);
         });
     }
 }

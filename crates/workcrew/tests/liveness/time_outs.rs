@@ -3,8 +3,8 @@
 use std::pin::Pin;
 use std::thread::JoinHandle;
 
-use workcrew::policy::Block;
-use workcrew::{Executor, ThreadPoolBuilder};
+use workcrew::policy::{Block, CallerRuns};
+use workcrew::{Executor, Lane, ThreadPoolBuilder};
 use workcrew_testkit::prelude::*;
 
 /// A pool whose first thread start is stuck in its factory, on another thread.
@@ -249,4 +249,45 @@ fn a_continuation_does_not_wait_for_room_without_a_timer_for_its_time_out() {
         Err(TaskError::Rejected(RejectReason::SpawnFailed))
     );
     assert_eq!(pool.stats().rejected, 1);
+}
+
+#[test]
+fn a_poll_of_an_expired_submission_returns_during_a_slow_thread_start() {
+    watchdog(|| {
+        let starting = starting!(tiny());
+        let mut expired = starting.pool.task().start_within(NOW).submit_async(|| ());
+        assert!(promptly(|| Poller::new().poll(&mut expired)).is_ready());
+        starting.finish();
+    });
+}
+
+#[test]
+fn a_timed_batch_keeps_its_time_out_during_a_slow_thread_start() {
+    watchdog(|| {
+        for builder in [tiny().policy(CallerRuns), tiny().policy(Block::forever())] {
+            let starting = starting!(builder);
+            let results = promptly(|| starting.pool.invoke_all_timeout([|| ()], 5 * MOMENT));
+            assert_matches!(results[0], Err(TaskError::Expired));
+            starting.finish();
+        }
+    });
+}
+
+#[test]
+fn an_idle_moment_that_a_lanes_timer_ends_is_seen() {
+    on_each_executor(1, |pool| {
+        let lane = Lane::new(pool.dyn_spawner());
+        for _ in 0..2000 {
+            let go = Latch::new();
+            let task = pool.submit(with!(go => move || go.wait())).unwrap();
+            let idle = Polled::pending(pool.idle());
+            go.open();
+            while !task.is_finished() {
+                thread::yield_now();
+            }
+            let timer = lane.submit_after(HOUR, || ()).unwrap();
+            idle.finish();
+            timer.cancel();
+        }
+    });
 }

@@ -22,7 +22,10 @@ fn a_new_pool_has_no_threads_and_an_unbounded_queue() {
     let config = pool.config();
     assert_eq!(pool.stats().threads, 0);
     assert_eq!(config.growth, Some(Growth::Adaptive));
-    assert_eq!(config.max_threads, Some(64));
+    assert_eq!(
+        (config.core_threads, config.max_threads),
+        (Some(1), Some(64))
+    );
     assert_eq!(config.queue_capacity, Some(workcrew::PoolConfig::UNBOUNDED));
 }
 
