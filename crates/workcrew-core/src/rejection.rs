@@ -72,10 +72,17 @@ pub fn refused(
         refusal: Cell::new(Some(reason)),
         late_refusal: Cell::new(None),
     };
+    let follows_own_task = || {
+        let stage_and_pool = job.task().zip(executor.pool());
+        stage_and_pool.is_some_and(|(stage, pool)| stage.follows_task_of(pool))
+    };
     let verdict = match submission.how {
         Admit::Try | Admit::Overflow => Err(Rejected::new(job, reason)),
         // The stage before ran here, perhaps behind a wrapper that hid which pool this is.
-        Admit::Continuation if reason == RejectReason::Saturated && submission.is_own_worker() => {
+        Admit::Continuation
+            if reason == RejectReason::Saturated
+                && (submission.is_own_worker() || follows_own_task()) =>
+        {
             submission.overflow(job)
         }
         _ => policy.reject(job, reason, &submission),

@@ -17,6 +17,8 @@ struct Context {
     worker: Cell<Option<NonNull<dyn Worker>>>,
     /// Null, or an entry that `enter` keeps alive further up this thread's stack.
     top: Cell<*const Entry<'static>>,
+    /// How many steps wait in all the [`Deferred`] of this thread's frames.
+    deferred: Cell<usize>,
 }
 
 workcrew_sync::thread_local! {
@@ -24,10 +26,35 @@ workcrew_sync::thread_local! {
         pool: Cell::new(None),
         worker: Cell::new(None),
         top: Cell::new(ptr::null()),
+        deferred: Cell::new(0),
     };
 }
 
-pub(crate) type Deferred = RefCell<VecDeque<Box<dyn FnOnce()>>>;
+/// The steps of one chain of callbacks that have been put off.
+#[derive(Default)]
+pub(crate) struct Deferred(RefCell<VecDeque<Box<dyn FnOnce()>>>);
+
+impl Deferred {
+    pub(crate) fn push(&self, step: Box<dyn FnOnce()>) {
+        self.0.borrow_mut().push_back(step);
+        _ = CONTEXT.try_with(|context| context.deferred.update(|steps| steps + 1));
+    }
+
+    #[inline]
+    pub(crate) fn pop(&self) -> Option<Box<dyn FnOnce()>> {
+        let step = self.0.borrow_mut().pop_front()?;
+        _ = CONTEXT.try_with(|context| context.deferred.update(|steps| steps - 1));
+        Some(step)
+    }
+
+    /// Whether any chain on this thread has a step waiting. This spares a walk over a deep stack.
+    #[inline]
+    pub(crate) fn any() -> bool {
+        CONTEXT
+            .try_with(|context| context.deferred.get())
+            .is_ok_and(|steps| steps > 0)
+    }
+}
 
 /// Something that this thread is in the middle of.
 #[derive(Clone, Copy)]

@@ -57,7 +57,7 @@ const SCOPED: u64 = 1 << 14;
 const UNHANDLED: u64 = 1 << 15;
 /// The task has options.
 const OPTIONS: u64 = 1 << 16;
-/// A worker of the pool that held the task has polled its handle.
+/// A worker of the pool that holds the task, or may come to, waits for it without running it.
 const POLLED_BY_WORKER: u64 = 1 << 24;
 
 /// Some bits of the word that hold a number.

@@ -23,7 +23,7 @@ pub fn nest(step: impl FnOnce() + 'static) {
         let chain = in_this_body.find(|frame| matches!(frame, Frame::Callback { .. }));
         match chain {
             Some(Frame::Callback { depth, deferred }) if depth >= MAX_DEPTH => {
-                deferred.borrow_mut().push_back(Box::new(step));
+                deferred.push(Box::new(step));
             }
             Some(Frame::Callback { depth, deferred }) => run_step(depth + 1, deferred, step),
             _ => {
@@ -42,8 +42,7 @@ fn run_step(depth: u32, deferred: &Deferred, step: impl FnOnce()) {
 
 #[inline]
 fn drain(deferred: &Deferred) {
-    let next = || deferred.borrow_mut().pop_front();
-    while let Some(step) = next() {
+    while let Some(step) = deferred.pop() {
         run_step(0, deferred, step);
     }
 }
@@ -52,9 +51,9 @@ fn drain(deferred: &Deferred) {
 /// for one of them.
 pub fn run_deferred() {
     context::with_frames(|frames| {
-        for frame in frames {
+        for frame in frames.take_while(|_| Deferred::any()) {
             if let Frame::Callback { depth: 0, deferred } = frame {
-                drain(deferred);
+                with_enough_stack(|| drain(deferred));
             }
         }
     });
@@ -71,4 +70,17 @@ pub fn run_on_caller(job: Job) -> Result<(), Job> {
     }
     context::enter(Frame::OnCaller, || job.run());
     Ok(())
+}
+
+/// Runs code that may be one link of a long chain, on a new stack segment if this one is nearly
+/// used up. Tasks that each join the one before, for one, nest as deep as their chain is long.
+#[inline]
+pub(super) fn with_enough_stack<R>(code: impl FnOnce() -> R) -> R {
+    const SHALLOW: usize = 4;
+    let is_deep = context::with_frames(|mut frames| frames.nth(SHALLOW).is_some());
+    if is_deep && !cfg!(any(miri, workcrew_loom)) {
+        stacker::maybe_grow(256 << 10, 2 << 20, code)
+    } else {
+        code()
+    }
 }

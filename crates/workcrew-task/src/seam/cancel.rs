@@ -5,7 +5,7 @@ use workcrew_sync::Deadline;
 
 use super::{Ending, abandon, owner};
 use crate::job::Extra;
-use crate::raw::{Claimant, Purpose, Task};
+use crate::raw::{Claimant, Place, Purpose, Task};
 use crate::{CancelOutcome, CancelReason, TaskError};
 
 impl Task {
@@ -41,7 +41,8 @@ impl Task {
         // A pool that stops signals only the tokens that exist, but that reason came first even if
         // this task asks for its token later.
         let state = self.state().load();
-        let pool = state.owner().filter(|_| state.is_running());
+        let is_on_worker = state.is_running() && state.place() != Place::Returned;
+        let pool = state.owner().filter(|_| is_on_worker);
         let is_stopped = pool.and_then(|pool| pool.with_owner(|pool| pool.is_stopped()));
         let reason = if is_stopped == Some(true) {
             CancelReason::Shutdown

@@ -16,6 +16,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use workcrew_sync::drop_contained;
 
 use super::body::run_wrapped;
+use super::callback::with_enough_stack;
 use super::claimed::{Claimed, NoHandle, Settle};
 use super::{Ending, HeldJob};
 use crate::job::Options;
@@ -74,7 +75,7 @@ pub(crate) fn run_unsupervised(job: Job) {
     let has_handle = (job.task()).is_some_and(|task| !task.state().load().is_unhandled());
     let panic = None;
     let mut caller = Caller { has_handle, panic };
-    job.run_with(&mut caller);
+    with_enough_stack(|| job.run_with(&mut caller));
     if let Some(panic) = caller.panic {
         resume_unwind(panic.into_payload());
     }

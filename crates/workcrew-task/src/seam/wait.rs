@@ -14,8 +14,8 @@ use std::time::Duration;
 
 use workcrew_sync::{Deadline, Pace, Spinner, drop_contained, thread};
 
-use super::callback::run_deferred;
-use super::{Help, Urgency};
+use super::callback::{run_deferred, with_enough_stack};
+use super::{Help, OwnerId, Urgency};
 use crate::job::Extra;
 use crate::raw::context::{self, Frame};
 use crate::raw::{Place, Snapshot, Task};
@@ -185,18 +185,6 @@ pub(crate) fn join_all(mut tasks: &[Task]) {
     }
 }
 
-/// Runs a task inside another, on a new stack segment if this one is nearly used up. A flat chain
-/// of tasks that each join the one before nests as deep as it is long.
-fn with_enough_stack<R>(task: impl FnOnce() -> R) -> R {
-    const SHALLOW: usize = 4;
-    let is_deep = context::with_frames(|mut frames| frames.nth(SHALLOW).is_some());
-    if is_deep && !cfg!(any(miri, workcrew_loom)) {
-        stacker::maybe_grow(256 << 10, 2 << 20, task)
-    } else {
-        task()
-    }
-}
-
 impl Task {
     /// Does what this thread can for this very task.
     fn help_directly(&self, urgency: Urgency) -> Help {
@@ -276,6 +264,9 @@ impl Task {
 
     /// Waits until the task is done or the deadline passes, and says which. Never runs it.
     pub(crate) fn wait_until(&self, deadline: Deadline) -> bool {
+        if deadline == Deadline::NEVER {
+            self.note_poll();
+        }
         while !self.is_settled() {
             if deadline.has_passed() {
                 return self.is_settled();
@@ -328,16 +319,38 @@ impl Task {
         self.changed().notify_all();
     }
 
-    /// Notes a poll of the task's handle. If this is a worker of the task's pool, that pool could
-    /// not terminate while its user kept the job, so such a job is cancelled.
+    /// Notes that this thread waits for the task, and will not run it. If it is a worker, its pool
+    /// could not terminate while the user kept a job that the wait needs, so such a job is cancelled.
     #[inline]
     pub(crate) fn note_poll(&self) {
-        if self.state().load().is_with_this_threads_pool() {
-            let state = self.state().mark_polled_by_worker();
-            if state.is_with_this_threads_pool() && state.place() == Place::Returned {
-                self.cancel(CancelReason::Shutdown);
-            }
+        if context::pool().is_some() {
+            self.note_poll_by_worker();
         }
+    }
+
+    fn note_poll_by_worker(&self) {
+        let (mut next, mut needed) = (Some(self.clone()), Vec::new());
+        while let Some(task) = next {
+            let state = task.state().load();
+            let is_new = !state.is_claimed() && !state.was_polled_by_worker();
+            let sources = if is_new { task.waits_for() } else { Vec::new() };
+            // A stage that still waits for others may come to this thread's pool later.
+            if state.is_with_this_threads_pool() || !sources.is_empty() {
+                let state = task.state().mark_polled_by_worker();
+                if state.is_with_this_threads_pool() && state.place() == Place::Returned {
+                    task.cancel(CancelReason::Shutdown);
+                }
+            }
+            needed.extend(sources);
+            next = needed.pop();
+        }
+    }
+
+    /// Whether this is a stage that follows a task of `pool`.
+    pub fn follows_task_of(&self, pool: OwnerId) -> bool {
+        let is_of_pool = |task: &Task| task.state().load().owner() == Some(pool);
+        let follows = |extra: &Extra| matches!(extra, Extra::WaitsFor(task) if is_of_pool(task));
+        self.state().load().has_extras() && self.contacts().extras.iter().any(follows)
     }
 
     /// Has `waker` woken when the task is done. Returns false, keeping nothing, if it already is.

@@ -290,3 +290,16 @@ fn a_long_chain_needs_no_deep_stack_however_it_ends() {
         assert!(promise.is_cancelled());
     });
 }
+
+#[test]
+fn the_pool_that_ran_the_stage_before_takes_a_late_stage_through_a_wrapper() {
+    watchdog(|| {
+        let pool = tiny_pool();
+        let first = pool.submit(|| ()).unwrap();
+        first.wait_timeout(FOR_EVER);
+        let full = saturate(&pool);
+        let next = first.then_on(forwarding(pool.spawner()), drop);
+        drop(full);
+        assert_matches!(next.join(), Ok(()));
+    });
+}

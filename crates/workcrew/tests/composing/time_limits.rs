@@ -234,3 +234,15 @@ fn a_slow_destructor_delays_no_other_deadline() {
         Box::new(busy)
     });
 }
+
+#[test]
+fn a_returned_job_that_the_caller_runs_keeps_its_own_reason() {
+    watchdog(|| {
+        let pool = Executors::single();
+        let _busy = occupy(&pool);
+        let reason = || (wait_for_cancel(), CancelToken::current().reason()).1;
+        let task = pool.task().run_within(MOMENT).submit(reason).unwrap();
+        pool.shutdown_now().into_iter().for_each(Job::run);
+        assert_eq!(task.join().unwrap(), Some(CancelReason::TimedOut));
+    });
+}

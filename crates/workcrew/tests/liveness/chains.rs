@@ -208,3 +208,38 @@ fn a_callback_deep_in_a_chain_can_block_for_room() {
         });
     }
 }
+
+#[test]
+fn a_chain_of_callbacks_that_each_wait_needs_no_deep_stack() {
+    watchdog(|| {
+        let (_never, pending) = TaskHandle::<()>::promise();
+        let pending = Arc::new(pending);
+        let (first, mut last) = TaskHandle::promise();
+        for _ in 0..20_000 {
+            let (promise, next) = TaskHandle::promise();
+            last.on_done(with!(pending => move |result| {
+                promise.complete(result);
+                pending.wait_timeout(Duration::from_micros(20));
+            }));
+            last = next;
+        }
+        first.complete(Ok(7));
+        assert_eq!(last.join().unwrap(), 7);
+    });
+}
+
+#[test]
+fn a_chain_of_inline_stages_that_each_complete_a_promise_needs_no_deep_stack() {
+    watchdog(|| {
+        let (first, mut last) = TaskHandle::promise();
+        for _ in 0..20_000 {
+            let (promise, next) = TaskHandle::promise();
+            drop(last.then_on(Executors::inline(), move |value| {
+                promise.complete(Ok(value))
+            }));
+            last = next;
+        }
+        first.complete(Ok(7));
+        assert_eq!(last.join().unwrap(), 7);
+    });
+}

@@ -121,3 +121,29 @@ fn shutdown_wakes_a_submitter_that_waits_for_the_first_thread() {
         first.join().unwrap().unwrap();
     });
 }
+
+fn worker_waits_for_returned_job(wait: fn(workcrew::TaskHandle<Vec<()>>)) {
+    watchdog(move || {
+        let (pool, submitted) = (Executors::single(), Latch::new());
+        let spawner = pool.spawner();
+        let waiter = with!(submitted => move || {
+            let all = workcrew::TaskHandle::all([spawner.submit(|| ()).unwrap()]);
+            submitted.open();
+            wait(all);
+        });
+        pool.execute(waiter).unwrap();
+        submitted.wait();
+        let _kept = pool.shutdown_now();
+        assert!(pool.await_termination(FOR_EVER));
+    });
+}
+
+#[test]
+fn a_worker_that_awaits_what_follows_a_returned_job_ends() {
+    worker_waits_for_returned_job(|all| _ = futures::executor::block_on(all));
+}
+
+#[test]
+fn a_worker_that_waits_for_ever_for_what_follows_a_returned_job_ends() {
+    worker_waits_for_returned_job(|all| _ = all.wait_timeout(FOR_EVER));
+}
