@@ -7,7 +7,7 @@ use workcrew_core::__private::Service;
 use workcrew_core::{Dump, Stats};
 use workcrew_sync::__private::Event;
 use workcrew_sync::{Deadline, thread};
-use workcrew_task::__private::{HeldJob, Task, Tenant};
+use workcrew_task::__private::{HeldJob, OwnerId, Task, Tenant};
 use workcrew_task::{CancelReason, Job, TaskError};
 
 use super::{Engine, Guard};
@@ -104,7 +104,10 @@ impl<K: Key> Service for Engine<K> {
     }
 
     fn is_waiting_for_this_thread(&self) -> bool {
-        self.state.lock().is_running_here()
+        // A task does not end before its `on_cancel` callbacks, which run on the canceller's thread.
+        let is_held_up = |pool: OwnerId| pool.depends_on_this_thread() && !pool.is_this_thread();
+        let state = self.state.lock();
+        state.is_running_here() || !state.is_idle() && self.pool.is_some_and(is_held_up)
     }
 
     fn begin_drain(&self) {

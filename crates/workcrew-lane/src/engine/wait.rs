@@ -10,7 +10,7 @@ use std::time::Duration;
 use workcrew_core::__private::{Managed, Service};
 use workcrew_sync::__private::Event;
 use workcrew_sync::{Deadline, Mutex};
-use workcrew_task::__private::{Help, Link, Task, task_of};
+use workcrew_task::__private::{Help, Link, Task, run_deferred, task_of};
 use workcrew_task::{Promise, TaskHandle};
 
 use super::Engine;
@@ -32,6 +32,8 @@ impl<K: Key> Engine<K> {
 
     /// Waits for an event that needs all the lane's tasks to end, and says whether it came.
     pub(super) fn wait_for(&self, event: Arc<Event>, deadline: Deadline) -> bool {
+        // A task may be waiting for a callback that this thread has put off.
+        run_deferred();
         // A task that ran here could overrun the deadline.
         if deadline != Deadline::NEVER || event.is_set() {
             return event.wait(deadline);

@@ -34,8 +34,12 @@ fn shutdown_now_returns_released_waiting_and_delayed_jobs() {
         on_each_executor(1, move |pool| {
             let lane = Lane::builder().limit(2).build(pool.dyn_spawner()).unwrap();
             let (started, log) = (Latch::new(), Log::new());
-            let running =
-                lane.submit(with!(started => move || (started.open(), wait_for_cancel())));
+            let running = lane.submit(with!(started => move || {
+                // A token that is first asked for during the stop ends the task too early.
+                let token = CancelToken::current();
+                started.open();
+                token.sleep(FOR_EVER).unwrap_err();
+            }));
             started.wait();
             lane.submit_after(HOUR, log.recorder(4)).unwrap();
             lane.execute_all([1, 2, 3].map(|n| log.recorder(n)))

@@ -1,5 +1,7 @@
 //! Order, limits, rates and joins.
 
+use std::task::{Context, Wake, Waker};
+
 use workcrew::{Lane, ManualExecutor};
 use workcrew_testkit::prelude::*;
 
@@ -147,13 +149,22 @@ fn a_long_backlog_on_the_inline_executor_needs_little_stack() {
 
 #[test]
 fn a_task_finds_the_handle_of_the_one_before_settled() {
+    /// It runs after the turn has passed on, and dawdles until the next task has been claimed.
+    struct Dawdle(Arc<ThreadPoolExecutor>);
+    impl Wake for Dawdle {
+        fn wake(self: Arc<Self>) {
+            wait_until("the next task is claimed", || self.0.stats().queued == 0);
+            linger();
+        }
+    }
     watchdog(|| {
-        // The factory dawdles, so the second task has a thread before the first one's end is over.
-        let factory = |thread: thread::Builder, work| thread.spawn(work).inspect(|_| linger());
-        let pool = sized(2, 2).thread_factory(factory).build().unwrap();
-        let (lane, gate) = (Lane::serial(pool.spawner()), Gate::default());
+        let (pool, gate) = (Arc::new(Executors::fixed(2).unwrap()), Gate::default());
+        let lane = serial().capacity(1).build(pool.spawner()).unwrap();
         let first = lane.submit(gate.task()).unwrap();
         let second = lane.submit(move || first.is_finished()).unwrap();
+        let third = std::pin::pin!(lane.submit_async(|| ()));
+        let waker = Waker::from(Arc::new(Dawdle(pool.clone())));
+        assert!(third.poll(&mut Context::from_waker(&waker)).is_pending());
         gate.open();
         assert!(second.join().unwrap());
     });

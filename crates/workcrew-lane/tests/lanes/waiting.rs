@@ -195,3 +195,26 @@ fn a_lent_turn_keeps_the_limit_when_a_rate_beneath_holds_its_task_back() {
         assert_eq!(peak, 1);
     });
 }
+
+#[test]
+fn an_on_cancel_callback_does_not_wait_for_the_lane_that_waits_for_it() {
+    for stops_lane in [true, false] {
+        on_each_executor(1, move |pool| {
+            let (lane, started) = (Lane::serial(pool.dyn_spawner()), Latch::new());
+            let task = lane.submit(with!(lane, started => move || {
+                let token = CancelToken::current();
+                token.on_cancel(move || lane.close());
+                started.open();
+                token.sleep(FOR_EVER).unwrap_err();
+            }));
+            let task = task.unwrap();
+            started.wait();
+            match stops_lane {
+                true => assert!(lane.shutdown_now().is_empty()),
+                false => assert_eq!(task.cancel(), CancelOutcome::Signalled),
+            }
+            task.join().unwrap();
+            assert!(lane.await_termination(FOR_EVER));
+        });
+    }
+}
