@@ -154,7 +154,12 @@ macro_rules! through_pointer {
             }
         }
 
-        impl<E: ManagedExecutor + ?Sized> ManagedExecutor for $pointer {}
+        impl<E: ManagedExecutor + ?Sized> ManagedExecutor for $pointer {
+            // A lane has its own way to wait.
+            fn wait_idle(&self, timeout: Duration) -> bool {
+                (**self).wait_idle(timeout)
+            }
+        }
     )*};
 }
 

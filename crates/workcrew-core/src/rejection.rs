@@ -7,9 +7,10 @@ use std::time::Duration;
 
 use workcrew_policy::{Admission, RejectionPolicy};
 use workcrew_sync::__private::{Alarm, Clock};
+use workcrew_sync::atomic::{AtomicBool, Ordering::Relaxed};
 use workcrew_sync::{Deadline, Mutex, Parker, Spinner, drop_contained};
 use workcrew_task::__private::{
-    Admit, Backend, Ending, HeldJob, Help, Link, Task, Waiter, run_deferred, run_on_caller,
+    Admit, Backend, Ending, HeldJob, Help, Link, OwnerId, Task, Waiter, run_deferred, run_on_caller,
 };
 use workcrew_task::{Job, RejectReason, Rejected, TaskError};
 
@@ -136,7 +137,9 @@ impl Admission<Job> for Submission<'_> {
                 true => Err(job),
                 false => self.executor.spin_for_room(job, spinner),
             };
-            spun.or_else(|job| spinner.sleep(|| block_for_room(waiter(), job, deadline)))
+            spun.or_else(|job| {
+                spinner.sleep(|| block_for_room(self.executor, waiter(), job, deadline))
+            })
         }))
     }
 
@@ -172,27 +175,45 @@ impl Drop for Submission<'_> {
 }
 
 /// Wakes a blocked submitter: when it is granted room, or when its task is cancelled meanwhile.
-#[derive(Default)]
-struct Unpark(Parker);
+struct Unpark {
+    parker: Parker,
+    pool: Option<OwnerId>,
+    /// One of the pool's workers waits for the task. The parker orders this.
+    is_needed: AtomicBool,
+}
 
 impl Wake for Unpark {
     fn wake(self: Arc<Self>) {
-        self.0.unpark();
+        self.parker.unpark();
     }
 }
 
 impl Link for Unpark {
     fn ended(&self, _: u64, _: &Task, _: Ending) {
-        self.0.unpark();
+        self.parker.unpark();
+    }
+
+    /// A worker that waits for the task may be the only one that could make room for it.
+    fn help(&self, _: u64, _: &Task) -> Help {
+        if self.pool.is_some_and(OwnerId::is_this_thread) {
+            self.is_needed.store(true, Relaxed);
+            self.parker.unpark();
+        }
+        Help::Wait
     }
 }
 
 fn block_for_room(
+    executor: &dyn Bounded,
     mut waiter: Waiter,
     mut job: Job,
     deadline: Deadline,
 ) -> Result<(), Rejected<Job>> {
-    let unpark = Arc::new(Unpark::default());
+    let unpark = Arc::new(Unpark {
+        parker: Parker::default(),
+        pool: waiter.backend().pool(),
+        is_needed: AtomicBool::new(false),
+    });
     let waker = Waker::from(unpark.clone());
     if let Some(task) = job.task() {
         task.link(unpark.clone(), 0);
@@ -205,7 +226,11 @@ fn block_for_room(
                 job = rejected.into_task();
                 // A waker that this thread has put off may be the one that makes room, or its own.
                 run_deferred();
-                unpark.0.park(deadline.min(job.start_by()));
+                unpark.parker.park(deadline.min(job.start_by()));
+                if unpark.is_needed.load(Relaxed) {
+                    waiter.give_up();
+                    return executor.offer(job, Admit::Overflow);
+                }
             }
             result => return result,
         }

@@ -456,6 +456,10 @@ impl<K: Key> Bounded for Entrance<K> {
     }
 
     fn is_running_here(&self) -> bool {
-        self.shared.engine.state.lock().is_running_here()
+        let engine = &self.shared.engine;
+        let state = engine.state.lock();
+        // A wrapper hides which pool is beneath, but a task that waits there knows.
+        let is_beneath = || (state.unstarted_tasks(1).iter()).any(Task::is_with_this_threads_pool);
+        state.is_running_here() || engine.pool.is_none() && is_beneath()
     }
 }

@@ -105,9 +105,9 @@ impl<K: Key> Service for Engine<K> {
 
     fn is_waiting_for_this_thread(&self) -> bool {
         // A task does not end before its `on_cancel` callbacks, which run on the canceller's thread.
-        let is_held_up = |pool: OwnerId| pool.depends_on_this_thread() && !pool.is_this_thread();
         let state = self.state.lock();
-        state.is_running_here() || !state.is_idle() && self.pool.is_some_and(is_held_up)
+        state.is_running_here()
+            || !state.is_idle() && self.pool.is_some_and(OwnerId::is_held_up_here)
     }
 
     fn begin_drain(&self) {

@@ -139,3 +139,16 @@ fn a_foreign_refusal_settles_each_waiting_handle() {
     assert!(lane.wait_idle(NOW));
     assert_balanced(&lane.stats());
 }
+
+#[test]
+fn the_only_worker_never_blocks_on_a_full_lane_above_it() {
+    on_each_route(1, |route, _| {
+        on_worker(route, |route| {
+            let builder = serial().capacity(1).policy(Block::forever());
+            let lane = builder.build(route.clone()).unwrap();
+            lane.execute_all([|| (); 5]).unwrap();
+            lane.close();
+            assert_eq!(lane.stats().completed, 5);
+        });
+    });
+}

@@ -1,6 +1,6 @@
 //! Closing a lane, and the pool beneath it.
 
-use workcrew::Lane;
+use workcrew::{Lane, ManualExecutor};
 use workcrew_testkit::prelude::*;
 
 use crate::serial;
@@ -97,5 +97,40 @@ fn dropping_a_lane_loses_no_task_even_with_the_pool_that_it_owns() {
         lane.execute_all(vec![counting(&ran); 5]).unwrap();
         drop(lane);
         assert_eq!(ran.get(), 6);
+    });
+}
+
+#[test]
+fn dropping_a_manual_executor_discards_the_tasks_of_its_lanes() {
+    for lane_goes_first in [true, false] {
+        let (manual, probe) = (ManualExecutor::new(), Probe::new());
+        let lane = Lane::serial(Lane::new(manual.clone()));
+        let submit = |delay| lane.submit_after(delay, probe.task()).unwrap();
+        let handles = [NOW, NOW, HOUR].map(submit);
+        match lane_goes_first {
+            true => drop((lane, manual)),
+            false => drop((manual, lane)),
+        }
+        probe.assert_dropped_unrun(3);
+        for handle in handles {
+            assert_matches!(handle.join(), Err(TaskError::Discarded));
+        }
+    }
+}
+
+#[test]
+fn the_closure_of_a_cancelled_task_can_close_its_lane_and_its_pool() {
+    on_each_executor(1, |pool| {
+        let (lane, ran) = (Lane::serial(pool.dyn_spawner()), Counter::new());
+        let busy = occupy(&lane);
+        let close = with!(lane, pool => move || {
+            drop(busy);
+            lane.close();
+            pool.close();
+        });
+        let handle = lane.submit(owning(Defer::new(close))).unwrap();
+        lane.execute(counting(&ran)).unwrap();
+        assert_eq!(handle.cancel(), CancelOutcome::Prevented);
+        assert_eq!(ran.get(), 1);
     });
 }

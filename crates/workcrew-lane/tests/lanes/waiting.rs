@@ -1,5 +1,6 @@
 //! Waiting for a lane, or for its tasks, from a worker beneath it.
 
+use workcrew::policy::Block;
 use workcrew::{Lane, ManualExecutor};
 use workcrew_testkit::prelude::*;
 
@@ -198,8 +199,8 @@ fn a_lent_turn_keeps_the_limit_when_a_rate_beneath_holds_its_task_back() {
 
 #[test]
 fn an_on_cancel_callback_does_not_wait_for_the_lane_that_waits_for_it() {
-    for stops_lane in [true, false] {
-        on_each_executor(1, move |pool| {
+    for canceller in ["the lane", "an outsider", "a worker"] {
+        on_each_executor(2, move |pool| {
             let (lane, started) = (Lane::serial(pool.dyn_spawner()), Latch::new());
             let task = lane.submit(with!(lane, started => move || {
                 let token = CancelToken::current();
@@ -209,12 +210,46 @@ fn an_on_cancel_callback_does_not_wait_for_the_lane_that_waits_for_it() {
             }));
             let task = task.unwrap();
             started.wait();
-            match stops_lane {
-                true => assert!(lane.shutdown_now().is_empty()),
-                false => assert_eq!(task.cancel(), CancelOutcome::Signalled),
+            let handle = task.canceller();
+            match canceller {
+                "the lane" => assert!(lane.shutdown_now().is_empty()),
+                "an outsider" => _ = handle.cancel(),
+                _ => _ = on_worker(&pool, move |_| handle.cancel()),
             }
             task.join().unwrap();
             assert!(lane.await_termination(FOR_EVER));
         });
     }
+}
+
+#[test]
+fn a_lane_behind_a_pointer_is_waited_for_in_the_same_way() {
+    on_each_executor(1, |pool| {
+        on_worker(&pool, |pool| {
+            let group = Arc::new(Lane::new(pool.dyn_spawner()));
+            group.execute(|| ()).unwrap();
+            assert!(group.wait_idle(FOR_EVER));
+        });
+    });
+}
+
+#[test]
+fn a_join_finishes_when_the_turn_is_with_a_submitter_that_waits_for_the_joiners_pool() {
+    watchdog(|| {
+        let (pool, gate) = (tiny_pool_with(Block::forever()), Gate::default());
+        let (lane, log) = (Lane::serial(pool.spawner()), Log::new());
+        let joiner = with!(lane, gate, log => move || {
+            gate.pass();
+            lane.submit(log.recorder(2)).unwrap().join().unwrap();
+        });
+        pool.execute(joiner).unwrap();
+        gate.started.wait_for(1);
+        pool.execute(|| ()).unwrap();
+        let outsider = thread::spawn(with!(lane, log => move || lane.execute(log.recorder(1))));
+        wait_until("it has the turn", || lane.stats().queued == 1);
+        gate.open();
+        outsider.join().unwrap().unwrap();
+        pool.close();
+        assert_eq!(log.events(), [1, 2]);
+    });
 }

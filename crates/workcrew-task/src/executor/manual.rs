@@ -10,15 +10,15 @@ use workcrew_sync::__private::{Clock, ManualTime};
 use workcrew_sync::{Deadline, Mutex, contain};
 
 use crate::raw::{Place, Task};
-use crate::seam::{Admit, Backend, Ending, HeldJob, Help, HelpWanted, Link};
+use crate::seam::{Admit, Backend, Ending, HeldJob, Help, HelpWanted, Link, Tenant};
 use crate::{Executor, Job, Rejected, Scheduler};
 
 /// An executor for tests, with no threads and a clock of its own. It runs nothing until told to,
 /// except that whoever joins one of its tasks runs that task, if it is due.
 ///
-/// Clones share one queue. Jobs that are left when the last clone goes are discarded. As with
-/// [`Job::run`], the panic of a job that has no handle unwinds into the call that steps the
-/// executor. It is contained if a wait runs that job on the way to its own, as on a lane.
+/// Clones share one queue. Jobs that are left when the last clone goes are discarded, also those in
+/// its lanes. As with [`Job::run`], the panic of a job that has no handle unwinds into the call that
+/// steps the executor. It is contained if a wait runs that job on the way to its own, as on a lane.
 ///
 /// ```
 /// # use std::time::Duration;
@@ -37,11 +37,14 @@ use crate::{Executor, Job, Rejected, Scheduler};
 pub struct ManualExecutor(Arc<Shared>);
 
 struct Shared {
-    this: Weak<Self>,
-    /// Its tasks are linked to this, so it must not be what keeps them queued.
-    queue: Arc<Queue>,
+    entrance: Entrance,
     _help_wanted: HelpWanted,
 }
+
+/// The way into the queue. Tasks keep the queue alive, and so do their lanes through this, so
+/// neither must be what keeps the tasks queued.
+#[derive(Clone, Default)]
+struct Entrance(Arc<Queue>);
 
 #[derive(Default)]
 struct Queue {
@@ -55,21 +58,27 @@ struct State {
     jobs: BTreeMap<(Deadline, u64), Job>,
     due_times: HashMap<u64, Deadline>,
     submitted: u64,
+    lanes: Vec<Weak<dyn Tenant>>,
+    /// The last clone of the executor has gone.
+    is_closed: bool,
 }
 
 impl ManualExecutor {
     /// An executor with no jobs, whose clock stands at the present moment.
     pub fn new() -> Self {
-        Self(Arc::new_cyclic(|this| Shared {
-            this: this.clone(),
-            queue: Arc::default(),
+        Self(Arc::new(Shared {
+            entrance: Entrance::default(),
             _help_wanted: HelpWanted::new(),
         }))
     }
 
+    fn queue(&self) -> &Arc<Queue> {
+        &self.0.entrance.0
+    }
+
     /// Runs the first job that is due, and says whether there was one.
     pub fn run_one(&self) -> bool {
-        let queue = &self.0.queue;
+        let queue = self.queue();
         queue.time.run_due_alarms();
         loop {
             let first = queue.state.lock().jobs.keys().next().copied();
@@ -93,7 +102,7 @@ impl ManualExecutor {
     /// Moves the clock on by `time`. It stops at each due time on the way to run what is due, so a
     /// timer that is set by a timer fires in the same call.
     pub fn advance(&self, time: Duration) {
-        let queue = &self.0.queue;
+        let queue = self.queue();
         let end = queue.time.saturating_after(time);
         self.run_until_idle();
         while self.now() < end {
@@ -108,7 +117,7 @@ impl ManualExecutor {
 
     /// How many jobs wait, whether or not they are due.
     pub fn pending(&self) -> usize {
-        self.0.queue.state.lock().jobs.len()
+        self.queue().state.lock().jobs.len()
     }
 }
 
@@ -123,7 +132,8 @@ impl Queue {
         state.submitted += 1;
         let number = state.submitted;
         // Under the lock, so that a cancel that follows the link finds the job.
-        let is_live = job.bind(None, Place::Queued).is_ok()
+        let is_live = !state.is_closed
+            && job.bind(None, Place::Queued).is_ok()
             && job
                 .task()
                 .is_none_or(|task| task.link(self.clone(), number));
@@ -165,49 +175,66 @@ impl Link for Queue {
     }
 }
 
-impl Backend for Shared {
+impl Backend for Entrance {
     fn admit(&self, job: Job, how: Admit) -> Result<(), Rejected<Job>> {
         match how {
             Admit::InPlace => job.run(),
-            _ => self.queue.push(Duration::ZERO, job),
+            _ => self.0.push(Duration::ZERO, job),
         }
         Ok(())
     }
 
     fn share(&self) -> Arc<dyn Backend> {
-        self.this.upgrade().expect("the caller has a reference")
+        Arc::new(self.clone())
     }
 
     fn clock(&self) -> Clock {
-        Clock::Manual(self.queue.time.clone())
+        Clock::Manual(self.0.time.clone())
+    }
+
+    fn add_tenant(&self, lane: Weak<dyn Tenant>) {
+        let lanes = &mut self.0.state.lock().lanes;
+        if lanes.len() == lanes.capacity() {
+            lanes.retain(|lane| lane.strong_count() > 0);
+            lanes.reserve(lanes.len());
+        }
+        lanes.push(lane);
     }
 }
 
 impl Drop for Shared {
     fn drop(&mut self) {
-        self.queue.time.stop();
-        let _discarded_after_unlock = std::mem::take(&mut *self.queue.state.lock());
+        let queue = &self.entrance.0;
+        queue.time.stop();
+        let closed = State {
+            is_closed: true,
+            ..State::default()
+        };
+        let left = std::mem::replace(&mut *queue.state.lock(), closed);
+        // The lanes go first, or each job that is discarded would make its lane send the next.
+        let lanes = left.lanes.iter().filter_map(Weak::upgrade);
+        let _discarded: Vec<Job> = lanes.flat_map(|lane| lane.stop()).collect();
     }
 }
 
 impl Executor for ManualExecutor {
     fn execute_job(&self, job: Job) -> Result<(), Rejected<Job>> {
-        self.0.admit(job, Admit::Policy)
+        self.0.entrance.admit(job, Admit::Policy)
     }
 
     fn __backend(&self) -> Option<&dyn Backend> {
-        Some(&*self.0)
+        Some(&self.0.entrance)
     }
 }
 
 impl Scheduler for ManualExecutor {
     fn schedule_job(&self, delay: Duration, job: Job) -> Result<(), Rejected<Job>> {
-        self.0.queue.push(delay, job);
+        self.queue().push(delay, job);
         Ok(())
     }
 
     fn now(&self) -> Instant {
-        self.0.queue.time.now()
+        self.queue().time.now()
     }
 }
 

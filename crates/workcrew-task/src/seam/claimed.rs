@@ -54,6 +54,7 @@ pub(super) struct Claimed {
     /// The task's state when its result was fixed.
     ended: Option<Snapshot>,
     waker: Option<Waker>,
+    has_told_holders: bool,
 }
 
 impl Claimed {
@@ -68,6 +69,7 @@ impl Claimed {
             extras,
             ended: None,
             waker: None,
+            has_told_holders: false,
         }
     }
 
@@ -100,6 +102,15 @@ impl Claimed {
         (self.ended).unwrap_or_else(|| self.claim.task().state().load())
     }
 
+    /// Tells the executors that hold the task that it will never start. They hear before its closure
+    /// is dropped, because that destructor may wait for them or for the pool beneath.
+    pub(super) fn tell_holders(&mut self, ending: Ending) {
+        self.has_told_holders = true;
+        for (link, key) in self.extras.links().filter(|(link, _)| link.is_holder()) {
+            link.ended(key, self.claim.task(), ending);
+        }
+    }
+
     /// Drops the closure and the wrappers that have not run, and makes `error` the result.
     pub(super) fn fail(&mut self, error: TaskError) {
         self.claim.fail(error);
@@ -118,7 +129,9 @@ impl Settle for Claimed {
     #[inline]
     fn end(&mut self, ending: Ending) {
         for (link, key) in self.extras.links() {
-            link.ended(key, self.claim.task(), ending);
+            if !(self.has_told_holders && link.is_holder()) {
+                link.ended(key, self.claim.task(), ending);
+            }
         }
         self.ended = Some(self.claim.end());
     }

@@ -193,6 +193,11 @@ impl Task {
         self.stamp_cell().store(stamp, Relaxed);
     }
 
+    /// Whether the task has not started, and is in the pool that this thread works for.
+    pub fn is_with_this_threads_pool(&self) -> bool {
+        self.state().load().is_with_this_threads_pool()
+    }
+
     /// Whether the task borrows from a scope, and so must not be handed to the user.
     pub fn is_scoped(&self) -> bool {
         self.state().load().is_scoped()

@@ -89,9 +89,13 @@ impl OwnerId {
 
     /// Whether this thread is one of the pool's workers, or runs code that one of them waits for.
     pub fn depends_on_this_thread(self) -> bool {
+        self.is_this_thread() || self.is_held_up_here()
+    }
+
+    /// Whether this thread runs code that one of the pool's workers may be waiting for.
+    pub fn is_held_up_here(self) -> bool {
         let holds_up = |frame: Frame<'_>| matches!(frame, Frame::HoldingUp(pool) if pool == self);
-        let is_held_up = || context::with_frames(|mut frames| frames.any(holds_up));
-        self.is_this_thread() || is_held_up()
+        context::with_frames(|mut frames| frames.any(holds_up))
     }
 
     /// Runs code that one of the pool's workers may be waiting for.

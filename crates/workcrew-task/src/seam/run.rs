@@ -200,6 +200,7 @@ fn settle_task(claimed: &mut Claimed, exit: Exit, supervisor: &mut impl Supervis
 #[inline(never)]
 fn settle_unrun(claimed: &mut Claimed, error: TaskError, supervisor: &mut impl Supervisor) {
     let ending = Ending::of(&error);
+    claimed.tell_holders(ending);
     claimed.fail(error);
     settle(claimed, ending, None, supervisor);
 }

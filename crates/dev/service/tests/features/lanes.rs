@@ -1,5 +1,5 @@
 use metrics_exporter_prometheus::PrometheusBuilder;
-use workcrew::{Lane, ManualExecutor, prelude::*};
+use workcrew::{Executors, Lane, ManualExecutor, prelude::*};
 use workcrew_service::Scrape;
 
 #[test]
@@ -29,4 +29,18 @@ fn a_named_lane_reports_its_own_series_without_its_keys() {
     assert_eq!(get(r#"executor_queued{name="db"}"#), Some(0.0));
     assert_eq!(get(r#"executor_active{name="db"}"#), Some(0.0));
     assert!(!recorder.handle().render().contains("secret"));
+}
+
+#[test]
+fn the_queued_gauge_is_raised_before_a_task_can_start() {
+    let recorder = PrometheusBuilder::new().build_recorder();
+    let builder = Lane::builder().name("db");
+    let outer = metrics::with_local_recorder(&recorder, || builder.build(Executors::inline()));
+    let (lane, metrics) = (Lane::serial(outer.unwrap()), recorder.handle());
+    let queued = move || Scrape(metrics.render()).get(r#"executor_queued{name="db"}"#);
+
+    // The second task waits for the first, and then starts inside the call that releases it.
+    let same = lane.clone();
+    let second = lane.submit(move || same.submit(queued).unwrap()).unwrap();
+    assert_eq!(second.join().unwrap().join().unwrap(), Some(0.0));
 }
