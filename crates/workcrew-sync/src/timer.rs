@@ -10,7 +10,7 @@ use std::io;
 use std::time::{Duration, Instant};
 
 use crate::atomic::{AtomicBool, Ordering::Relaxed};
-use crate::{Condvar, Deadline, Mutex, MutexGuard, contain, now, thread};
+use crate::{BackoffMutex, Condvar, Deadline, MutexGuard, contain, now, thread};
 
 /// How long an unneeded thread stays. A model's threads must end by themselves.
 const LINGER: Duration = Duration::from_millis(if cfg!(workcrew_loom) { 0 } else { 250 });
@@ -60,7 +60,7 @@ impl Alarms {
 
 #[derive(Default)]
 pub(crate) struct Timer {
-    state: Mutex<State>,
+    state: BackoffMutex<State>,
     /// Whether the timer thread exists. It is written only under the lock.
     running: AtomicBool,
     timer_wake: Condvar,

@@ -22,7 +22,7 @@ use foreign::Foreign;
 use workcrew_core::__private::{Decorator, Meter, Policy, Sizes, StallHook, Tenants};
 use workcrew_sync::__private::Clock;
 use workcrew_sync::atomic::AtomicU64;
-use workcrew_sync::{CachePadded, Mutex, MutexGuard};
+use workcrew_sync::{BackoffMutex, CachePadded, MutexGuard};
 use workcrew_task::__private::{Backend, OwnerId, Tenant};
 use workcrew_task::Executor;
 
@@ -41,7 +41,7 @@ pub(crate) struct Options {
 
 pub(crate) struct Engine<K> {
     this: Weak<Self>,
-    state: CachePadded<Mutex<State<K>>>,
+    state: CachePadded<BackoffMutex<State<K>>>,
     /// The accepted tasks that went straight to the executor beneath. They are counted once it has
     /// taken them, which spares their submitter a second visit to the lock.
     passed_through: CachePadded<AtomicU64>,
@@ -92,7 +92,7 @@ impl<K: Key> Shared<K> {
 
         let engine = Arc::new_cyclic(|this| Engine {
             this: this.clone(),
-            state: Mutex::new(state).into(),
+            state: BackoffMutex::new(state).into(),
             passed_through: CachePadded::default(),
             pool: beneath.pool(),
             clock: beneath.clock(),

@@ -79,6 +79,9 @@ pub fn has_returned(_: &thread::JoinHandle<()>) -> bool {
 #[derive(Debug, Default)]
 pub struct Mutex<T>(loom::sync::Mutex<T>);
 
+/// A model never spins: that adds states, and no behaviour.
+pub type BackoffMutex<T> = Mutex<T>;
+
 /// A held [`Mutex`].
 #[derive(Debug)]
 pub struct MutexGuard<'a, T> {

@@ -1,7 +1,7 @@
 //! The real machine. `model.rs` offers the same names to loom.
 
-use std::sync::{LazyLock, PoisonError, RwLockReadGuard, RwLockWriteGuard};
-use std::time::Instant;
+use std::sync::{LazyLock, PoisonError, RwLockReadGuard, RwLockWriteGuard, TryLockError};
+use std::time::{Duration, Instant};
 
 pub use std::sync::{MutexGuard, atomic};
 pub use std::thread;
@@ -60,6 +60,51 @@ impl<T> Mutex<T> {
     #[inline]
     pub fn lock(&self) -> MutexGuard<'_, T> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// A [`Mutex`] for state that spans many cache lines, and that threads lock several times a task.
+///
+/// A thread that finds it taken stays away for a moment. The holder then gets through a run of
+/// tasks with the state in its own cache, where taking turns would move all of it each time.
+#[derive(Debug, Default)]
+pub struct BackoffMutex<T>(Mutex<T>);
+
+impl<T> BackoffMutex<T> {
+    /// How long a thread stays away after each failure, before it waits as for any lock.
+    const PAUSES_IN_MICROS: [u64; 4] = [2, 4, 8, 16];
+
+    /// Guards `value`.
+    pub fn new(value: T) -> Self {
+        Self(Mutex::new(value))
+    }
+
+    /// Takes the lock.
+    #[inline]
+    pub fn lock(&self) -> MutexGuard<'_, T> {
+        self.try_lock().unwrap_or_else(|| self.lock_contended())
+    }
+
+    #[inline]
+    fn try_lock(&self) -> Option<MutexGuard<'_, T>> {
+        match self.0.0.try_lock() {
+            Ok(guard) => Some(guard),
+            Err(TryLockError::Poisoned(poisoned)) => Some(poisoned.into_inner()),
+            Err(TryLockError::WouldBlock) => None,
+        }
+    }
+
+    #[cold]
+    fn lock_contended(&self) -> MutexGuard<'_, T> {
+        let mut pauses = Self::PAUSES_IN_MICROS.into_iter().filter(|_| can_spin());
+        let guard = pauses.find_map(|pause| {
+            let start = now();
+            while start.elapsed() < Duration::from_micros(pause) {
+                std::hint::spin_loop();
+            }
+            self.try_lock()
+        });
+        guard.unwrap_or_else(|| self.0.lock())
     }
 }
 
