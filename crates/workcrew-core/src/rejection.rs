@@ -45,6 +45,14 @@ pub trait Bounded: Backend {
         true
     }
 
+    /// Whether a continuation follows one of the executor's own tasks, and so cannot be refused as
+    /// full.
+    fn ran_stage_before(&self, stage: &Job) -> bool {
+        self.pool().is_some_and(|pool| {
+            pool.depends_on_this_thread() || stage.task().is_some_and(|it| it.follows_task_of(pool))
+        })
+    }
+
     /// Whether this thread is inside one of the executor's tasks, though it may be no pool's worker.
     fn is_running_here(&self) -> bool {
         false
@@ -73,16 +81,10 @@ pub fn refused(
         refusal: Cell::new(Some(reason)),
         late_refusal: Cell::new(None),
     };
-    let follows_own_task = || {
-        let stage_and_pool = job.task().zip(executor.pool());
-        stage_and_pool.is_some_and(|(stage, pool)| stage.follows_task_of(pool))
-    };
     let verdict = match submission.how {
         Admit::Try | Admit::Overflow => Err(Rejected::new(job, reason)),
-        // The stage before ran here, perhaps behind a wrapper that hid which pool this is.
         Admit::Continuation
-            if reason == RejectReason::Saturated
-                && (submission.is_own_worker() || follows_own_task()) =>
+            if reason == RejectReason::Saturated && executor.ran_stage_before(&job) =>
         {
             submission.overflow(job)
         }

@@ -81,6 +81,8 @@ impl ManualClock {
     /// [`MissedTicks`](crate::MissedTicks). Runs that were due already get up to a second to finish
     /// at the old time. Called by a task of one of its schedulers, as to act out a slow run, this
     /// waits for nothing. The clock stops at the last moment that an `Instant` can hold.
+    ///
+    /// Of a lane's tasks it waits for those that have a turn at once, and not for those behind them.
     pub fn advance(&self, time: Duration) {
         let schedulers = self.0.schedulers();
         let may_wait = !schedulers

@@ -163,7 +163,6 @@ impl<S: Source> Pool<S> {
     }
 
     fn stop(&self) -> Vec<Job> {
-        self.lifecycle.is_stopped.store(true, Relaxed);
         let mut state = self.lock();
         state.enter_phase(Phase::Shutdown);
         let told_later = state.unlock();
@@ -174,7 +173,9 @@ impl<S: Source> Pool<S> {
         let mut jobs = self.take_queued(Some(self.id), || Some(self.source.drain()));
         jobs.extend(in_lanes);
         jobs.iter().for_each(|job| job.hand_back(Some(self.id)));
-        // Only now, or the workers that this frees would start queued jobs.
+        // Only now, or the workers that this frees would start queued jobs. The flag signals the
+        // tokens that are asked for later.
+        self.lifecycle.is_stopped.store(true, Relaxed);
         for worker in self.counters.workers() {
             worker.tokens.stop();
         }

@@ -455,6 +455,11 @@ impl<K: Key> Bounded for Entrance<K> {
         false
     }
 
+    /// A task of the pool beneath is not enough, or no pipeline into a lane would meet its capacity.
+    fn ran_stage_before(&self, _: &Job) -> bool {
+        self.is_running_here()
+    }
+
     fn is_running_here(&self) -> bool {
         let engine = &self.shared.engine;
         let state = engine.state.lock();

@@ -152,3 +152,23 @@ fn the_only_worker_never_blocks_on_a_full_lane_above_it() {
         });
     });
 }
+
+#[test]
+fn a_full_lane_refuses_a_stage_that_follows_the_pools_task_but_not_its_own() {
+    watchdog(|| {
+        let (pool, gate) = (Executors::single(), Gate::default());
+        let lane = Lane::builder().rate(1, HOUR).capacity(1);
+        let lane = lane.build(pool.spawner()).unwrap();
+        let own = lane.submit(gate.task()).unwrap();
+        let after_own = own.then_on(lane.clone(), drop);
+        let after_pools = pool.submit(|| ()).unwrap().then_on(lane.clone(), drop);
+        lane.execute(|| ()).unwrap();
+        gate.open();
+        assert_matches!(
+            after_pools.join(),
+            Err(TaskError::Rejected(RejectReason::Saturated))
+        );
+        assert!(!after_own.is_finished());
+        assert_eq!(lane.shutdown_now().len(), 2);
+    });
+}

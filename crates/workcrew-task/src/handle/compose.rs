@@ -133,14 +133,7 @@ fn submit_stage(job: Job, source: &Task, executor: &impl Executor) {
     if let Some(error) = take_error(source) {
         return job.abandon(error);
     }
-    let ran_by = source.state().load().owner();
-    let is_same_pool = ran_by.is_some() && executor.__backend().and_then(|it| it.pool()) == ran_by;
-    let how = if is_same_pool {
-        Admit::Overflow
-    } else {
-        Admit::Continuation
-    };
-    if let Err(rejected) = seam::submit(executor, job, how) {
+    if let Err(rejected) = seam::submit(executor, job, Admit::Continuation) {
         let error = TaskError::Rejected(rejected.reason());
         rejected.into_task().abandon(error);
     }

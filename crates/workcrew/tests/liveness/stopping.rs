@@ -147,3 +147,31 @@ fn a_worker_that_awaits_what_follows_a_returned_job_ends() {
 fn a_worker_that_waits_for_ever_for_what_follows_a_returned_job_ends() {
     worker_waits_for_returned_job(|all| _ = all.wait_timeout(FOR_EVER));
 }
+
+#[test]
+fn a_task_that_asks_for_its_token_during_shutdown_now_frees_no_worker_early() {
+    watchdog(|| {
+        let (pool, stopping) = (Executors::single(), Latch::new());
+        let lane = workcrew::Lane::serial(pool.spawner());
+        let (sender, answer) = std::sync::mpsc::channel();
+        let ask = with!(stopping => move || {
+            stopping.wait();
+            sender.send(CancelToken::current().is_cancelled()).unwrap();
+            wait_for_cancel();
+        });
+        pool.execute(ask).unwrap();
+        let _queued = pool.submit(|| ()).unwrap();
+        // The lane is stopped before the pool's queue is taken, and its waker runs then.
+        let timer = lane.submit_after(HOUR, || ()).unwrap();
+        let (saw_cancel, mut idle) = (Arc::new(std::sync::OnceLock::new()), Box::pin(lane.idle()));
+        let answer = std::sync::Mutex::new(answer);
+        let in_between = with!(saw_cancel => move || {
+            stopping.open();
+            saw_cancel.get_or_init(|| answer.lock().unwrap().recv().unwrap());
+        });
+        assert!(poll_with(idle.as_mut(), in_between).is_pending());
+        assert_eq!(pool.shutdown_now().len(), 2);
+        assert_eq!(saw_cancel.get(), Some(&false));
+        drop(timer);
+    });
+}
