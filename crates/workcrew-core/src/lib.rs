@@ -25,6 +25,7 @@ mod observe;
 mod pool;
 mod pool_config;
 mod rejection;
+mod room;
 mod stats;
 mod tenants;
 mod waiters;

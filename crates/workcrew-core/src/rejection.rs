@@ -2,17 +2,14 @@
 
 use std::cell::Cell;
 use std::sync::Arc;
-use std::task::{Wake, Waker};
 use std::time::Duration;
 
 use workcrew_policy::{Admission, RejectionPolicy};
-use workcrew_sync::__private::{Alarm, Clock};
-use workcrew_sync::atomic::{AtomicBool, Ordering::Relaxed};
-use workcrew_sync::{Deadline, Mutex, Parker, Spinner, drop_contained};
-use workcrew_task::__private::{
-    Admit, Backend, Ending, HeldJob, Help, Link, OwnerId, Task, Waiter, run_deferred, run_on_caller,
-};
-use workcrew_task::{Job, RejectReason, Rejected, TaskError};
+use workcrew_sync::{Deadline, Spinner, drop_contained};
+use workcrew_task::__private::{Admit, Backend, HeldJob, Waiter, run_on_caller};
+use workcrew_task::{Job, RejectReason, Rejected};
+
+use crate::room::{WaitingStage, block_for_room};
 
 /// An executor's rejection policy.
 pub type Policy = Arc<dyn RejectionPolicy<Job>>;
@@ -53,7 +50,7 @@ pub trait Bounded: Backend {
         })
     }
 
-    /// Whether this thread is inside one of the executor's tasks, though it may be no pool's worker.
+    /// Whether the executor needs this thread to make room, though [`Backend::pool`] does not say so.
     fn is_running_here(&self) -> bool {
         false
     }
@@ -84,7 +81,7 @@ pub fn refused(
     let verdict = match submission.how {
         Admit::Try | Admit::Overflow => Err(Rejected::new(job, reason)),
         Admit::Continuation
-            if reason == RejectReason::Saturated && executor.ran_stage_before(&job) =>
+            if reason != RejectReason::Shutdown && executor.ran_stage_before(&job) =>
         {
             submission.overflow(job)
         }
@@ -139,9 +136,8 @@ impl Admission<Job> for Submission<'_> {
                 true => Err(job),
                 false => self.executor.spin_for_room(job, spinner),
             };
-            spun.or_else(|job| {
-                spinner.sleep(|| block_for_room(self.executor, waiter(), job, deadline))
-            })
+            let overflow = |job| self.executor.offer(job, Admit::Overflow);
+            spun.or_else(|job| spinner.sleep(|| block_for_room(waiter(), job, deadline, overflow)))
         }))
     }
 
@@ -173,172 +169,5 @@ impl Drop for Submission<'_> {
         if let Some(reason) = self.refusal.get() {
             self.executor.count_rejected(reason);
         }
-    }
-}
-
-/// Wakes a blocked submitter: when it is granted room, or when its task is cancelled meanwhile.
-struct Unpark {
-    parker: Parker,
-    pool: Option<OwnerId>,
-    /// One of the pool's workers waits for the task. The parker orders this.
-    is_needed: AtomicBool,
-}
-
-impl Wake for Unpark {
-    fn wake(self: Arc<Self>) {
-        self.parker.unpark();
-    }
-}
-
-impl Link for Unpark {
-    fn ended(&self, _: u64, _: &Task, _: Ending) {
-        self.parker.unpark();
-    }
-
-    /// A worker that waits for the task may be the only one that could make room for it.
-    fn help(&self, _: u64, _: &Task) -> Help {
-        if self.pool.is_some_and(OwnerId::is_this_thread) {
-            self.is_needed.store(true, Relaxed);
-            self.parker.unpark();
-        }
-        Help::Wait
-    }
-}
-
-fn block_for_room(
-    executor: &dyn Bounded,
-    mut waiter: Waiter,
-    mut job: Job,
-    deadline: Deadline,
-) -> Result<(), Rejected<Job>> {
-    let unpark = Arc::new(Unpark {
-        parker: Parker::default(),
-        pool: waiter.backend().pool(),
-        is_needed: AtomicBool::new(false),
-    });
-    let waker = Waker::from(unpark.clone());
-    if let Some(task) = job.task() {
-        task.link(unpark.clone(), 0);
-    }
-    loop {
-        match waiter.admit(job, &waker) {
-            Err(rejected)
-                if rejected.reason() == RejectReason::Saturated && !deadline.has_passed() =>
-            {
-                job = rejected.into_task();
-                // A waker that this thread has put off may be the one that makes room, or its own.
-                run_deferred();
-                unpark.parker.park(deadline.min(job.start_by()));
-                if unpark.is_needed.load(Relaxed) {
-                    waiter.give_up();
-                    return executor.offer(job, Admit::Overflow);
-                }
-            }
-            result => return result,
-        }
-    }
-}
-
-/// A continuation that waits for room with no thread. Whoever wakes it submits it.
-struct WaitingStage {
-    deadline: Deadline,
-    state: Mutex<StageState>,
-}
-
-#[derive(Default)]
-struct StageState {
-    /// `None` while a thread is submitting the job, and once that is over.
-    unsent: Option<Unsent>,
-    /// Something has changed since that thread began.
-    is_woken: bool,
-}
-
-struct Unsent {
-    waiter: Waiter,
-    job: Job,
-    _time_out: Alarm,
-}
-
-impl WaitingStage {
-    /// Fails if the wait has a time-out, and the timer thread cannot start.
-    fn start(waiter: Waiter, job: Job, deadline: Deadline) -> Result<(), Rejected<Job>> {
-        let state = Mutex::default();
-        let stage = Arc::new(Self { deadline, state });
-        let timed_out = stage.clone();
-        let _time_out = match Clock::System.set_alarm(deadline, || timed_out.wake()) {
-            Ok(alarm) => alarm,
-            Err(cause) => {
-                return Err(Rejected::new(job, RejectReason::SpawnFailed).with_source(cause));
-            }
-        };
-        if let Some(task) = job.task() {
-            task.link(Arc::new(StageLink(stage.clone())), 0);
-            task.expire_on_time();
-        }
-        stage.submit(Unsent {
-            waiter,
-            job,
-            _time_out,
-        });
-        Ok(())
-    }
-
-    fn submit(self: &Arc<Self>, mut unsent: Unsent) {
-        loop {
-            let Err(rejected) = unsent.waiter.admit(unsent.job, &self.clone().into()) else {
-                return;
-            };
-            let reason = rejected.reason();
-            unsent.job = rejected.into_task();
-            if reason != RejectReason::Saturated || self.deadline.has_passed() {
-                unsent.waiter.give_up();
-                unsent.waiter.backend().count_rejected(reason);
-                return unsent.job.abandon(TaskError::Rejected(reason));
-            }
-            let mut state = self.state.lock();
-            if !std::mem::take(&mut state.is_woken) {
-                state.unsent = Some(unsent);
-                return;
-            }
-        }
-    }
-}
-
-impl Wake for WaitingStage {
-    fn wake(self: Arc<Self>) {
-        let mut state = self.state.lock();
-        let unsent = state.unsent.take();
-        state.is_woken = unsent.is_none();
-        drop(state);
-        if let Some(unsent) = unsent {
-            self.submit(unsent);
-        }
-    }
-}
-
-struct StageLink(Arc<WaitingStage>);
-
-impl Link for StageLink {
-    fn ended(&self, _: u64, _: &Task, _: Ending) {
-        self.0.clone().wake();
-    }
-
-    /// A worker that joins the stage may be the only one that could make room for it.
-    fn help(&self, _: u64, _: &Task) -> Help {
-        let is_own = |it: &mut Unsent| {
-            it.waiter
-                .backend()
-                .pool()
-                .is_some_and(|it| it.is_this_thread())
-        };
-        let Some(mut unsent) = self.0.state.lock().unsent.take_if(is_own) else {
-            return Help::Wait;
-        };
-        unsent.waiter.give_up();
-        if let Err(rejected) = unsent.waiter.backend().admit(unsent.job, Admit::Overflow) {
-            let error = TaskError::Rejected(rejected.reason());
-            rejected.into_task().abandon(error);
-        }
-        Help::Progress
     }
 }

@@ -41,7 +41,8 @@ use crate::engine::{Entrance, Shared};
 /// `close` runs the lane's tasks in the same way, and so do `wait_idle`, `await_termination` and
 /// `drain` when they are given `Duration::MAX`. So a task can use a lane as a group, and wait for it.
 /// With a time-out they run nothing, and wait it out if no other worker is free. Inside one of the
-/// lane's own tasks or callbacks they all return at once.
+/// lane's own tasks or callbacks, or any `on_cancel` callback that a worker beneath waits for, they
+/// all return at once.
 #[doc = example!(
     "let spawner = pool.spawner();",
     "let request = pool.submit(move || {",

@@ -90,7 +90,7 @@ impl<T> RejectionPolicy<T> for Discard {
 /// Drops the oldest queued task to make room for the new one. Its handle says `Discarded`.
 ///
 /// A priority queue gives up the oldest task of its lowest priority. With nothing queued, the new
-/// task is refused.
+/// task is refused. If a custom queue gives up nothing, the new task is dropped instead.
 #[doc = example!(
     "let pool = full_pool(DiscardOldest);",
     "let (older, _newer) = (pool.submit(|| 1)?, pool.submit(|| 2)?);",

@@ -33,7 +33,7 @@ pub(super) struct Lifecycle {
     /// The jobs that lanes have been promised room for. The flags share the word, so that a hold
     /// either fails or is seen by the shutdown.
     holds: CachePadded<AtomicU64>,
-    /// `shutdown_now` has been called.
+    /// `shutdown_now` has emptied the queue, and signals the running tasks.
     is_stopped: AtomicBool,
     pub(super) tenants: Tenants,
 }

@@ -148,6 +148,7 @@ impl<S: Source> Bounded for Pool<S> {
                 drop(turn);
                 self.observers.meter.queue_changed(1);
                 self.count_unrun(Ending::Discarded);
+                job.hand_back(None);
                 return Ok(Some(job));
             }
         };

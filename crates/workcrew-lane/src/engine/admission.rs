@@ -457,7 +457,7 @@ impl<K: Key> Bounded for Entrance<K> {
 
     /// A task of the pool beneath is not enough, or no pipeline into a lane would meet its capacity.
     fn ran_stage_before(&self, _: &Job) -> bool {
-        self.is_running_here()
+        self.shared.engine.state.lock().is_running_here()
     }
 
     fn is_running_here(&self) -> bool {

@@ -134,3 +134,30 @@ fn the_closure_of_a_cancelled_task_can_close_its_lane_and_its_pool() {
         assert_eq!(ran.get(), 1);
     });
 }
+
+#[test]
+fn a_pools_drain_lets_its_tasks_stage_wait_for_a_full_lane() {
+    watchdog(|| {
+        let (pool, turn, first) = (
+            Executors::fixed(2).unwrap(),
+            Gate::default(),
+            Gate::default(),
+        );
+        let lane = Lane::builder().limit(1).capacity(1);
+        let lane = lane.policy(workcrew::policy::Block::forever());
+        let lane = lane.build(pool.spawner()).unwrap();
+        lane.execute(turn.task()).unwrap();
+        let in_the_way = lane.submit(|| ()).unwrap();
+        let stage = pool.submit(first.task()).unwrap().then_on(lane, |()| 7);
+        let afterwards = pool.submit(|| ()).unwrap();
+        let drain = Polled::pending(pool.drain_async(FOR_EVER));
+        first.open();
+        // The only free worker takes this once it has left the stage in line.
+        afterwards.join().unwrap();
+        // An outsider makes the room, and so submits the stage.
+        in_the_way.cancel();
+        turn.open();
+        assert_eq!(stage.join().unwrap(), 7);
+        assert!(drain.finish().is_empty());
+    });
+}

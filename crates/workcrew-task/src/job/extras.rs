@@ -6,7 +6,7 @@ use std::sync::Arc;
 use workcrew_sync::__private::Alarm;
 
 use crate::raw::{Closure, Pooled, Task, Wrapper};
-use crate::seam::Link;
+use crate::seam::{Link, OwnerId};
 
 pub(crate) enum Extra {
     /// It runs around the body.
@@ -17,6 +17,8 @@ pub(crate) enum Extra {
     DecoratedBy(u64),
     /// The task will be submitted once this other one has ended.
     WaitsFor(Task),
+    /// A worker of this pool waits for the task, and will not run it.
+    PolledBy(OwnerId),
     /// It runs once the task has settled.
     Callback(Closure),
     /// It expires the task at its start deadline.

@@ -57,8 +57,6 @@ const SCOPED: u64 = 1 << 14;
 const UNHANDLED: u64 = 1 << 15;
 /// The task has options.
 const OPTIONS: u64 = 1 << 16;
-/// A worker of the pool that holds the task, or may come to, waits for it without running it.
-const POLLED_BY_WORKER: u64 = 1 << 24;
 
 /// Some bits of the word that hold a number.
 #[derive(Clone, Copy)]
@@ -72,7 +70,7 @@ const SIGNAL: Field = Field { shift: 17, bits: 2 };
 const PLACE: Field = Field { shift: 19, bits: 2 };
 /// How the job asks to be admitted, while it passes through an executor that is not ours.
 const ADMIT: Field = Field { shift: 21, bits: 3 };
-const GENERATION: Field = Field { shift: 25, bits: 7 };
+const GENERATION: Field = Field { shift: 24, bits: 8 };
 /// The id of the pool that holds the task, or zero.
 const OWNER: Field = Field {
     shift: 32,
@@ -295,10 +293,6 @@ impl State {
         self.set(AWAITED)
     }
 
-    pub(crate) fn mark_polled_by_worker(&self) -> Snapshot {
-        self.set(POLLED_BY_WORKER)
-    }
-
     pub(crate) fn mark_blocked_on(&self) -> Snapshot {
         self.set(BLOCKED_ON)
     }
@@ -353,7 +347,6 @@ impl Snapshot {
         is_scoped => SCOPED,
         is_unhandled => UNHANDLED,
         has_options => OPTIONS,
-        was_polled_by_worker => POLLED_BY_WORKER,
     }
 
     #[inline]

@@ -87,7 +87,7 @@ impl HeldJob for Job {
             && let Some(task) = self.task()
         {
             task.release_holders();
-            if returned_by.is_some() && task.state().load().was_polled_by_worker() {
+            if returned_by.is_some_and(|pool| task.was_polled_by(pool)) {
                 task.cancel(CancelReason::Shutdown);
             }
         }

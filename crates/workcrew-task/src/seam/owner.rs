@@ -31,7 +31,7 @@ pub struct OwnerId(NonZero<u32>);
 
 /// A pool, as the tasks that it holds see it.
 pub trait Owner: Send + Sync {
-    /// Whether `shutdown_now` has been called.
+    /// Whether `shutdown_now` has emptied the queue, and signals the running tasks.
     fn is_stopped(&self) -> bool;
     /// The task has been taken from under the pool, and its job there is a tombstone.
     fn withdrawn(&self, task: &Task, place: Place, ending: Ending);
@@ -52,7 +52,7 @@ pub trait Worker: Any {
     fn run_in_place(&self, task: &Task, place: Place, urgency: Urgency) -> Help;
     /// The tokens of its running tasks.
     fn tokens(&self) -> &WorkerTokens;
-    /// Whether `shutdown_now` has been called on its pool.
+    /// Whether `shutdown_now` has emptied its pool's queue, and signals the running tasks.
     fn is_stopped(&self) -> bool;
 }
 

@@ -8,7 +8,8 @@
 //! 6. The handle settles, and its waker is woken.
 //!
 //! A task with callbacks swaps the last two: the worker keeps its seat while they run. A task that
-//! will never run takes the same way from step 4.
+//! will never run takes the same way from step 4, once its holders have heard and its captures have
+//! been dropped.
 
 use std::cell::OnceCell;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
@@ -90,7 +91,7 @@ struct Exit {
 }
 
 /// The supervisor's hooks, and between them the body, as this thread's current task. The body
-/// gives its panic, or says that a wrapper did not run it.
+/// gives its panic, or says that it was not run.
 #[inline(always)]
 fn run_body(
     running: Running<'_>,

@@ -228,7 +228,7 @@ impl Task {
     }
 
     /// Whether the task's body is running lower on this thread's stack.
-    pub fn is_on_this_stack(&self) -> bool {
+    fn is_on_this_stack(&self) -> bool {
         let is_this =
             |frame: Frame<'_>| matches!(frame, Frame::Body { task, .. } if task == Some(self));
         self.state().load().is_running() && context::with_frames(|mut frames| frames.any(is_this))
@@ -271,15 +271,7 @@ impl Task {
             if deadline.has_passed() {
                 return self.is_settled();
             }
-            let would_hang = |state: Snapshot| {
-                deadline == Deadline::NEVER
-                    && state.is_with_this_threads_pool()
-                    && state.place() == Place::Returned
-            };
-            if would_hang(self.state().load()) {
-                self.cancel(CancelReason::Shutdown);
-            }
-            self.pause(deadline, would_hang);
+            self.pause(deadline, |_| false);
         }
         true
     }
@@ -323,34 +315,39 @@ impl Task {
     /// could not terminate while the user kept a job that the wait needs, so such a job is cancelled.
     #[inline]
     pub(crate) fn note_poll(&self) {
-        if context::pool().is_some() {
-            self.note_poll_by_worker();
+        if let Some(pool) = context::pool() {
+            self.note_poll_by(pool);
         }
     }
 
-    fn note_poll_by_worker(&self) {
+    fn note_poll_by(&self, pool: OwnerId) {
         let (mut next, mut needed) = (Some(self.clone()), Vec::new());
         while let Some(task) = next {
-            let state = task.state().load();
-            let is_new = !state.is_claimed() && !state.was_polled_by_worker();
-            let sources = if is_new { task.waits_for() } else { Vec::new() };
-            // A stage that still waits for others may come to this thread's pool later.
-            if state.is_with_this_threads_pool() || !sources.is_empty() {
-                let state = task.state().mark_polled_by_worker();
+            let is_new = !task.state().load().is_claimed() && !task.was_polled_by(pool);
+            if is_new && task.add(Extra::PolledBy(pool)) {
+                // Whoever returns the job marks the state and then looks for that extra.
+                let state = task.state().load();
                 if state.is_with_this_threads_pool() && state.place() == Place::Returned {
                     task.cancel(CancelReason::Shutdown);
                 }
+                needed.extend(task.waits_for());
             }
-            needed.extend(sources);
             next = needed.pop();
         }
+    }
+
+    pub(super) fn was_polled_by(&self, pool: OwnerId) -> bool {
+        self.has_extra(|extra| matches!(extra, Extra::PolledBy(other) if *other == pool))
+    }
+
+    fn has_extra(&self, wanted: impl Fn(&Extra) -> bool) -> bool {
+        self.state().load().has_extras() && self.contacts().extras.iter().any(wanted)
     }
 
     /// Whether this is a stage that follows a task of `pool`.
     pub fn follows_task_of(&self, pool: OwnerId) -> bool {
         let is_of_pool = |task: &Task| task.state().load().owner() == Some(pool);
-        let follows = |extra: &Extra| matches!(extra, Extra::WaitsFor(task) if is_of_pool(task));
-        self.state().load().has_extras() && self.contacts().extras.iter().any(follows)
+        self.has_extra(|extra| matches!(extra, Extra::WaitsFor(task) if is_of_pool(task)))
     }
 
     /// Has `waker` woken when the task is done. Returns false, keeping nothing, if it already is.

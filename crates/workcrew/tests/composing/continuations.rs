@@ -303,3 +303,21 @@ fn the_pool_that_ran_the_stage_before_takes_a_late_stage_through_a_wrapper() {
         assert_matches!(next.join(), Ok(()));
     });
 }
+
+#[test]
+fn a_full_pool_that_can_start_no_thread_takes_its_own_next_stage() {
+    watchdog(|| {
+        let (gate, has_started) = (Gate::default(), std::sync::OnceLock::new());
+        let builder = tiny().max_threads(2);
+        let builder = builder.thread_factory(move |thread, work| match has_started.set(()) {
+            Ok(()) => thread.spawn(work),
+            Err(()) => Err(std::io::Error::other("no more threads")),
+        });
+        let pool = builder.build().unwrap();
+        let stage = pool.submit(gate.task()).unwrap();
+        let stage = stage.then_on(pool.spawner(), |()| 7);
+        pool.execute(|| ()).unwrap();
+        gate.open();
+        assert_eq!(stage.join().unwrap(), 7);
+    });
+}

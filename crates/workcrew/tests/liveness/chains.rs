@@ -201,7 +201,7 @@ fn a_callback_deep_in_a_chain_can_block_for_room() {
             for _ in 0..depth {
                 let (promise, handle) = TaskHandle::promise();
                 handle.on_done(move |_| step());
-                step = Box::new(move || _ = promise.complete(Ok(())));
+                step = Box::new(move || promise.complete(Ok(())));
             }
             promptly(step);
             drop(busy);
@@ -241,5 +241,24 @@ fn a_chain_of_inline_stages_that_each_complete_a_promise_needs_no_deep_stack() {
         }
         first.complete(Ok(7));
         assert_eq!(last.join().unwrap(), 7);
+    });
+}
+
+#[test]
+fn every_callback_of_a_chain_can_block_for_room() {
+    watchdog(|| {
+        let pool = Arc::new(hand_off(1, 1).policy(Block::forever()).build().unwrap());
+        let (first, mut last) = TaskHandle::promise();
+        for _ in 0..100 {
+            let (promise, next) = TaskHandle::promise();
+            last.on_done(with!(pool => move |result| {
+                promise.complete(result);
+                pool.execute(|| thread::sleep(MOMENT)).unwrap();
+            }));
+            last = next;
+        }
+        first.complete(Ok(()));
+        pool.close();
+        assert_eq!(pool.stats().completed, 100);
     });
 }

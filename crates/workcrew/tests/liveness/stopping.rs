@@ -175,3 +175,39 @@ fn a_task_that_asks_for_its_token_during_shutdown_now_frees_no_worker_early() {
         drop(timer);
     });
 }
+
+#[test]
+fn a_stage_that_only_another_pools_worker_awaits_is_returned_alive() {
+    watchdog(|| {
+        let (other, pool) = (Executors::single(), Executors::single());
+        let _busy = occupy(&pool);
+        let (promise, first) = workcrew::TaskHandle::promise();
+        let mut stage = first.then_on(pool.spawner(), |number: u32| number + 1);
+        let poll = move || {
+            assert!(Poller::new().poll(&mut stage).is_pending());
+            stage
+        };
+        let stage = other.submit(poll).unwrap().join().unwrap();
+        promise.complete(Ok(1));
+        pool.shutdown_now().into_iter().for_each(Job::run);
+        assert_eq!(stage.join().unwrap(), 2);
+    });
+}
+
+#[test]
+fn a_worker_that_awaits_a_returned_job_of_a_lane_ends() {
+    watchdog(|| {
+        let (pool, polled) = (Executors::single(), Latch::new());
+        let lane = workcrew::Lane::serial(pool.spawner());
+        let waiter = with!(polled => move || {
+            lane.execute(|| ()).unwrap();
+            let waiting = Polled::pending(lane.submit(|| ()).unwrap());
+            polled.open();
+            waiting.finish()
+        });
+        let waiter = pool.submit(waiter).unwrap();
+        polled.wait();
+        let _kept = pool.shutdown_now();
+        assert_matches!(waiter.join(), Ok(Err(TaskError::Cancelled)));
+    });
+}
