@@ -181,3 +181,17 @@ fn a_callback_does_not_hold_up_the_next_task() {
         done.wait();
     });
 }
+
+#[test]
+fn a_quiet_key_waits_for_one_task_of_each_flooded_key() {
+    on_each_executor(1, |pool| {
+        let lanes = Lane::builder().build_keyed(pool.dyn_spawner()).unwrap();
+        let (log, busy) = (Log::new(), occupy(&pool));
+        for key in [1, 2].repeat(100).into_iter().chain([3]) {
+            lanes.key(key).execute(log.recorder(key)).unwrap();
+        }
+        drop(busy);
+        assert!(pool.wait_idle(FOR_EVER));
+        assert_eq!(log.events()[..3], [1, 2, 3]);
+    });
+}

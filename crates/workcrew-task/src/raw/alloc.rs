@@ -13,8 +13,8 @@ use std::marker::PhantomData;
 use std::mem::ManuallyDrop;
 use std::ops::{Deref, DerefMut};
 use std::ptr::NonNull;
+use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{Acquire, Release};
-use std::sync::atomic::{AtomicUsize, fence};
 
 const USE_CHUNKS: bool = !cfg!(any(miri, workcrew_loom, workcrew_sanitize));
 pub(super) const CACHE_LINE: usize = 64;
@@ -62,7 +62,8 @@ impl Chunk {
         let live = unsafe { &(*chunk.as_ptr()).live };
         // Releases the use of the blocks to whoever frees or reuses the chunk.
         if live.fetch_sub(count, Release) == count {
-            fence(Acquire);
+            // This is a load and not a fence, because ThreadSanitizer does not understand fences.
+            live.load(Acquire);
             // SAFETY: nobody has a share left, and the chunk was allocated with this layout.
             unsafe { alloc::dealloc(chunk.as_ptr().cast(), Self::layout(chunk.as_ref().size)) };
         }
