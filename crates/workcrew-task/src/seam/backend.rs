@@ -167,8 +167,10 @@ impl Waiter {
     /// # Errors
     /// After `Saturated`, `waker` is woken when it is worth asking again. No rejection is counted.
     pub fn admit(&mut self, job: Job, waker: &Waker) -> Result<(), Rejected<Job>> {
-        if let Some(task) = job.task() {
-            task.is_settled();
+        if let Some(task) = job.task().filter(|task| task.start_by().has_passed()) {
+            // First, since the closure's destructor may wait for room too, behind this ticket.
+            self.give_up();
+            task.expire();
         }
         if job.is_cancelled() && !self.backend.is_shutdown() {
             self.give_up();

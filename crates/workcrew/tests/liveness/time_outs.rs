@@ -291,3 +291,23 @@ fn an_idle_moment_that_a_lanes_timer_ends_is_seen() {
         }
     });
 }
+
+#[test]
+fn the_destructor_of_a_task_that_expires_in_line_can_block_for_room() {
+    watchdog(|| {
+        let pool = Arc::new(hand_off(1, 1).policy(Block::forever()).build().unwrap());
+        let (busy, dropping) = (occupy(&pool), Latch::new());
+        let resubmit = Defer::new(with!(pool, dropping => move || {
+            dropping.open();
+            pool.execute(|| ()).unwrap();
+        }));
+        thread::scope(|scope| {
+            let task = pool.task().start_within(10 * MOMENT);
+            scope.spawn(|| task.execute(|| drop(resubmit)).unwrap());
+            dropping.wait();
+            drop(busy);
+        });
+        pool.close();
+        assert_eq!(pool.stats().expired, 1);
+    });
+}
