@@ -7,7 +7,8 @@ use workcrew_sync::__private::{Alarm, Clock};
 use workcrew_sync::atomic::{AtomicBool, Ordering::Relaxed};
 use workcrew_sync::{Deadline, Mutex, Parker};
 use workcrew_task::__private::{
-    Admit, Backend, Ending, HeldJob, Help, Link, OwnerId, Task, Waiter, run_deferred,
+    Admit, Backend, Ending, HeldJob, Help, Link, OwnerId, Task, Waiter, may_block_until,
+    run_deferred,
 };
 use workcrew_task::{Job, RejectReason, Rejected, TaskError};
 
@@ -66,8 +67,12 @@ pub(crate) fn block_for_room(
                 job = rejected.into_task();
                 // A waker that this thread has put off may be the one that makes room, or its own.
                 run_deferred();
-                unpark.parker.park(deadline.min(job.start_by()));
-                if unpark.is_needed.load(Relaxed) {
+                let next_look = may_block_until();
+                if let Some(next_look) = next_look {
+                    let until = deadline.min(job.start_by()).min(next_look);
+                    unpark.parker.park(until);
+                }
+                if next_look.is_none() || unpark.is_needed.load(Relaxed) {
                     waiter.give_up();
                     return overflow(job);
                 }

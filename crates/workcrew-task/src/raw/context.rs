@@ -68,6 +68,10 @@ pub(crate) enum Frame<'a> {
     Callback { depth: u32, deferred: &'a Deferred },
     /// Code that one of this pool's workers waits for.
     HoldingUp(OwnerId),
+    /// The destructors of this task's closure and wrappers, which come before its handle settles.
+    Dropping(&'a Task),
+    /// A cancel of several tasks, of which some may still be running and waiting for the signal.
+    CancellingAll,
     /// A policy is running a task on its submitter.
     OnCaller,
 }

@@ -14,6 +14,7 @@ use workcrew_sync::atomic::AtomicU64;
 use workcrew_sync::{Condvar, Mutex, MutexGuard, UnsafeCell, drop_contained};
 
 use super::alloc::Lifetime;
+use super::context::{self, Frame};
 use super::counted::Counted;
 use super::lazy::LazyBlock;
 use super::state::{Access, Audience, Claimant, Purpose, Remains, Snapshot, State};
@@ -392,7 +393,8 @@ impl Claim {
         };
         self.is_empty = false;
         // SAFETY: as in `body`.
-        unsafe { self.task.0.fail(error) }
+        let fail = || unsafe { self.task.0.fail(error) };
+        context::enter(Frame::Dropping(&self.task), fail);
     }
 
     /// Drops the result now if it is already known that nobody will ask for it.

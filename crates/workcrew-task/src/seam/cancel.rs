@@ -5,6 +5,7 @@ use workcrew_sync::Deadline;
 
 use super::{Ending, abandon, owner};
 use crate::job::Extra;
+use crate::raw::context::{self, Frame};
 use crate::raw::{Claimant, Place, Purpose, Task};
 use crate::{CancelOutcome, CancelReason, TaskError};
 
@@ -33,7 +34,8 @@ impl Task {
     /// Cancels the tasks, the last first: cancelling a running task frees a worker, which must find
     /// none of the others left to start.
     pub fn cancel_all<'a>(tasks: impl DoubleEndedIterator<Item = &'a Self>, reason: CancelReason) {
-        tasks.rev().for_each(|task| _ = task.cancel(reason));
+        let cancel_each = || tasks.rev().for_each(|task| _ = task.cancel(reason));
+        context::enter(Frame::CancellingAll, cancel_each);
     }
 
     /// Signals the task's token if it is running. If it has not started, that happens when it does.

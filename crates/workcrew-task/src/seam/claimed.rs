@@ -9,6 +9,7 @@ use super::body::TimeLimit;
 use super::{Ending, nest};
 use crate::TaskError;
 use crate::job::Extras;
+use crate::raw::context::{self, Frame};
 use crate::raw::{Claim, Snapshot, Task};
 
 /// A job whose body has ended, or will never start. The defaults are for a bare closure.
@@ -115,7 +116,8 @@ impl Claimed {
     pub(super) fn fail(&mut self, error: TaskError) {
         self.claim.fail(error);
         while let Some(wrapper) = self.extras.take_wrapper() {
-            drop_contained(wrapper);
+            let frame = Frame::Dropping(self.claim.task());
+            context::enter(frame, || drop_contained(wrapper));
         }
     }
 }

@@ -25,4 +25,5 @@ pub use link::{Ending, Help, Link};
 pub use owner::{Owner, OwnerId, Urgency, Worker};
 pub use run::{Running, Supervisor};
 pub(crate) use run::{abandon, run_unsupervised};
+pub use wait::may_block_until;
 pub(crate) use wait::{Backoff, HelpWanted, Helped, can_help, help, join_all};

@@ -21,6 +21,9 @@ use crate::raw::context::{self, Frame};
 use crate::raw::{Place, Snapshot, Task};
 use crate::{CancelReason, TaskError, trace};
 
+/// The most time between two looks for a change that nobody announces.
+const LONGEST_PAUSE: Duration = Duration::from_millis(10);
+
 static HELP_WANTED: AtomicUsize = AtomicUsize::new(0);
 
 /// While one exists, an executor has jobs that any joining thread must run.
@@ -48,6 +51,24 @@ pub(crate) fn can_help() -> bool {
         || context::with_frames(|mut frames| frames.next().is_some())
 }
 
+/// How long this thread may wait for room before it asks again. It is `None` while the thread is
+/// ending a task that others wait for, since they may be the workers who would make that room.
+pub fn may_block_until() -> Option<Deadline> {
+    context::with_frames(|mut frames| {
+        frames.try_fold(Deadline::NEVER, |until, frame| match frame {
+            Frame::CancellingAll => None,
+            Frame::Dropping(task) => {
+                let state = task.state().load();
+                let has_waiter =
+                    state.is_blocked_on() || state.is_awaited() || state.is_continued();
+                // A waiter that comes later does not know of this thread, and cannot wake it.
+                (!has_waiter).then(|| Deadline::after(LONGEST_PAUSE))
+            }
+            _ => Some(until),
+        })
+    })
+}
+
 /// Says when a joiner that could not help should look again.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Backoff(Duration);
@@ -66,7 +87,7 @@ impl Backoff {
             return Deadline::after(Duration::ZERO);
         }
         let pause = self.0;
-        self.0 = (pause * 2).min(Duration::from_millis(10));
+        self.0 = (pause * 2).min(LONGEST_PAUSE);
         Deadline::after(pause)
     }
 }

@@ -1,6 +1,7 @@
 //! Ordinary programs neither abort, hang nor starve, through the public API alone.
 
 mod chains;
+mod destructors;
 mod eviction;
 mod fairness;
 mod first_result;
