@@ -12,7 +12,9 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use workcrew_sync::{Deadline, Mutex, contain, drop_contained};
-use workcrew_task::__private::{Backend, ClosureName, HeldJob, Help, Link, Place, Task, task_of};
+use workcrew_task::__private::{
+    Backend, ClosureName, HeldJob, Help, Link, Place, Task, cancelling, task_of,
+};
 use workcrew_task::{
     CancelOutcome, CancelReason, CancelToken, Job, Rejected, TaskError, TaskHandle,
 };
@@ -217,7 +219,7 @@ impl Series {
 
     fn end(&self, why: TaskError) {
         let state = std::mem::take(&mut *self.state.lock());
-        drop_contained(state.body);
+        cancelling(|| drop_contained(state.body));
         drop(state.next);
         if let Some(ending) = state.ending {
             ending.abandon(why);

@@ -50,8 +50,8 @@ pub mod __private {
     pub use crate::raw::{AtomicClosureName, ClosureName, Place, Task};
     pub use crate::seam::{
         Admit, Backend, Decorator, Ending, HeldJob, Help, Link, Owner, OwnerId, Running,
-        Supervisor, Tenant, Ticket, Urgency, Waiter, Worker, may_block_until, nest, run_deferred,
-        run_on_caller, submit,
+        Supervisor, Tenant, Ticket, Urgency, Waiter, Worker, cancelling, may_block_until, nest,
+        run_deferred, run_on_caller, submit,
     };
     pub use crate::token::{TokenList, WorkerTokens};
     pub use crate::worker_local::drop_worker_locals;

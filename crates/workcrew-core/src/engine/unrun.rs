@@ -8,7 +8,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 
 use workcrew_sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use workcrew_sync::thread;
-use workcrew_task::__private::{Ending, HeldJob, Owner, OwnerId, Place, Task};
+use workcrew_task::__private::{Ending, HeldJob, Owner, OwnerId, Place, Task, cancelling};
 use workcrew_task::{Job, RejectReason, TaskError};
 
 use super::state::StateGuard;
@@ -191,6 +191,7 @@ impl<S: Source> Pool<S> {
     /// A worker may be joining a later one of these, so an earlier one's destructor must not wait
     /// for the pool.
     fn abandon_all(&self, jobs: Vec<Job>, error: impl Fn() -> TaskError) {
-        (self.id).hold_up(|| jobs.into_iter().for_each(|job| job.abandon(error())));
+        let abandon_each = || jobs.into_iter().for_each(|job| job.abandon(error()));
+        self.id.hold_up(|| cancelling(abandon_each));
     }
 }

@@ -7,7 +7,7 @@ use workcrew_core::__private::Service;
 use workcrew_core::{Dump, Stats};
 use workcrew_sync::__private::Event;
 use workcrew_sync::{Deadline, thread};
-use workcrew_task::__private::{HeldJob, OwnerId, Task, Tenant};
+use workcrew_task::__private::{HeldJob, OwnerId, Task, Tenant, cancelling};
 use workcrew_task::{CancelReason, Job, TaskError};
 
 use super::{Engine, Guard};
@@ -41,10 +41,10 @@ impl<K: Key> Engine<K> {
 
     /// Runs code that may drop jobs, while a worker beneath may be waiting for a later one of them.
     fn holding_up_workers<R>(&self, code: impl FnOnce() -> R) -> R {
-        match self.pool {
+        cancelling(|| match self.pool {
             Some(pool) => pool.hold_up(code),
             None => code(),
-        }
+        })
     }
 }
 

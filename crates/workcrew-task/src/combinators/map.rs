@@ -91,7 +91,25 @@ trait Outstanding<T>: Default {
 
 /// Newest first, which is the order to cancel in: cancelling a running task frees a worker, which
 /// must find nothing to start.
-type InOrder<T> = VecDeque<TaskHandle<T>>;
+struct InOrder<T>(VecDeque<TaskHandle<T>>);
+
+impl<T> InOrder<T> {
+    fn len(&self) -> usize {
+        self.0.len()
+    }
+}
+
+impl<T> Default for InOrder<T> {
+    fn default() -> Self {
+        Self(VecDeque::new())
+    }
+}
+
+impl<T> Drop for InOrder<T> {
+    fn drop(&mut self) {
+        crate::seam::cancelling(|| self.0.clear());
+    }
+}
 
 impl<T> Outstanding<T> for InOrder<T> {
     fn count(&self) -> usize {
@@ -99,7 +117,7 @@ impl<T> Outstanding<T> for InOrder<T> {
     }
 
     fn add(&mut self, handle: TaskHandle<T>) {
-        self.push_front(handle);
+        self.0.push_front(handle);
     }
 
     fn urgent_result(&mut self) -> Option<Result<T, TaskError>> {
@@ -107,7 +125,7 @@ impl<T> Outstanding<T> for InOrder<T> {
     }
 
     fn next_result(&mut self) -> Option<Result<T, TaskError>> {
-        self.pop_back().map(TaskHandle::join)
+        self.0.pop_back().map(TaskHandle::join)
     }
 }
 

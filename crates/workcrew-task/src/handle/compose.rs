@@ -55,7 +55,12 @@ impl<T: Send + 'static> TaskHandle<T> {
     {
         let cancel_on_drop = std::mem::replace(&mut self.cancel_on_drop, true);
         let source = self.task().clone();
-        let stage = move || function(self.take_value());
+        // The source is cancelled first, since the function's destructor may wait for its worker.
+        let in_drop_order = (self, function);
+        let stage = move || {
+            let (mut source, function) = { in_drop_order };
+            function(source.take_value())
+        };
         let (mut job, mut handle) = Job::named(stage, ClosureName::of::<F>());
         handle.cancel_on_drop = cancel_on_drop;
         handle.task().add(Extra::WaitsFor(source.clone()));

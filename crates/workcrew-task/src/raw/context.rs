@@ -70,8 +70,8 @@ pub(crate) enum Frame<'a> {
     HoldingUp(OwnerId),
     /// The destructors of this task's closure and wrappers, which come before its handle settles.
     Dropping(&'a Task),
-    /// A cancel of several tasks, of which some may still be running and waiting for the signal.
-    CancellingAll,
+    /// A cancel in several steps, whose later ones a worker may be waiting for.
+    Cancelling,
     /// A policy is running a task on its submitter.
     OnCaller,
 }

@@ -9,6 +9,12 @@ use crate::raw::context::{self, Frame};
 use crate::raw::{Claimant, Place, Purpose, Task};
 use crate::{CancelOutcome, CancelReason, TaskError};
 
+/// Runs a cancel of several steps. A worker may be waiting for a later step, so the destructors and
+/// callbacks of an earlier one do not wait for room.
+pub fn cancelling<R>(steps: impl FnOnce() -> R) -> R {
+    context::enter(Frame::Cancelling, steps)
+}
+
 impl Task {
     /// Prevents the task if it has not started, and signals its token if it is running.
     #[inline]
@@ -34,8 +40,7 @@ impl Task {
     /// Cancels the tasks, the last first: cancelling a running task frees a worker, which must find
     /// none of the others left to start.
     pub fn cancel_all<'a>(tasks: impl DoubleEndedIterator<Item = &'a Self>, reason: CancelReason) {
-        let cancel_each = || tasks.rev().for_each(|task| _ = task.cancel(reason));
-        context::enter(Frame::CancellingAll, cancel_each);
+        cancelling(|| tasks.rev().for_each(|task| _ = task.cancel(reason)));
     }
 
     /// Signals the task's token if it is running. If it has not started, that happens when it does.

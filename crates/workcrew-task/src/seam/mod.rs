@@ -20,6 +20,7 @@ mod wait;
 
 pub use backend::{Admit, Backend, Decorator, Tenant, Ticket, Waiter, submit};
 pub use callback::{nest, run_deferred, run_on_caller};
+pub use cancel::cancelling;
 pub use held::HeldJob;
 pub use link::{Ending, Help, Link};
 pub use owner::{Owner, OwnerId, Urgency, Worker};

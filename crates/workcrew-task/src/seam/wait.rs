@@ -56,7 +56,9 @@ pub(crate) fn can_help() -> bool {
 pub fn may_block_until() -> Option<Deadline> {
     context::with_frames(|mut frames| {
         frames.try_fold(Deadline::NEVER, |until, frame| match frame {
-            Frame::CancellingAll => None,
+            Frame::Cancelling => None,
+            // A timed batch cancels its running tasks only after the later ones have expired.
+            Frame::Dropping(task) if task.start_by().has_passed() => None,
             Frame::Dropping(task) => {
                 let state = task.state().load();
                 let has_waiter =

@@ -1,7 +1,7 @@
 //! An unrun task's destructor can submit to a full executor while the workers wait for its thread.
 
 use workcrew::policy::Block;
-use workcrew::{Executor, Lane};
+use workcrew::{Executor, Lane, TaskHandle};
 use workcrew_testkit::prelude::*;
 
 /// Gives `test` a pool, and then a lane, that runs one task, queues one more, and blocks when full.
@@ -72,15 +72,116 @@ fn while_a_worker_joins_the_task_that_its_holder_cancels() {
 fn while_a_running_task_waits_for_the_same_cancel() {
     on_pool_and_lane(|executor| {
         let (ran, busy, token) = (Counter::new(), Latch::new(), CancelToken::new());
-        let sleeper = executor.task().token(&token).submit(with!(busy => move || {
-            busy.open();
-            CancelToken::current().sleep(Duration::MAX)
-        }));
+        let running = executor.task().token(&token).submit(sleeper(&busy));
         busy.wait();
         let queued = owning(submits_twice(&executor, &ran, &Latch::new()));
         executor.task().token(&token).execute(queued).unwrap();
         token.cancel();
-        assert!(sleeper.unwrap().join().unwrap().is_err());
+        running.unwrap().join().unwrap();
+        ran.wait_for(2);
+    });
+}
+
+/// A task that says when it has started, and then sleeps until it is cancelled.
+fn sleeper(busy: &Latch) -> impl FnOnce() + Send + use<> {
+    with!(busy => move || {
+        busy.open();
+        CancelToken::current().sleep(FOR_EVER).unwrap_err();
+    })
+}
+
+type Closure = Box<dyn FnOnce() + Send>;
+
+#[test]
+fn while_a_timed_batch_has_yet_to_cancel_its_running_task() {
+    on_pool_and_lane(|executor| {
+        let ran = Counter::new();
+        let guarded = || owning(submits_twice(&executor, &ran, &Latch::new()));
+        let tasks: [Closure; 3] = [
+            Box::new(sleeper(&Latch::new())),
+            Box::new(guarded()),
+            Box::new(guarded()),
+        ];
+        let results = executor.invoke_all_timeout(tasks, 20 * MOMENT);
+        assert!(results.iter().all(Result::is_err));
+        ran.wait_for(4);
+    });
+}
+
+#[test]
+fn while_a_dropped_map_has_yet_to_cancel_its_running_task() {
+    on_pool_and_lane(|executor| {
+        let (ran, busy) = (Counter::new(), Latch::new());
+        let tasks: [Closure; 3] = [
+            Box::new(|| ()),
+            Box::new(sleeper(&busy)),
+            Box::new(owning(submits_twice(&executor, &ran, &Latch::new()))),
+        ];
+        let mut results = executor.map(tasks, 3, |task| task());
+        results.next().unwrap().unwrap();
+        busy.wait();
+        drop(results);
+        ran.wait_for(2);
+    });
+}
+
+#[test]
+fn while_a_cancelled_stage_has_yet_to_cancel_its_source() {
+    on_pool_and_lane(|executor| {
+        let (ran, busy) = (Counter::new(), Latch::new());
+        let source = executor.submit(sleeper(&busy)).unwrap();
+        busy.wait();
+        let guard = submits_twice(&executor, &ran, &Latch::new());
+        source.then_on(executor, |()| drop(guard)).cancel();
+        ran.wait_for(2);
+    });
+}
+
+/// Returns once the executor's one worker has begun `join`.
+fn joined_on<T: Send + 'static>(
+    executor: &Arc<dyn Executor>,
+    join: impl FnOnce() -> T + Send + 'static,
+) -> TaskHandle<T> {
+    let busy = Latch::new();
+    let joiner = executor.submit(with!(busy => move || {
+        busy.open();
+        join()
+    }));
+    busy.wait();
+    joiner.unwrap()
+}
+
+#[test]
+fn while_a_worker_joins_a_later_timer_of_a_scheduler_that_is_dropped() {
+    on_pool_and_lane(|executor| {
+        let (ran, scheduler) = (Counter::new(), Executors::scheduled(1).unwrap());
+        let guarded = || owning(submits_twice(&executor, &ran, &Latch::new()));
+        let [_, middle, _] =
+            [1, 2, 3].map(|hours| scheduler.schedule(seconds(3600 * hours), guarded()));
+        let middle = middle.unwrap();
+        let joiner = joined_on(&executor, || middle.join());
+        drop(scheduler);
+        assert!(joiner.join().unwrap().is_err());
+        ran.wait_for(6);
+    });
+}
+
+#[test]
+fn while_a_worker_joins_the_series_that_has_ended() {
+    on_pool_and_lane(|executor| {
+        let (ran, scheduler) = (Counter::new(), Executors::scheduled(1).unwrap());
+        let guard = submits_twice(&executor, &ran, &Latch::new());
+        let hour = seconds(3600);
+        let series = scheduler.schedule_at_fixed_rate(hour, hour, move || {
+            let _owned = &guard;
+        });
+        let series = Arc::new(series.unwrap());
+        let joiner = joined_on(
+            &executor,
+            with!(series => move || series.wait_timeout(FOR_EVER)),
+        );
+        series.cancel();
+        assert!(joiner.join().unwrap());
         ran.wait_for(2);
     });
 }
@@ -95,7 +196,8 @@ fn a_pool_keeps_it_to_the_capacity_if_nobody_waits() {
         let queued = executor.submit(owning(submits_twice(&executor, &ran, &full)));
         let canceller = thread::spawn(move || queued.unwrap().cancel());
         full.wait();
-        linger();
+        // Long enough for the destructor to look several times for a waiter.
+        thread::sleep(20 * MOMENT);
         assert!(!canceller.is_finished());
         busy.open();
         canceller.join().unwrap();
