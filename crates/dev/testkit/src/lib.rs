@@ -1,6 +1,8 @@
 //! Latches, a watchdog, probes and ready-made executors for the tests of workcrew.
 
 mod checks;
+#[cfg(all(target_os = "linux", target_pointer_width = "64"))]
+mod failing_spawns;
 #[cfg(target_os = "linux")]
 mod os_thread;
 mod polling;
@@ -9,6 +11,8 @@ mod probes;
 mod runtimes;
 mod waiting;
 
+#[cfg(all(target_os = "linux", target_pointer_width = "64"))]
+pub use failing_spawns::*;
 #[cfg(target_os = "linux")]
 pub use os_thread::OsThread;
 #[cfg(feature = "runtimes")]

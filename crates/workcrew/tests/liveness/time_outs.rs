@@ -223,20 +223,13 @@ fn every_waiter_sees_an_idle_moment_that_the_first_of_them_ends() {
     });
 }
 
-/// Runs itself again in a process whose default stack is too large to map, so that the timer
-/// thread cannot start.
 #[test]
-#[cfg(all(target_os = "linux", target_arch = "x86_64", not(miri)))]
+#[cfg(all(target_os = "linux", target_pointer_width = "64", not(miri)))]
 fn a_continuation_does_not_wait_for_room_without_a_timer_for_its_time_out() {
     const NAME: &str =
         "time_outs::a_continuation_does_not_wait_for_room_without_a_timer_for_its_time_out";
-    let too_large = (1_u64 << 60).to_string();
-    if std::env::var("RUST_MIN_STACK").as_ref() != Ok(&too_large) {
-        let mut child = std::process::Command::new(std::env::current_exe().unwrap());
-        child.args(["--exact", NAME, "--test-threads=1"]);
-        let output = child.env("RUST_MIN_STACK", too_large).output().unwrap();
-        let report = String::from_utf8_lossy(&output.stdout);
-        return assert!(report.contains("1 passed"), "{output:?}");
+    if !spawns_fail() {
+        return watchdog(|| rerun_where_spawns_fail(NAME));
     }
     let builder = tiny().stack_size(1 << 20).policy(Block::timeout(MOMENT));
     let pool = builder.build().unwrap();

@@ -109,22 +109,13 @@ fn it_sleeps_until_the_next_deadline() {
     });
 }
 
-/// Runs itself again in a process whose default stack is too large to map. There, only threads
-/// with a stack size of their own can start.
 #[test]
 #[cfg(target_pointer_width = "64")]
 fn when_it_cannot_start_only_submissions_that_need_it_are_refused() {
     const NAME: &str =
         "timer_thread::when_it_cannot_start_only_submissions_that_need_it_are_refused";
-    let too_large = (1_u64 << 60).to_string();
-    if std::env::var("RUST_MIN_STACK").as_ref() != Ok(&too_large) {
-        return alone(move || {
-            let mut child = std::process::Command::new(std::env::current_exe().unwrap());
-            child.args(["--exact", NAME, "--test-threads=1"]);
-            let output = child.env("RUST_MIN_STACK", too_large).output().unwrap();
-            let report = String::from_utf8_lossy(&output.stdout);
-            assert!(report.contains("1 passed"), "{output:?}");
-        });
+    if !spawns_fail() {
+        return alone(|| rerun_where_spawns_fail(NAME));
     }
     let (pool, probe) = (
         sized(1, 1).stack_size(1 << 20).build().unwrap(),
