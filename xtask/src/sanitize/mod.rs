@@ -121,18 +121,16 @@ fn configure_address(sh: &Shell) {
 fn configure_thread(sh: &Shell, std: Std) -> Result<()> {
     let target = sh.create_dir("target/tsan")?;
     let mut flags = Vec::new();
-    let mut suppressions = sh.read_file("xtask/sanitize/thread.supp")?;
     if std == Std::Prebuilt {
         flags = prebuilt::wrap_locks(sh, &target)?;
-        suppressions += &sh.read_file("xtask/sanitize/prebuilt.supp")?;
+        sh.set_var(
+            "TSAN_OPTIONS",
+            suppressing(sh, "xtask/sanitize/prebuilt.supp"),
+        );
         // The test harness is not instrumented either, and this way it shares little between threads.
         sh.set_var("RUST_TEST_THREADS", "1");
         sh.set_var("RUST_TEST_NOCAPTURE", "1");
     }
-    // The sanitizer reads only one file.
-    let file = target.join("thread.supp");
-    sh.write_file(&file, suppressions)?;
-    sh.set_var("TSAN_OPTIONS", suppressing(sh, file));
     sh.set_var("CARGO_TARGET_DIR", target);
     set_flags(sh, "thread", flags);
     Ok(())

@@ -3,6 +3,7 @@
 mod checks;
 #[cfg(all(target_os = "linux", target_pointer_width = "64"))]
 mod failing_spawns;
+mod nesting;
 #[cfg(target_os = "linux")]
 mod os_thread;
 mod polling;
@@ -17,7 +18,7 @@ pub use failing_spawns::*;
 pub use os_thread::OsThread;
 #[cfg(feature = "runtimes")]
 pub use runtimes::*;
-pub use {checks::*, polling::*, probes::*, waiting::*};
+pub use {checks::*, nesting::*, polling::*, probes::*, waiting::*};
 
 #[cfg(feature = "executors")]
 mod executors;

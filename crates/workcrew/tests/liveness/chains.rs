@@ -7,13 +7,17 @@ use workcrew::policy::Block;
 use workcrew::{Executor, TaskHandle};
 use workcrew_testkit::prelude::*;
 
-const JOINS: usize = 10_000;
+const WAITERS: usize = 10_000;
 const LINKS: usize = 100_000;
+
+fn joins() -> usize {
+    nested_links(10_000)
+}
 
 /// Submits tasks of rising priority that each join the one before, and gives the last.
 fn chain_of_joins(pool: &impl Executor) -> TaskHandle<usize> {
     let first = pool.submit(|| 0).unwrap();
-    (1..=JOINS).fold(first, |before, index| {
+    (1..=joins()).fold(first, |before, index| {
         let task = pool.task().priority(index as i32);
         task.submit(move || before.join().unwrap() + 1).unwrap()
     })
@@ -24,7 +28,7 @@ fn a_worker_can_join_the_end_of_a_chain_of_joins() {
     for threads in [1, 2] {
         on_each_route(threads, |executor, _| {
             let length = on_worker(executor, |executor| chain_of_joins(executor).join());
-            assert_eq!(length.unwrap(), JOINS);
+            assert_eq!(length.unwrap(), joins());
         });
     }
 }
@@ -32,13 +36,13 @@ fn a_worker_can_join_the_end_of_a_chain_of_joins() {
 #[test]
 fn a_chain_of_joins_finishes_in_whatever_order_the_executor_takes_it() {
     on_each_executor(1, |pool| {
-        assert_eq!(on_worker(&pool, chain_of_joins).join().unwrap(), JOINS);
+        assert_eq!(on_worker(&pool, chain_of_joins).join().unwrap(), joins());
     });
     on_every_queue(|queue| {
-        let pool = queue.pool(1, 1, JOINS + 1).build().unwrap();
+        let pool = queue.pool(1, 1, joins() + 1).build().unwrap();
         let (busy, last) = (occupy(&pool), chain_of_joins(&pool));
         drop(busy);
-        assert_eq!(last.join().unwrap(), JOINS);
+        assert_eq!(last.join().unwrap(), joins());
     });
 }
 
@@ -51,7 +55,7 @@ fn a_chain_of_joins_finishes_on_a_small_stack_and_after_shutdown() {
             pool.shutdown();
             last.join()
         });
-        assert_eq!(length.unwrap(), JOINS);
+        assert_eq!(length.unwrap(), joins());
         close_and_audit(&*pool);
     });
 }
@@ -62,13 +66,13 @@ fn a_chain_of_scoped_joins_finishes() {
         let length = on_worker(&pool, |pool| {
             pool.scope(|scope| {
                 let mut last = scope.submit(|| 0)?;
-                for _ in 0..JOINS {
+                for _ in 0..joins() {
                     last = scope.submit(move || last.join().unwrap() + 1)?;
                 }
                 last.join()
             })
         });
-        assert_eq!(length.unwrap(), JOINS);
+        assert_eq!(length.unwrap(), joins());
     });
 }
 
@@ -78,7 +82,7 @@ fn a_task_deep_in_a_chain_is_still_a_worker_of_its_pool() {
         let waited = on_worker(&pool, |pool| {
             let same = pool.clone();
             let mut last = pool.submit(move || same.wait_idle(FOR_EVER)).unwrap();
-            for _ in 0..JOINS {
+            for _ in 0..joins() {
                 last = pool.submit(move || last.join().unwrap()).unwrap();
             }
             last.join()
@@ -93,7 +97,7 @@ fn waiters_whose_wakers_drop_them_pass_the_place_on() {
         watchdog(move || {
             let (pool, dropped) = (tiny_pool(), Counter::new());
             let full = saturate(&pool);
-            for _ in 0..JOINS {
+            for _ in 0..WAITERS {
                 let slot = Arc::new(Mutex::new(None));
                 let give_up = with!(slot => move || {
                     let waiter = slot.lock().unwrap().take();
@@ -109,7 +113,7 @@ fn waiters_whose_wakers_drop_them_pass_the_place_on() {
             }
             drop(full);
             assert_eq!(last.finish().is_err(), shut_down);
-            dropped.wait_for(JOINS);
+            dropped.wait_for(WAITERS);
         });
     }
 }
@@ -215,7 +219,7 @@ fn a_chain_of_callbacks_that_each_wait_needs_no_deep_stack() {
         let (_never, pending) = TaskHandle::<()>::promise();
         let pending = Arc::new(pending);
         let (first, mut last) = TaskHandle::promise();
-        for _ in 0..20_000 {
+        for _ in 0..nested_links(20_000) {
             let (promise, next) = TaskHandle::promise();
             last.on_done(with!(pending => move |result| {
                 promise.complete(result);
@@ -232,7 +236,7 @@ fn a_chain_of_callbacks_that_each_wait_needs_no_deep_stack() {
 fn a_chain_of_inline_stages_that_each_complete_a_promise_needs_no_deep_stack() {
     watchdog(|| {
         let (first, mut last) = TaskHandle::promise();
-        for _ in 0..20_000 {
+        for _ in 0..nested_links(20_000) {
             let (promise, next) = TaskHandle::promise();
             drop(last.then_on(Executors::inline(), move |value| {
                 promise.complete(Ok(value))

@@ -119,6 +119,8 @@ fn a_static_pool_starts_lazily_runs_ten_queries_at_a_time_and_goes_back_to_nothi
         assert_eq!(leaders.filter(|&leader| leader).count(), 10);
         assert_eq!(POOL.stats().largest_threads, 10);
         wait_until("every thread leaves", || POOL.stats().threads == 0);
+        // A static is never dropped, so nothing else would join the last thread.
+        POOL.close();
     });
 }
 
