@@ -5,7 +5,6 @@ use std::sync::Arc;
 use workcrew_core::__private::{CommonOptions, Limits, Owned, Pool, default_threads};
 use workcrew_core::{ConfigError, common_options, executor_service};
 use workcrew_sync::__private::Clock;
-use workcrew_sync::Deadline;
 
 use crate::queue::TimerQueue;
 use crate::series::SeriesRules;
@@ -63,8 +62,8 @@ impl ScheduledExecutor {
     /// How many timers are not yet due. A periodic task has one, except while it is due or running.
     pub fn pending(&self) -> usize {
         let queue = self.pool.source();
-        let now = Deadline::at(queue.clock.now());
-        queue.timetable.lock().heap.count_after(now)
+        let now = queue.clock.now();
+        queue.timetable.lock().count_not_due(now)
     }
 }
 

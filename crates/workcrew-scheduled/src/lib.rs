@@ -18,7 +18,6 @@ mod cadence;
 mod clock;
 mod executor;
 mod handle;
-mod heap;
 mod queue;
 mod series;
 mod spawner;

@@ -16,8 +16,7 @@ use workcrew_sync::{CachePadded, Condvar, Deadline, Mutex, MutexGuard, now};
 use workcrew_task::__private::{Ending, HeldJob, Help, Place, Task};
 use workcrew_task::Job;
 
-use crate::heap::{Entry, Kind, Turn};
-use crate::timetable::{AfterShutdown, Timetable};
+use crate::timetable::{AfterShutdown, Entry, Found, Kind, Timetable, Turn};
 
 pub(crate) type TimerPool = Pool<TimerQueue>;
 
@@ -75,17 +74,17 @@ impl TimerQueue {
     }
 
     #[inline]
-    fn entry(&self, due: Deadline, kind: Kind, job: Job) -> Entry {
+    fn entry(&self, due: Deadline, job: Job) -> Entry {
         let submission = self.submissions.fetch_add(1, Relaxed);
         let turn = Turn { due, submission };
-        Entry { turn, kind, job }
+        Entry { turn, job }
     }
 
     /// Puts an accepted job in the timetable.
     #[inline]
     pub(crate) fn set(pool: &TimerPool, due: Deadline, kind: Kind, job: Job) -> Set {
         let queue = pool.source();
-        let entry = queue.entry(due, kind, job);
+        let entry = queue.entry(due, job);
         let mut timetable = queue.timetable.lock();
         // Under the lock, so that a cancel that finds the job bound also finds it here.
         if let Err(ending) = entry.job.bind(Some(pool.id()), Place::Delayed) {
@@ -94,7 +93,7 @@ impl TimerQueue {
         if !timetable.keeps(kind, due, &queue.clock) {
             return Set::TooLate(entry.job);
         }
-        timetable.heap.push(entry);
+        timetable.insert(entry, kind);
         match timetable.needs_a_worker(&queue.clock) {
             true => Set::NeedsWorker,
             false => Set::Watched,
@@ -103,20 +102,19 @@ impl TimerQueue {
 
     /// The time until the task's timer is due, or zero if it has left the timetable.
     pub(crate) fn due_in(&self, task: &Task) -> Duration {
-        let heap = &self.timetable.lock().heap;
-        let turn = heap.position_of(task).and_then(|it| heap.turn_at(it));
-        turn.map_or(Duration::ZERO, |turn| match turn.due.instant() {
+        let found = self.timetable.lock().find(task);
+        found.map_or(Duration::ZERO, |found| match found.turn.due.instant() {
             Some(due) => due.saturating_duration_since(self.clock.now()),
             None => Duration::MAX,
         })
     }
 
     /// Takes a due timer out to run it. The caller must then call `run_finished`.
-    fn start(pool: &TimerPool, mut timetable: MutexGuard<'_, Timetable>, position: usize) -> Job {
+    fn start(pool: &TimerPool, mut timetable: MutexGuard<'_, Timetable>, found: Found) -> Job {
         timetable.running += 1;
-        let Entry { turn, job, .. } = timetable.heap.remove(position);
+        let job = timetable.remove(found);
         drop(timetable);
-        pool.stamp_at(job, || pool.source().fell_due_at(turn.due))
+        pool.stamp_at(job, || pool.source().fell_due_at(found.turn.due))
     }
 
     /// When, in real time, `due` was reached, as nearly as is known.
@@ -128,7 +126,6 @@ impl TimerQueue {
     fn run_finished(&self) {
         let mut timetable = self.timetable.lock();
         timetable.running -= 1;
-        timetable.heap.give_back_memory();
         self.announce(&timetable);
     }
 
@@ -166,12 +163,13 @@ impl TimerQueue {
     /// The first timer, if it is due and comes before `rival`.
     fn pop_timer(&self, local: &Local, rival: Option<Turn>) -> Option<Job> {
         let timetable = self.timetable.lock();
-        let first = timetable.heap.first()?;
+        let found = timetable.first()?;
+        let first = found.turn;
         if !rival.map_or_else(|| self.clock.has_reached(first.due), |rival| first < rival) {
             return None;
         }
         local.has_timer.set(true);
-        Some(Self::start(&local.pool, timetable, 0))
+        Some(Self::start(&local.pool, timetable, found))
     }
 
     fn pop_immediate(&self) -> Option<Job> {
@@ -202,9 +200,9 @@ impl Source for TimerQueue {
     }
 
     fn push(&self, job: Job) {
-        let entry = self.entry(Deadline::at(self.clock.now()), Kind::OneShot, job);
+        let entry = self.entry(Deadline::at(self.clock.now()), job);
         match self.is_advancing.load(Relaxed) {
-            true => self.timetable.lock().heap.push(entry),
+            true => self.timetable.lock().insert(entry, Kind::OneShot),
             false => self.immediate.lock().push_back(entry),
         }
     }
@@ -227,7 +225,7 @@ impl Source for TimerQueue {
 
     fn drain(&self) -> Vec<Job> {
         let mut timetable = self.timetable.lock();
-        let mut all = timetable.heap.extract(|_| true);
+        let mut all = timetable.extract(|_, _| true);
         self.announce(&timetable);
         drop(timetable);
         all.extend(std::mem::take(&mut *self.immediate.lock()));
@@ -269,20 +267,15 @@ impl Source for TimerQueue {
     #[inline]
     fn take_delayed(&self, task: &Task) -> Option<Job> {
         let mut timetable = self.timetable.lock();
-        let position = timetable.heap.position_of(task)?;
+        let found = timetable.find(task)?;
         self.announce(&timetable);
-        let job = timetable.heap.remove(position).job;
-        timetable.heap.give_back_memory();
-        Some(job)
+        Some(timetable.remove(found))
     }
 
     fn run_if_due(pool: &TimerPool, task: &Task, run: impl FnOnce(Job)) -> Help {
         let queue = pool.source();
         let timetable = queue.timetable.lock();
-        let position = timetable.heap.position_of(task);
-        let Some((position, turn)) =
-            position.zip(position.and_then(|it| timetable.heap.turn_at(it)))
-        else {
+        let Some(found @ Found { turn, .. }) = timetable.find(task) else {
             return Help::Wait;
         };
         if !queue.clock.has_reached(turn.due) {
@@ -291,7 +284,7 @@ impl Source for TimerQueue {
                 Clock::Manual(_) => Help::Wait,
             };
         }
-        run(Self::start(pool, timetable, position));
+        run(Self::start(pool, timetable, found));
         queue.run_finished();
         // This worker is not about to search, so it cannot answer for a series' next run.
         pool.notify();

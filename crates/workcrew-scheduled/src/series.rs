@@ -21,8 +21,8 @@ use workcrew_task::{
 
 use crate::cadence::{Cadence, Timing};
 use crate::handle::Plan;
-use crate::heap::Kind;
 use crate::queue::{Set, TimerPool, TimerQueue};
+use crate::timetable::Kind;
 use crate::{MissedTicks, ScheduledHandle};
 
 /// What a periodic task does after a run panics. Either way the panic reaches `on_panic`.

@@ -9,9 +9,9 @@ use workcrew_task::{Job, Rejected, Scheduler};
 
 use crate::cadence::Cadence;
 use crate::handle::Plan;
-use crate::heap::Kind;
 use crate::queue::{TimerPool, TimerQueue};
 use crate::series::{Series, SeriesRules};
+use crate::timetable::Kind;
 use crate::{ScheduledExecutor, ScheduledHandle};
 
 /// Why a periodic task was not scheduled. It holds the task, unrun, as a job that runs it once.

@@ -7,11 +7,53 @@
 //! A first timer that no alarm covers counts as work. So the pool's wake protocol, which leaves no
 //! work unseen while a worker sleeps, also leaves no timer unwatched.
 
-use workcrew_core::__private::Closing;
-use workcrew_sync::__private::Clock;
-use workcrew_sync::Deadline;
+use std::time::Instant;
 
-use crate::heap::{Entry, Heap, Kind};
+use workcrew_core::__private::Closing;
+use workcrew_sync::__private::{Clock, TimerHeap, TimerKey, TimerRef};
+use workcrew_sync::Deadline;
+use workcrew_task::__private::{HeldJob, Task};
+use workcrew_task::Job;
+
+/// A task's place in the order of starts. No two are equal.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Turn {
+    pub(crate) due: Deadline,
+    pub(crate) submission: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Kind {
+    OneShot,
+    Periodic,
+}
+
+pub(crate) struct Entry {
+    pub(crate) turn: Turn,
+    pub(crate) job: Job,
+}
+
+struct Timer {
+    submission: u64,
+    kind: Kind,
+    job: Job,
+}
+
+/// Where a timer is. It holds until the timetable is unlocked.
+#[derive(Clone, Copy)]
+pub(crate) struct Found {
+    pub(crate) turn: Turn,
+    key: TimerKey,
+}
+
+impl From<TimerRef<'_, Timer>> for Found {
+    #[inline]
+    fn from(TimerRef { due, key, value }: TimerRef<'_, Timer>) -> Self {
+        let submission = value.submission;
+        let turn = Turn { due, submission };
+        Self { turn, key }
+    }
+}
 
 /// Which timers outlive `shutdown`.
 #[derive(Clone, Copy, Debug)]
@@ -31,7 +73,7 @@ impl Default for AfterShutdown {
 
 /// No user code runs while this is locked.
 pub(crate) struct Timetable {
-    pub(crate) heap: Heap,
+    heap: TimerHeap<Timer>,
     /// When sleeping workers will wake unasked.
     alarms: Vec<Deadline>,
     /// Timers that have left the heap to run, and have not finished.
@@ -45,7 +87,7 @@ pub(crate) struct Timetable {
 impl Timetable {
     pub(crate) fn new(after_shutdown: AfterShutdown) -> Self {
         Self {
-            heap: Heap::default(),
+            heap: TimerHeap::default(),
             alarms: Vec::new(),
             running: 0,
             watchers: 0,
@@ -54,21 +96,72 @@ impl Timetable {
         }
     }
 
+    #[inline]
+    pub(crate) fn insert(&mut self, Entry { turn, job }: Entry, kind: Kind) {
+        let submission = turn.submission;
+        let timer = Timer {
+            submission,
+            kind,
+            job,
+        };
+        let slot = self.heap.insert(turn.due, timer).slot();
+        // A bare closure has no handle that could ask where it is.
+        if let Some(task) = self.heap.in_slot(slot).and_then(|it| it.value.job.task()) {
+            task.set_stamp(slot.into());
+        }
+    }
+
+    /// Where the task's timer is. Once its job has left, its stamp means something else.
+    #[inline]
+    pub(crate) fn find(&self, task: &Task) -> Option<Found> {
+        let timer = self.heap.in_slot(task.stamp() as u32)?;
+        (timer.value.job.task() == Some(task)).then(|| timer.into())
+    }
+
+    #[inline]
+    pub(crate) fn first(&self) -> Option<Found> {
+        self.heap.first().map(Found::from)
+    }
+
+    #[inline]
+    pub(crate) fn remove(&mut self, found: Found) -> Job {
+        let timer = self.heap.remove(found.key);
+        timer.expect("the timer was found under this lock").job
+    }
+
+    /// Removes the timers that are `unwanted`, and returns them in order.
+    pub(crate) fn extract(&mut self, unwanted: impl Fn(Kind, Deadline) -> bool) -> Vec<Entry> {
+        let timers = self
+            .heap
+            .iter()
+            .filter(|it| unwanted(it.value.kind, it.due));
+        let mut timers: Vec<_> = timers.map(Found::from).collect();
+        timers.sort_unstable_by_key(|found| found.turn);
+        let take = |found: Found| Entry {
+            turn: found.turn,
+            job: self.remove(found),
+        };
+        timers.into_iter().map(take).collect()
+    }
+
+    pub(crate) fn count_not_due(&self, now: Instant) -> usize {
+        self.heap.len() - self.heap.count_due(now)
+    }
+
     /// Whether the first timer needs a worker to come, to run it or to set an alarm for it.
     #[inline]
     pub(crate) fn needs_a_worker(&self, clock: &Clock) -> bool {
         match clock {
-            Clock::System => self.heap.first().is_some_and(|first| {
-                first.due != Deadline::NEVER && self.alarms_by(first.due) == 0
-            }),
+            Clock::System => (self.heap.first_due())
+                .is_some_and(|due| due != Deadline::NEVER && self.alarms_by(due) == 0),
             Clock::Manual(_) => self.has_due(clock),
         }
     }
 
     pub(crate) fn has_due(&self, clock: &Clock) -> bool {
         self.heap
-            .first()
-            .is_some_and(|first| clock.has_reached(first.due))
+            .first_due()
+            .is_some_and(|due| clock.has_reached(due))
     }
 
     #[inline]
@@ -78,14 +171,14 @@ impl Timetable {
 
     /// The alarm for a worker about to sleep. It must be [cleared](Self::clear_alarm) later.
     pub(crate) fn set_alarm(&mut self) -> Option<Deadline> {
-        let next_two = [self.heap.first(), self.heap.second()];
-        let (_, turn) = next_two
+        let next_two = [self.heap.first_due(), self.heap.second_due()];
+        let (_, due) = next_two
             .into_iter()
             .flatten()
             .enumerate()
-            .find(|(earlier, turn)| self.alarms_by(turn.due) <= *earlier)?;
-        self.alarms.push(turn.due);
-        Some(turn.due)
+            .find(|&(earlier, due)| self.alarms_by(due) <= earlier)?;
+        self.alarms.push(due);
+        Some(due)
     }
 
     pub(crate) fn clear_alarm(&mut self, alarm: Deadline) {
@@ -107,8 +200,7 @@ impl Timetable {
         let (Some(closing), rules) = (self.closing, self.after_shutdown) else {
             return Vec::new();
         };
-        self.heap
-            .extract(|entry| !rules.keeps(closing, entry.kind, entry.turn.due, clock))
+        self.extract(|kind, due| !rules.keeps(closing, kind, due, clock))
     }
 }
 

@@ -4,7 +4,8 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 use std::{fmt, io};
 
-use crate::timer::{Alarms, Key, Timer};
+use crate::timer::{Action, Timer};
+use crate::timer_heap::{TimerHeap, TimerKey};
 use crate::{Deadline, Mutex, contain, drop_contained, now};
 
 /// A source of time that can also run an action at a given moment.
@@ -53,12 +54,10 @@ impl Clock {
         due: Deadline,
         action: impl FnOnce() + Send + 'static,
     ) -> io::Result<Alarm> {
-        let key = match (due.instant(), self) {
-            (None, _) => None,
-            (Some(due), Self::System) => Some(Timer::get().set(due, Box::new(action))?),
-            (Some(due), Self::Manual(time)) => {
-                Some(time.0.lock().alarms.insert(due, Box::new(action)))
-            }
+        let key = match self {
+            _ if due == Deadline::NEVER => None,
+            Self::System => Some(Timer::get().set(due, Box::new(action))?),
+            Self::Manual(time) => Some(time.0.lock().alarms.insert(due, Box::new(action))),
         };
         let clock = self.clone();
         Ok(Alarm { clock, key })
@@ -70,7 +69,7 @@ impl Clock {
 #[must_use = "dropping an alarm withdraws it"]
 pub struct Alarm {
     clock: Clock,
-    key: Option<Key>,
+    key: Option<TimerKey>,
 }
 
 impl Drop for Alarm {
@@ -88,7 +87,7 @@ pub struct ManualTime(Mutex<State>);
 struct State {
     now: Instant,
     stopped: bool,
-    alarms: Alarms,
+    alarms: TimerHeap<Action>,
 }
 
 impl Default for ManualTime {
@@ -96,7 +95,7 @@ impl Default for ManualTime {
         Self(Mutex::new(State {
             now: now(),
             stopped: false,
-            alarms: Alarms::default(),
+            alarms: TimerHeap::default(),
         }))
     }
 }
@@ -121,7 +120,8 @@ impl ManualTime {
     /// Moves on to the first alarm or to `limit`, whichever comes first, without running it.
     pub fn step_towards(&self, limit: Instant) {
         let mut state = self.0.lock();
-        let next = state.alarms.first_due().map_or(limit, |due| due.min(limit));
+        let first = state.alarms.first_due().and_then(Deadline::instant);
+        let next = first.map_or(limit, |due| due.min(limit));
         state.now = state.now.max(next);
     }
 

@@ -12,6 +12,7 @@ mod parker;
 mod platform;
 mod spin;
 mod timer;
+mod timer_heap;
 mod wait_list;
 
 pub use contain::{contain, discard, drop_contained};
@@ -29,4 +30,5 @@ pub mod __private {
     pub use crate::clock::{Alarm, Clock, ManualTime};
     pub use crate::event::{Event, Listener};
     pub use crate::timer::{TimerGuard, start_timer};
+    pub use crate::timer_heap::{TimerHeap, TimerKey, TimerRef};
 }

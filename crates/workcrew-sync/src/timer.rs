@@ -5,11 +5,12 @@
 //! inside a slow action, the timer thread adds another. All of them leave when they have had
 //! nothing to do for a short while.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::VecDeque;
 use std::io;
 use std::time::{Duration, Instant};
 
 use crate::atomic::{AtomicBool, Ordering::Relaxed};
+use crate::timer_heap::{TimerHeap, TimerKey};
 use crate::{BackoffMutex, Condvar, Deadline, MutexGuard, contain, now, thread};
 
 /// How long an unneeded thread stays. A model's threads must end by themselves.
@@ -20,43 +21,6 @@ const STALL: Duration = Duration::from_micros(500);
 const MAX_IDLE_HELPERS: usize = 2;
 
 pub(crate) type Action = Box<dyn FnOnce() + Send>;
-
-/// Names an alarm, and orders it by due time and then by when it was set.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Key {
-    due: Instant,
-    number: u64,
-}
-
-/// Actions in due order.
-#[derive(Default)]
-pub(crate) struct Alarms {
-    actions: BTreeMap<Key, Action>,
-    issued: u64,
-}
-
-impl Alarms {
-    pub(crate) fn insert(&mut self, due: Instant, action: Action) -> Key {
-        self.issued += 1;
-        let number = self.issued;
-        let key = Key { due, number };
-        self.actions.insert(key, action);
-        key
-    }
-
-    pub(crate) fn remove(&mut self, key: Key) -> Option<Action> {
-        self.actions.remove(&key)
-    }
-
-    pub(crate) fn first_due(&self) -> Option<Instant> {
-        self.actions.first_key_value().map(|(key, _)| key.due)
-    }
-
-    pub(crate) fn pop_due(&mut self, now: Instant) -> Option<Action> {
-        let first = self.actions.first_entry()?;
-        (first.key().due <= now).then(|| first.remove())
-    }
-}
 
 #[derive(Default)]
 pub(crate) struct Timer {
@@ -69,7 +33,7 @@ pub(crate) struct Timer {
 
 #[derive(Default)]
 struct State {
-    alarms: Alarms,
+    alarms: TimerHeap<Action>,
     guards: usize,
     /// When the timer thread will next look without being woken.
     next_look: Deadline,
@@ -84,7 +48,7 @@ struct State {
 
 impl State {
     fn is_needed(&self) -> bool {
-        self.guards > 0 || self.alarms.first_due().is_some() || !self.due.is_empty()
+        self.guards > 0 || !self.alarms.is_empty() || !self.due.is_empty()
     }
 }
 
@@ -112,14 +76,14 @@ impl Timer {
         Ok(state)
     }
 
-    pub(crate) fn set(&'static self, due: Instant, action: Action) -> io::Result<Key> {
+    pub(crate) fn set(&'static self, due: Deadline, action: Action) -> io::Result<TimerKey> {
         let mut state = self.lock_running()?;
         let key = state.alarms.insert(due, action);
-        self.look_by(state, Deadline::at(due));
+        self.look_by(state, due);
         Ok(key)
     }
 
-    pub(crate) fn clear(&self, key: Key) -> Option<Action> {
+    pub(crate) fn clear(&self, key: TimerKey) -> Option<Action> {
         let mut state = self.state.lock();
         let action = state.alarms.remove(key);
         self.release(state);
@@ -154,7 +118,7 @@ impl Timer {
                 leave_at = Deadline::from_start(now, LINGER);
             }
             state.next_look = if state.is_needed() {
-                (state.alarms.first_due()).map_or(Deadline::NEVER, Deadline::at)
+                state.alarms.first_due().unwrap_or(Deadline::NEVER)
             } else if leave_at > Deadline::at(now) {
                 leave_at
             } else {
@@ -282,7 +246,7 @@ mod tests {
         for _ in 0..BURST {
             let together = together.clone();
             let action = Box::new(move || _ = together.wait());
-            timer.set(now(), action).unwrap();
+            timer.set(Deadline::at(now()), action).unwrap();
         }
         together.wait();
         let give_up = Deadline::after(Duration::from_secs(30));
@@ -295,7 +259,7 @@ mod tests {
             assert!(!give_up.has_passed(), "{helpers} helpers stayed");
             let done = done.clone();
             let action = Box::new(move || done.send(()).unwrap());
-            timer.set(now(), action).unwrap();
+            timer.set(Deadline::at(now()), action).unwrap();
             ran.recv().unwrap();
         }
     }
