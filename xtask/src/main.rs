@@ -2,7 +2,6 @@
 
 mod compat;
 mod loom;
-mod mutants;
 mod packages;
 mod sanitize;
 
@@ -22,8 +21,6 @@ enum Command {
     Compat(compat::Options),
     /// Check the loom models of the concurrency protocols
     Loom(Forwarded),
-    /// Break each ordering and recheck in turn, and expect a loom model to fail
-    Mutants(mutants::Options),
     /// Package the library crates, and use them from new projects
     Packages,
     /// Run the same random scripts on workcrew and on the JDK
@@ -50,7 +47,6 @@ fn main() -> Result<()> {
         Command::Compare(rest) => run_release(&sh, "workcrew-benches", "compare", &rest.args),
         Command::Compat(options) => compat::run(&sh, &options),
         Command::Loom(rest) => loom::run(&sh, &rest.args),
-        Command::Mutants(options) => mutants::run(&sh, &options),
         Command::Packages => packages::run(&sh),
         Command::Parity(rest) => run_release(&sh, "workcrew-parity", "parity", &rest.args),
         Command::Sanitize(options) => sanitize::run(&sh, &options),

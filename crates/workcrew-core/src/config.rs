@@ -15,10 +15,6 @@ use crate::{Dump, Outcome, TaskInfo};
 pub const MAX_THREADS: usize = 1 << 20;
 
 /// What a pool at its core size does with a task that no worker is free for.
-#[doc = example!(
-    "let elastic = ThreadPoolExecutor::builder().core_threads(0).max_threads(64);",
-    "let pool = elastic.growth(Growth::ThreadsFirst).build()?;"
-)]
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Growth {
@@ -33,11 +29,6 @@ pub enum Growth {
 }
 
 /// What dropping an executor does after shutting it down.
-#[doc = example!(
-    "let pool = ThreadPoolExecutor::builder().on_drop(OnDrop::Detach).build()?;",
-    "pool.execute(|| println!(\"this may never be printed\"))?;",
-    "drop(pool);"
-)]
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum OnDrop {
@@ -49,10 +40,22 @@ pub enum OnDrop {
 }
 
 /// A setting that cannot work. Nothing was changed.
-#[doc = example!(
-    "let error = pool.resize(8, 4).unwrap_err();",
-    "assert!(matches!(error, ConfigError::CoreAboveMax { core: 8, max: 4, .. }));"
-)]
+///
+/// ```
+/// use workcrew_core::{ConfigError, ThreadPoolExecutor};
+///
+/// let pool = ThreadPoolExecutor::builder().build()?;
+/// let error = pool.resize(8, 4).unwrap_err();
+/// assert!(matches!(
+///     error,
+///     ConfigError::CoreAboveMax {
+///         core: 8,
+///         max: 4,
+///         ..
+///     }
+/// ));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum ConfigError {

@@ -1,21 +1,6 @@
 #![doc = include_str!("../README.md")]
 #![forbid(unsafe_code)]
 
-/// A doc example, which may await, with a default pool in `pool`.
-macro_rules! example {
-    ($($line:literal),*) => {
-        concat!(
-            "\n```\n# use std::time::Duration;\n",
-            "# use workcrew_core::{*, policy::*, prelude::*, queue::*};\n",
-            "# let pool = ThreadPoolExecutor::builder().build()?;\n",
-            "# futures::executor::block_on(async {\n",
-            $($line, "\n",)*
-            "# Ok::<(), Box<dyn std::error::Error>>(()) })?;\n",
-            "# Ok::<(), Box<dyn std::error::Error>>(())\n```"
-        )
-    };
-}
-
 mod adaptive;
 mod config;
 mod engine;
@@ -47,18 +32,26 @@ pub use workcrew_task::{
 };
 
 /// The traits, imported without their names so that they collide with nothing.
+///
+/// | Trait | Its methods |
+/// |---|---|
+/// | [`Executor`], [`ExecutorExt`] | Submit tasks: `execute`, `submit`, `scope`, `map` |
+/// | [`ExecutorService`] | Shut an executor down |
+/// | [`ManagedExecutor`] | Wait for an executor, drain it, or dump it |
+/// | [`Scheduler`], [`SchedulerExt`] | Run a task after a delay |
+/// | [`BlockingQueue`](queue::BlockingQueue) | Put into a queue and take from it |
+/// | [`RejectionPolicy`](policy::RejectionPolicy), [`Admission`](policy::Admission) | Decide what becomes of a refused task |
+///
+/// To implement one of them or name it in a bound, import it by name.
 pub mod prelude {
-    #[doc(no_inline)]
-    pub use workcrew_policy::{Admission as _, RejectionPolicy as _};
-    #[doc(no_inline)]
-    pub use workcrew_queue::BlockingQueue as _;
-    #[doc(no_inline)]
-    pub use workcrew_task::{
-        Executor as _, ExecutorExt as _, ExecutorService as _, Scheduler as _, SchedulerExt as _,
+    // Rustdoc would list each of these as `_`.
+    #[doc(hidden)]
+    pub use crate::{
+        Executor as _, ExecutorExt as _, ExecutorService as _, ManagedExecutor as _,
+        Scheduler as _, SchedulerExt as _,
+        policy::{Admission as _, RejectionPolicy as _},
+        queue::BlockingQueue as _,
     };
-
-    #[doc(no_inline)]
-    pub use crate::ManagedExecutor as _;
 }
 
 /// For the other workcrew crates only. Not part of the stable API.

@@ -1,31 +1,19 @@
 //! The public methods that all the executors, and all their builders, have in common.
 
 /// The builder methods for threads and hooks. The builder needs a field `common: CommonOptions`.
-/// The examples import the crate `$krate`, and start from the builder of `$executor`.
 #[doc(hidden)]
 #[macro_export]
 macro_rules! common_options {
-    (@example $krate:literal, $executor:literal, $($line:literal),*) => {
-        concat!(
-            "\n```\n# use std::time::Duration;\n# use ", $krate, "::{*, prelude::*};\n",
-            "let pool = ", $executor, "::builder()\n",
-            $("    ", $line, "\n",)*
-            "    .build()?;\n# pool.submit(|| ())?.join()?;\n",
-            "# Ok::<(), Box<dyn std::error::Error>>(())\n```"
-        )
-    };
-    ($krate:literal, $executor:literal) => {
+    () => {
         /// Names the pool, and its threads `name-1`, `name-2` and so on. By default the pool is
         /// `pool-N` and its threads `pool-N-thread-M`. Linux's own tools show only the first 15
         /// bytes of a thread's name.
-        #[doc = $crate::common_options!(@example $krate, $executor, ".name(\"db\")")]
         pub fn name(mut self, name: impl Into<String>) -> Self {
             self.common.name = Some(name.into());
             self
         }
 
         /// Sets each thread's stack size. The default is that of `std::thread`.
-        #[doc = $crate::common_options!(@example $krate, $executor, ".stack_size(8 << 20)")]
         pub fn stack_size(mut self, bytes: usize) -> Self {
             self.common.stack_size = Some(bytes);
             self
@@ -34,14 +22,6 @@ macro_rules! common_options {
         /// Starts threads your own way. `factory` gets a builder with the name and stack size set,
         /// and the work that the new thread must run. An error or a panic counts as a thread that
         /// could not be started.
-        #[doc = $crate::common_options!(@example $krate, $executor,
-            ".thread_factory(|builder, work| {",
-            "    builder.spawn(|| {",
-            "        println!(\"setting up\");",
-            "        work();",
-            "    })",
-            "})"
-        )]
         #[doc(alias = "ThreadFactory")]
         pub fn thread_factory<F>(mut self, factory: F) -> Self
         where
@@ -59,9 +39,6 @@ macro_rules! common_options {
 
         /// Runs `hook` on each new worker, before its first task. A worker that starts on demand
         /// inherits the CPU mask of whoever submits, so this is the place to set another.
-        #[doc = $crate::common_options!(@example $krate, $executor,
-            ".on_thread_start(|| println!(\"{:?} starts\", std::thread::current().name()))"
-        )]
         pub fn on_thread_start(mut self, hook: impl Fn() + Send + Sync + 'static) -> Self {
             self.common.on_thread_start = Some(Box::new(hook));
             self
@@ -69,9 +46,6 @@ macro_rules! common_options {
 
         /// Runs `hook` on each worker as it leaves. By then the thread does not count against the
         /// limit on threads, so its successor may be running already.
-        #[doc = $crate::common_options!(@example $krate, $executor,
-            ".on_thread_stop(|| println!(\"{:?} stops\", std::thread::current().name()))"
-        )]
         pub fn on_thread_stop(mut self, hook: impl Fn() + Send + Sync + 'static) -> Self {
             self.common.on_thread_stop = Some(Box::new(hook));
             self
@@ -83,9 +57,6 @@ macro_rules! common_options {
         /// A panic in a hook does not stop the task, and does not reach
         /// [`on_panic`](Self::on_panic). The hooks of a task that a `join` runs in place are called
         /// between those of the joining task.
-        #[doc = $crate::common_options!(@example $krate, $executor,
-            ".before_execute(|task| println!(\"{} waited {:?}\", task.name(), task.queue_wait()))"
-        )]
         #[doc(alias = "beforeExecute")]
         pub fn before_execute(
             mut self,
@@ -97,9 +68,6 @@ macro_rules! common_options {
 
         /// Runs `hook` on the worker after each task, before its handle settles. This turns on
         /// timing, as [`before_execute`](Self::before_execute) does.
-        #[doc = $crate::common_options!(@example $krate, $executor,
-            ".after_execute(|task, outcome| println!(\"{}: {outcome:?}\", task.name()))"
-        )]
         #[doc(alias = "afterExecute")]
         pub fn after_execute(
             mut self,
@@ -110,9 +78,6 @@ macro_rules! common_options {
         }
 
         /// Runs `hook` on the worker when a task panics, whether or not the task has a handle.
-        #[doc = $crate::common_options!(@example $krate, $executor,
-            ".on_panic(|panic| eprintln!(\"{panic}\"))"
-        )]
         #[doc(alias = "UncaughtExceptionHandler")]
         pub fn on_panic(mut self, hook: impl Fn(&$crate::Panic) + Send + Sync + 'static) -> Self {
             self.common.on_panic = Some(Box::new(hook));
@@ -121,9 +86,6 @@ macro_rules! common_options {
 
         /// Runs `hook` once, after shutdown, when the last task has ended and the last worker has
         /// left.
-        #[doc = $crate::common_options!(@example $krate, $executor,
-            ".on_terminated(|| println!(\"all done\"))"
-        )]
         pub fn on_terminated(mut self, hook: impl FnOnce() + Send + 'static) -> Self {
             self.common.on_terminated = Some(Box::new(hook));
             self
@@ -132,15 +94,6 @@ macro_rules! common_options {
         /// Applies `decorator` to each job, once, on the thread that submits it. With
         /// [`Job::around`](crate::Job::around), that carries the submitter's context to the worker.
         /// A second decorator is applied after the first, so its wrapper is the outer one.
-        #[doc = $crate::common_options!(@example $krate, $executor,
-            ".decorate(|job| {",
-            "    let submitter = std::thread::current().id();",
-            "    job.around(move |body| {",
-            "        println!(\"working for {submitter:?}\");",
-            "        body.run();",
-            "    })",
-            "})"
-        )]
         #[doc(alias = "TaskDecorator")]
         pub fn decorate(
             mut self,
@@ -154,9 +107,6 @@ macro_rules! common_options {
         /// Runs `hook` once for each task that has run for `after`, on a thread that is not a
         /// worker. Tasks pay nothing for it: the pool looks at them every few milliseconds while it
         /// is busy.
-        #[doc = $crate::common_options!(@example $krate, $executor,
-            ".on_stall(Duration::from_secs(30), |dump| eprintln!(\"{dump}\"))"
-        )]
         pub fn on_stall(
             mut self,
             after: ::std::time::Duration,
@@ -169,14 +119,12 @@ macro_rules! common_options {
 
         /// Sets whether the pool reports through the `metrics` crate. By default it does if the
         /// feature `metrics` is on and a recorder is installed when the pool is built.
-        #[doc = $crate::common_options!(@example $krate, $executor, ".metrics(false)")]
         pub fn metrics(mut self, report: bool) -> Self {
             self.common.no_metrics = !report;
             self
         }
 
         /// Sets whether dropping the executor waits for its work. By default it does.
-        #[doc = $crate::common_options!(@example $krate, $executor, ".on_drop(OnDrop::Detach)")]
         pub fn on_drop(mut self, on_drop: $crate::OnDrop) -> Self {
             self.common.on_drop = on_drop;
             self
@@ -223,19 +171,6 @@ macro_rules! executor_service {
         $crate::executor!($name, |executor| executor.pool);
 
         impl $name {
-            /// Waits at most `timeout` for a moment when no task is queued or running, and says
-            /// whether one came. On one of the executor's own workers it is false at once.
-            pub fn wait_idle(&self, timeout: ::std::time::Duration) -> bool {
-                $crate::ManagedExecutor::wait_idle(self, timeout)
-            }
-
-            /// A future for termination, which async code can await after `shutdown` so that the
-            /// drop has no work left to wait for. It can resolve before the workers' `thread_local!`
-            /// destructors have run.
-            pub fn terminated(&self) -> $crate::Terminated {
-                $crate::ManagedExecutor::terminated(self)
-            }
-
             /// Starts the core threads that are missing, and returns how many started. Threads that
             /// start on demand instead inherit the CPU mask of whoever submits.
             #[doc(alias = "prestartAllCoreThreads")]

@@ -79,8 +79,8 @@ pub trait HasService {
 /// Statistics, waiting and draining, for workcrew's pools and lanes. This trait is sealed.
 ///
 /// ```
-/// # use std::time::Duration;
-/// # use workcrew_core::{ManagedExecutor, ThreadPoolExecutor};
+/// use std::time::Duration;
+/// use workcrew_core::{ManagedExecutor, ThreadPoolExecutor};
 /// fn wind_down(executors: &[&dyn ManagedExecutor]) {
 ///     for executor in executors {
 ///         let unrun = executor.drain(Duration::from_secs(30));
@@ -92,27 +92,58 @@ pub trait HasService {
 /// ```
 pub trait ManagedExecutor: ExecutorService + HasService {
     /// The counters and sizes now.
-    #[doc = example!("pool.submit(|| ())?.join()?;", "assert_eq!(pool.stats().completed, 1);")]
+    ///
+    /// ```
+    /// use workcrew_core::ThreadPoolExecutor;
+    /// use workcrew_core::prelude::*;
+    ///
+    /// let pool = ThreadPoolExecutor::builder().build()?;
+    /// pool.submit(|| ())?.join()?;
+    /// assert_eq!(pool.stats().completed, 1);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     fn stats(&self) -> Stats {
         self.__service().stats()
     }
 
     /// Waits at most `timeout` for a moment when no task is queued or running, and says whether
     /// one came. On one of the executor's own workers it is false at once.
-    #[doc = example!("pool.execute(|| ())?;", "assert!(pool.wait_idle(Duration::MAX));")]
+    ///
+    /// ```
+    /// use std::time::Duration;
+    ///
+    /// use workcrew_core::ThreadPoolExecutor;
+    /// use workcrew_core::prelude::*;
+    ///
+    /// let pool = ThreadPoolExecutor::builder().build()?;
+    /// pool.execute(|| ())?;
+    /// assert!(pool.wait_idle(Duration::MAX));
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     fn wait_idle(&self, timeout: Duration) -> bool {
         Managed(self.__service()).wait_idle(timeout)
     }
 
     /// A future for the first moment, from this call on, when no task is queued or running.
-    #[doc = example!("pool.execute(|| ())?;", "pool.idle().await;")]
     fn idle(&self) -> Idle {
         Managed(self.__service()).idle()
     }
 
     /// A future for termination, which async code can await after `shutdown` so that the drop has
     /// no work left to wait for.
-    #[doc = example!("pool.shutdown();", "pool.terminated().await;")]
+    ///
+    /// ```
+    /// use workcrew_core::ThreadPoolExecutor;
+    /// use workcrew_core::prelude::*;
+    ///
+    /// let pool = ThreadPoolExecutor::builder().build()?;
+    /// futures::executor::block_on(async {
+    ///     pool.shutdown();
+    ///     pool.terminated().await;
+    ///     Ok::<(), Box<dyn std::error::Error>>(())
+    /// })?;
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     fn terminated(&self) -> Terminated {
         Managed(self.__service()).terminated()
     }
@@ -122,25 +153,45 @@ pub trait ManagedExecutor: ExecutorService + HasService {
     ///
     /// If that takes longer than `timeout`, this does `shutdown_now` and returns those jobs without
     /// waiting. On one of the executor's own workers it begins the drain and returns at once.
-    #[doc = example!(
-        "let spawner = pool.spawner();",
-        "pool.execute(move || spawner.execute(|| println!(\"child\")).unwrap())?;",
-        "assert!(pool.drain(Duration::from_secs(30)).is_empty());",
-        "assert_eq!(pool.stats().completed, 2);"
-    )]
+    ///
+    /// ```
+    /// use std::time::Duration;
+    ///
+    /// use workcrew_core::ThreadPoolExecutor;
+    /// use workcrew_core::prelude::*;
+    ///
+    /// let pool = ThreadPoolExecutor::builder().build()?;
+    /// let spawner = pool.spawner();
+    /// pool.execute(move || spawner.execute(|| println!("child")).unwrap())?;
+    /// assert!(pool.drain(Duration::from_secs(30)).is_empty());
+    /// assert_eq!(pool.stats().completed, 2);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     fn drain(&self, timeout: Duration) -> Vec<Job> {
         Managed(self.__service()).drain(timeout)
     }
 
     /// As [`drain`](Self::drain), as a future. The drain begins at this call.
-    #[doc = example!("assert!(pool.drain_async(Duration::from_secs(30)).await.is_empty());")]
+    ///
+    /// ```
+    /// use std::time::Duration;
+    ///
+    /// use workcrew_core::ThreadPoolExecutor;
+    /// use workcrew_core::prelude::*;
+    ///
+    /// let pool = ThreadPoolExecutor::builder().build()?;
+    /// futures::executor::block_on(async {
+    ///     assert!(pool.drain_async(Duration::from_secs(30)).await.is_empty());
+    ///     Ok::<(), Box<dyn std::error::Error>>(())
+    /// })?;
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     fn drain_async(&self, timeout: Duration) -> Drain {
         Managed(self.__service()).drain_async(timeout)
     }
 
     /// The statistics, and what each thread is running. It stops no worker, and works while all of
     /// them are stuck.
-    #[doc = example!("println!(\"{}\", pool.dump());")]
     fn dump(&self) -> Dump {
         self.__service().dump()
     }
@@ -189,20 +240,17 @@ macro_rules! event_futures {
 
 event_futures! {
     /// Resolves when an executor has been idle, from [`ManagedExecutor::idle`].
-    #[doc = example!("pool.idle().await;")]
     Idle;
 
     /// Resolves when an executor has terminated. It does not shut the executor down, or keep it open.
     ///
     /// By then `on_terminated` has run and every [`WorkerLocal`](crate::WorkerLocal) value of its
     /// workers is dropped, but their `thread_local!` destructors may still be running.
-    #[doc = example!("pool.shutdown();", "pool.terminated().await;")]
     Terminated;
 }
 
 /// Resolves when an executor has drained, or else with the jobs that were left at the time-out.
 /// Dropping it withdraws the time-out, and the drain goes on.
-#[doc = example!("let unrun = pool.drain_async(Duration::from_secs(30)).await;")]
 #[must_use = "dropping it withdraws the time-out"]
 pub struct Drain {
     time_out: Arc<TimeOut>,

@@ -7,11 +7,17 @@ use std::fmt;
 /// The fields are read one after another while tasks go on. At rest they add up:
 /// `accepted` = `queued` + `active` + `completed` + `panicked` + `cancelled` + `discarded` +
 /// `expired`.
-#[doc = example!(
-    "pool.submit(|| ())?.join()?;",
-    "let stats = pool.stats();",
-    "assert_eq!((stats.accepted, stats.completed, stats.queued), (1, 1, 0));"
-)]
+///
+/// ```
+/// use workcrew_core::ThreadPoolExecutor;
+/// use workcrew_core::prelude::*;
+///
+/// let pool = ThreadPoolExecutor::builder().build()?;
+/// pool.submit(|| ())?.join()?;
+/// let stats = pool.stats();
+/// assert_eq!((stats.accepted, stats.completed, stats.queued), (1, 1, 0));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Stats {

@@ -14,10 +14,21 @@ use crate::state::{Limits, Rate};
 use crate::{KeyedLanes, Lane};
 
 /// Settings for a [`Lane`] or for [`KeyedLanes`], from [`Lane::builder`].
-#[doc = example!(
-    "let database = Lane::builder().name(\"db\").limit(4).capacity(1000).build(pool.spawner())?;",
-    "assert_eq!(database.submit(|| \"a row\")?.join()?, \"a row\");"
-)]
+///
+/// ```
+/// use workcrew_core::ThreadPoolExecutor;
+/// use workcrew_lane::Lane;
+/// use workcrew_lane::prelude::*;
+///
+/// let pool = ThreadPoolExecutor::builder().core_threads(2).build()?;
+/// let database = Lane::builder()
+///     .name("db")
+///     .limit(4)
+///     .capacity(1000)
+///     .build(pool.spawner())?;
+/// assert_eq!(database.submit(|| "a row")?.join()?, "a row");
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[must_use = "no lane exists until `build` or `build_keyed`"]
 pub struct LaneBuilder {
     limit: Option<usize>,
@@ -49,10 +60,6 @@ impl Default for LaneBuilder {
 impl LaneBuilder {
     /// Lets at most this many tasks be with the executor beneath at once, running or about to. By
     /// default a lane has no limit, and keyed lanes have a limit of 1 for each key.
-    #[doc = example!(
-        "let background = Lane::builder().limit(1).build(pool.spawner())?;",
-        "background.execute(|| println!(\"this leaves a thread for the rest\"))?;"
-    )]
     #[doc(alias = "limitedParallelism")]
     pub fn limit(mut self, tasks: usize) -> Self {
         self.limit = Some(tasks);
@@ -61,13 +68,23 @@ impl LaneBuilder {
 
     /// Lets at most `starts` tasks start in any `period`, for each key if there are keys. By default
     /// there is no such limit.
-    #[doc = example!(
-        "let manual = ManualExecutor::new();",
-        "let api = Lane::builder().rate(2, Duration::from_secs(1)).build(manual.clone())?;",
-        "api.execute_all((0..5).map(|_| || println!(\"a call\")))?;",
-        "manual.advance(Duration::from_secs(1));",
-        "assert_eq!(api.stats().completed, 4);"
-    )]
+    ///
+    /// ```
+    /// use std::time::Duration;
+    ///
+    /// use workcrew_core::ManualExecutor;
+    /// use workcrew_lane::Lane;
+    /// use workcrew_lane::prelude::*;
+    ///
+    /// let manual = ManualExecutor::new();
+    /// let api = Lane::builder()
+    ///     .rate(2, Duration::from_secs(1))
+    ///     .build(manual.clone())?;
+    /// api.execute_all((0..5).map(|_| || println!("a call")))?;
+    /// manual.advance(Duration::from_secs(1));
+    /// assert_eq!(api.stats().completed, 4);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn rate(mut self, starts: usize, period: Duration) -> Self {
         self.limits.rate = Some(Rate { starts, period });
         self
@@ -75,12 +92,18 @@ impl LaneBuilder {
 
     /// Lets at most this many tasks wait in the lane for their turn, rate or delay, over all its
     /// keys. By default there is no bound.
-    #[doc = example!(
-        "let lane = Lane::builder().limit(1).capacity(1).build(ManualExecutor::new())?;",
-        "lane.execute(|| println!(\"has the turn\"))?;",
-        "lane.execute(|| println!(\"waits\"))?;",
-        "assert!(lane.execute(|| println!(\"is refused\")).is_err());"
-    )]
+    ///
+    /// ```
+    /// use workcrew_core::ManualExecutor;
+    /// use workcrew_lane::Lane;
+    /// use workcrew_lane::prelude::*;
+    ///
+    /// let lane = Lane::builder().limit(1).capacity(1).build(ManualExecutor::new())?;
+    /// lane.execute(|| println!("has the turn"))?;
+    /// lane.execute(|| println!("waits"))?;
+    /// assert!(lane.execute(|| println!("is refused")).is_err());
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn capacity(mut self, tasks: usize) -> Self {
         self.limits.capacity = tasks;
         self
@@ -88,11 +111,19 @@ impl LaneBuilder {
 
     /// Lets at most this many tasks of one key wait, so that no key can use up the whole
     /// [`capacity`](Self::capacity). A lane without keys counts as one key.
-    #[doc = example!(
-        "let users = Lane::builder().capacity_per_key(1).build_keyed(ManualExecutor::new())?;",
-        "assert!(users.key(\"busy\").execute_all([|| (); 3]).is_err());",
-        "assert!(users.key(\"quiet\").execute_all([|| (); 2]).is_ok());"
-    )]
+    ///
+    /// ```
+    /// use workcrew_core::ManualExecutor;
+    /// use workcrew_lane::Lane;
+    /// use workcrew_lane::prelude::*;
+    ///
+    /// let users = Lane::builder()
+    ///     .capacity_per_key(1)
+    ///     .build_keyed(ManualExecutor::new())?;
+    /// assert!(users.key("busy").execute_all([|| (); 3]).is_err());
+    /// assert!(users.key("quiet").execute_all([|| (); 2]).is_ok());
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn capacity_per_key(mut self, tasks: usize) -> Self {
         self.limits.capacity_per_key = tasks;
         self
@@ -104,21 +135,34 @@ impl LaneBuilder {
     /// Running a task on its submitter would break the lane's order and limit, so `CallerRuns`
     /// waits as `Block` does. Under either, a worker beneath the lane queues its task over capacity.
     /// `DiscardOldest` evicts the key's oldest waiting task if the key is full, or else the lane's.
-    #[doc = example!(
-        "let writer = Lane::builder().limit(1).capacity(8).policy(policy::Block::forever());",
-        "let writer = writer.build(pool.spawner())?;",
-        "writer.execute_all((0..100).map(|line| move || println!(\"{line}\")))?;"
-    )]
+    ///
+    /// ```
+    /// use workcrew_core::{ThreadPoolExecutor, policy};
+    /// use workcrew_lane::Lane;
+    /// use workcrew_lane::prelude::*;
+    ///
+    /// let pool = ThreadPoolExecutor::builder().core_threads(2).build()?;
+    /// let writer = Lane::builder().limit(1).capacity(8).policy(policy::Block::forever());
+    /// let writer = writer.build(pool.spawner())?;
+    /// writer.execute_all((0..100).map(|line| move || println!("{line}")))?;
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn policy(mut self, policy: impl RejectionPolicy<Job> + 'static) -> Self {
         self.options.policy = Arc::new(policy);
         self
     }
 
     /// Names the lane. Only a lane with a name reports [metrics](Self::metrics).
-    #[doc = example!(
-        "let lane = Lane::builder().name(\"db\").build(pool.spawner())?;",
-        "assert!(format!(\"{lane:?}\").contains(\"db\"));"
-    )]
+    ///
+    /// ```
+    /// use workcrew_core::ThreadPoolExecutor;
+    /// use workcrew_lane::Lane;
+    ///
+    /// let pool = ThreadPoolExecutor::builder().core_threads(2).build()?;
+    /// let lane = Lane::builder().name("db").build(pool.spawner())?;
+    /// assert!(format!("{lane:?}").contains("db"));
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn name(mut self, name: impl Into<String>) -> Self {
         self.options.name = Some(name.into());
         self
@@ -126,16 +170,23 @@ impl LaneBuilder {
 
     /// Applies `decorator` to each job, once, on the thread that submits it. The decorators of the
     /// executors beneath follow, in the same call. A second decorator is applied after the first.
-    #[doc = example!(
-        "let logged = Lane::builder().decorate(|job| {",
-        "    let name = job.name().to_owned();",
-        "    job.around(move |body| {",
-        "        body.run();",
-        "        println!(\"{name} is done\");",
-        "    })",
-        "});",
-        "logged.build(pool.spawner())?.task().name(\"upload\").execute(|| ())?;"
-    )]
+    ///
+    /// ```
+    /// use workcrew_core::ThreadPoolExecutor;
+    /// use workcrew_lane::Lane;
+    /// use workcrew_lane::prelude::*;
+    ///
+    /// let pool = ThreadPoolExecutor::builder().core_threads(2).build()?;
+    /// let logged = Lane::builder().decorate(|job| {
+    ///     let name = job.name().to_owned();
+    ///     job.around(move |body| {
+    ///         body.run();
+    ///         println!("{name} is done");
+    ///     })
+    /// });
+    /// logged.build(pool.spawner())?.task().name("upload").execute(|| ())?;
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     #[doc(alias = "TaskDecorator")]
     pub fn decorate(mut self, decorator: impl Fn(Job) -> Job + Send + Sync + 'static) -> Self {
         let earlier = self.options.decorator.take();
@@ -145,10 +196,6 @@ impl LaneBuilder {
 
     /// Runs `hook` once for each of the lane's tasks that has run for `after`, on a thread that is
     /// not a worker.
-    #[doc = example!(
-        "let lane = Lane::builder().on_stall(Duration::from_secs(5), |dump| eprintln!(\"{dump}\"));",
-        "lane.build(pool.spawner())?.execute(|| ())?;"
-    )]
     pub fn on_stall(
         mut self,
         after: Duration,
@@ -162,14 +209,22 @@ impl LaneBuilder {
     /// Sets whether the lane reports through the `metrics` crate. By default it does if it has a
     /// name, the feature `metrics` is on, and a recorder is installed when it is built. Keys never
     /// become labels.
-    #[doc = example!("let quiet = Lane::builder().name(\"db\").metrics(false).build(pool.spawner())?;")]
     pub fn metrics(mut self, report: bool) -> Self {
         self.options.metrics = report;
         self
     }
 
     /// Makes a lane on `executor`, which is usually a pool's spawner or another lane.
-    #[doc = example!("assert!(Lane::builder().limit(0).build(pool.spawner()).is_err());")]
+    ///
+    /// ```
+    /// use workcrew_core::ThreadPoolExecutor;
+    /// use workcrew_lane::Lane;
+    /// use workcrew_lane::prelude::*;
+    ///
+    /// let pool = ThreadPoolExecutor::builder().core_threads(2).build()?;
+    /// assert!(Lane::builder().limit(0).build(pool.spawner()).is_err());
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     ///
     /// # Errors
     /// If the limit, the rate, its period or a capacity is zero.
@@ -185,10 +240,17 @@ impl LaneBuilder {
     }
 
     /// Makes a lane for each key, on `executor`.
-    #[doc = example!(
-        "let hosts = Lane::builder().limit(2).build_keyed::<String>(pool.spawner())?;",
-        "hosts.key(\"localhost\".to_owned()).execute(|| println!(\"fetching\"))?;"
-    )]
+    ///
+    /// ```
+    /// use workcrew_core::ThreadPoolExecutor;
+    /// use workcrew_lane::Lane;
+    /// use workcrew_lane::prelude::*;
+    ///
+    /// let pool = ThreadPoolExecutor::builder().core_threads(2).build()?;
+    /// let hosts = Lane::builder().limit(2).build_keyed::<String>(pool.spawner())?;
+    /// hosts.key("localhost".to_owned()).execute(|| println!("fetching"))?;
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     ///
     /// # Errors
     /// If the limit, the rate, its period or a capacity is zero.

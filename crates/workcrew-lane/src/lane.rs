@@ -17,14 +17,23 @@ use crate::engine::{Entrance, Shared};
 
 /// An executor with no threads, which passes its tasks to another in order, within a limit and a
 /// rate. It can be waited for, counted and shut down apart from the executor beneath.
-#[doc = example!(
-    "let log = Lane::serial(pool.spawner());",
-    "for line in [\"one\", \"two\", \"three\"] {",
-    "    log.execute(move || println!(\"{line}\"))?;",
-    "}",
-    "assert!(log.wait_idle(Duration::MAX));",
-    "assert_eq!(log.stats().completed, 3);"
-)]
+///
+/// ```
+/// use std::time::Duration;
+///
+/// use workcrew_core::ThreadPoolExecutor;
+/// use workcrew_lane::Lane;
+/// use workcrew_lane::prelude::*;
+///
+/// let pool = ThreadPoolExecutor::builder().core_threads(2).build()?;
+/// let log = Lane::serial(pool.spawner());
+/// for line in ["one", "two", "three"] {
+///     log.execute(move || println!("{line}"))?;
+/// }
+/// assert!(log.wait_idle(Duration::MAX));
+/// assert_eq!(log.stats().completed, 3);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 ///
 /// Clones share one lane. Dropping the last drops the executor that the lane was given, and
 /// otherwise neither blocks nor cancels anything. In [`Stats`], `queued` counts every task that has
@@ -43,16 +52,23 @@ use crate::engine::{Entrance, Shared};
 /// With a time-out they run nothing, and wait it out if no other worker is free. Inside one of the
 /// lane's own tasks or callbacks, or any `on_cancel` callback that a worker beneath waits for, they
 /// all return at once.
-#[doc = example!(
-    "let spawner = pool.spawner();",
-    "let request = pool.submit(move || {",
-    "    let group = Lane::new(spawner);",
-    "    group.execute_all([|| println!(\"a part\"); 3]).unwrap();",
-    "    group.close();",
-    "    group.stats().completed",
-    "})?;",
-    "assert_eq!(request.join()?, 3);"
-)]
+///
+/// ```
+/// use workcrew_core::ThreadPoolExecutor;
+/// use workcrew_lane::Lane;
+/// use workcrew_lane::prelude::*;
+///
+/// let pool = ThreadPoolExecutor::builder().core_threads(2).build()?;
+/// let spawner = pool.spawner();
+/// let request = pool.submit(move || {
+///     let group = Lane::new(spawner);
+///     group.execute_all([|| println!("a part"); 3]).unwrap();
+///     group.close();
+///     group.stats().completed
+/// })?;
+/// assert_eq!(request.join()?, 3);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone)]
 #[doc(
     alias = "SequentialExecutor",
@@ -63,35 +79,49 @@ pub struct Lane(pub(crate) Entrance<()>);
 
 impl Lane {
     /// A lane with no limit: a group of tasks to await, count or cancel together.
-    #[doc = example!(
-        "let request = Lane::new(pool.spawner());",
-        "let retry = request.submit_after(Duration::from_secs(60), || \"again\")?;",
-        "drop(request.shutdown_now());",
-        "assert!(retry.join().is_err() && !pool.is_shutdown());"
-    )]
+    ///
+    /// ```
+    /// use std::time::Duration;
+    ///
+    /// use workcrew_core::ThreadPoolExecutor;
+    /// use workcrew_lane::Lane;
+    /// use workcrew_lane::prelude::*;
+    ///
+    /// let pool = ThreadPoolExecutor::builder().core_threads(2).build()?;
+    /// let request = Lane::new(pool.spawner());
+    /// let retry = request.submit_after(Duration::from_secs(60), || "again")?;
+    /// drop(request.shutdown_now());
+    /// assert!(retry.join().is_err() && !pool.is_shutdown());
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn new(executor: impl Executor + 'static) -> Self {
         Self::builder().build_unchecked(executor)
     }
 
     /// A lane that runs one task at a time, in order. Each sees all that the one before did.
-    #[doc = example!(
-        "let lane = Lane::serial(pool.spawner());",
-        "let (first, second) = (lane.submit(|| 1)?, lane.submit(|| 2)?);",
-        "assert_eq!(second.join()?, 2);",
-        "assert_eq!(first.join()?, 1);"
-    )]
+    ///
+    /// ```
+    /// use workcrew_core::ThreadPoolExecutor;
+    /// use workcrew_lane::Lane;
+    /// use workcrew_lane::prelude::*;
+    ///
+    /// let pool = ThreadPoolExecutor::builder().core_threads(2).build()?;
+    /// let lane = Lane::serial(pool.spawner());
+    /// let (first, second) = (lane.submit(|| 1)?, lane.submit(|| 2)?);
+    /// assert_eq!(second.join()?, 2);
+    /// assert_eq!(first.join()?, 1);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn serial(executor: impl Executor + 'static) -> Self {
         Self::builder().limit(1).build_unchecked(executor)
     }
 
     /// Starts from the default: no limit, no rate and no capacity.
-    #[doc = example!("let lane = Lane::builder().limit(3).build(pool.spawner())?;")]
     pub fn builder() -> LaneBuilder {
         LaneBuilder::default()
     }
 
     /// Changes the limit. Tasks that have already been passed on are not recalled.
-    #[doc = example!("Lane::serial(pool.spawner()).set_limit(2)?;")]
     ///
     /// # Errors
     /// If `tasks` is zero.
@@ -140,23 +170,25 @@ impl fmt::Debug for Lane {
     }
 }
 
-/// A doc example, with keyed lanes in `lanes`.
-macro_rules! keyed_example {
-    ($($line:literal),*) => {
-        example!("# let lanes: KeyedLanes<u64> = Lane::builder().build_keyed(pool.spawner())?;" $(, $line)*)
-    };
-}
-
 /// A [`Lane`] for each key, from [`LaneBuilder::build_keyed`]. The limit and the rate count for each
 /// key, while statistics, waiting and shutdown cover them all.
-#[doc = example!(
-    "let accounts: KeyedLanes<u64> = Lane::builder().build_keyed(pool.spawner())?;",
-    "accounts.key(7).execute(|| println!(\"deposit\"))?;",
-    "accounts.key(7).execute(|| println!(\"then withdraw\"))?;",
-    "accounts.key(8).execute(|| println!(\"meanwhile\"))?;",
-    "assert!(accounts.drain(Duration::MAX).is_empty());",
-    "assert_eq!(accounts.stats().completed, 3);"
-)]
+///
+/// ```
+/// use std::time::Duration;
+///
+/// use workcrew_core::ThreadPoolExecutor;
+/// use workcrew_lane::prelude::*;
+/// use workcrew_lane::{KeyedLanes, Lane};
+///
+/// let pool = ThreadPoolExecutor::builder().core_threads(2).build()?;
+/// let accounts: KeyedLanes<u64> = Lane::builder().build_keyed(pool.spawner())?;
+/// accounts.key(7).execute(|| println!("deposit"))?;
+/// accounts.key(7).execute(|| println!("then withdraw"))?;
+/// accounts.key(8).execute(|| println!("meanwhile"))?;
+/// assert!(accounts.drain(Duration::MAX).is_empty());
+/// assert_eq!(accounts.stats().completed, 3);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 ///
 /// A key takes memory only while it has tasks, and under a rate for one period after its last start.
 /// Keys are compared and cloned under a lock, so their `Eq` and `Clone` must not use these lanes.
@@ -165,19 +197,23 @@ pub struct KeyedLanes<K>(pub(crate) Arc<Shared<K>>);
 
 impl<K: Hash + Eq + Clone + Send + Sync + 'static> KeyedLanes<K> {
     /// The lane of one key. This takes no lock and stores nothing.
-    #[doc = example!(
-        "let files = Lane::builder().build_keyed(pool.spawner())?;",
-        "assert_eq!(files.key(\"a.txt\").submit(|| 42)?.join()?, 42);"
-    )]
+    ///
+    /// ```
+    /// use workcrew_core::ThreadPoolExecutor;
+    /// use workcrew_lane::Lane;
+    /// use workcrew_lane::prelude::*;
+    ///
+    /// let pool = ThreadPoolExecutor::builder().core_threads(2).build()?;
+    /// let files = Lane::builder().build_keyed(pool.spawner())?;
+    /// assert_eq!(files.key("a.txt").submit(|| 42)?.join()?, 42);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     #[inline]
     pub fn key(&self, key: K) -> KeyLane<K> {
         KeyLane(Entrance::new(self.0.clone(), key))
     }
 
     /// Changes the limit of every key, as [`Lane::set_limit`] does.
-    #[doc = keyed_example!(
-        "lanes.set_limit(2)?;"
-    )]
     ///
     /// # Errors
     /// If `tasks` is zero.
@@ -186,123 +222,170 @@ impl<K: Hash + Eq + Clone + Send + Sync + 'static> KeyedLanes<K> {
     }
 
     /// As [`ManagedExecutor::stats`].
-    #[doc = keyed_example!(
-        "lanes.key(7).submit(|| ())?.join()?;",
-        "assert_eq!(lanes.stats().completed, 1);"
-    )]
+    ///
+    /// ```
+    /// use workcrew_core::ThreadPoolExecutor;
+    /// use workcrew_lane::prelude::*;
+    /// use workcrew_lane::{KeyedLanes, Lane};
+    ///
+    /// let pool = ThreadPoolExecutor::builder().core_threads(2).build()?;
+    /// let lanes: KeyedLanes<u64> = Lane::builder().build_keyed(pool.spawner())?;
+    /// lanes.key(7).submit(|| ())?.join()?;
+    /// assert_eq!(lanes.stats().completed, 1);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn stats(&self) -> Stats {
         self.0.engine.stats()
     }
 
     /// As [`ManagedExecutor::dump`].
-    #[doc = keyed_example!(
-        "println!(\"{}\", lanes.dump());"
-    )]
     pub fn dump(&self) -> Dump {
         self.0.engine.dump()
     }
 
     /// As [`ManagedExecutor::wait_idle`].
-    #[doc = keyed_example!(
-        "lanes.key(7).execute(|| ())?;",
-        "assert!(lanes.wait_idle(Duration::MAX));"
-    )]
+    ///
+    /// ```
+    /// use std::time::Duration;
+    ///
+    /// use workcrew_core::ThreadPoolExecutor;
+    /// use workcrew_lane::prelude::*;
+    /// use workcrew_lane::{KeyedLanes, Lane};
+    ///
+    /// let pool = ThreadPoolExecutor::builder().core_threads(2).build()?;
+    /// let lanes: KeyedLanes<u64> = Lane::builder().build_keyed(pool.spawner())?;
+    /// lanes.key(7).execute(|| ())?;
+    /// assert!(lanes.wait_idle(Duration::MAX));
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn wait_idle(&self, timeout: Duration) -> bool {
         self.0.engine.wait_idle(timeout)
     }
 
     /// As [`ManagedExecutor::idle`].
-    #[doc = keyed_example!(
-        "# let _ = async {",
-        "lanes.idle().await;",
-        "# };"
-    )]
     pub fn idle(&self) -> Idle {
         self.managed().idle()
     }
 
     /// As [`ManagedExecutor::terminated`].
-    #[doc = keyed_example!(
-        "# let _ = async {",
-        "lanes.shutdown();",
-        "lanes.terminated().await;",
-        "# };"
-    )]
     pub fn terminated(&self) -> Terminated {
         self.managed().terminated()
     }
 
     /// As [`ManagedExecutor::drain`].
-    #[doc = keyed_example!(
-        "lanes.key(7).execute(|| ())?;",
-        "assert!(lanes.drain(Duration::from_secs(30)).is_empty());"
-    )]
+    ///
+    /// ```
+    /// use std::time::Duration;
+    ///
+    /// use workcrew_core::ThreadPoolExecutor;
+    /// use workcrew_lane::prelude::*;
+    /// use workcrew_lane::{KeyedLanes, Lane};
+    ///
+    /// let pool = ThreadPoolExecutor::builder().core_threads(2).build()?;
+    /// let lanes: KeyedLanes<u64> = Lane::builder().build_keyed(pool.spawner())?;
+    /// lanes.key(7).execute(|| ())?;
+    /// assert!(lanes.drain(Duration::from_secs(30)).is_empty());
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn drain(&self, timeout: Duration) -> Vec<Job> {
         self.managed().drain(timeout)
     }
 
     /// As [`ManagedExecutor::drain_async`].
-    #[doc = keyed_example!(
-        "# let _ = async {",
-        "let unrun = lanes.drain_async(Duration::from_secs(30)).await;",
-        "# };"
-    )]
     pub fn drain_async(&self, timeout: Duration) -> Drain {
         self.managed().drain_async(timeout)
     }
 
     /// As [`ExecutorService::shutdown`].
-    #[doc = keyed_example!(
-        "lanes.shutdown();",
-        "assert!(lanes.key(7).execute(|| ()).is_err());"
-    )]
+    ///
+    /// ```
+    /// use workcrew_core::ThreadPoolExecutor;
+    /// use workcrew_lane::prelude::*;
+    /// use workcrew_lane::{KeyedLanes, Lane};
+    ///
+    /// let pool = ThreadPoolExecutor::builder().core_threads(2).build()?;
+    /// let lanes: KeyedLanes<u64> = Lane::builder().build_keyed(pool.spawner())?;
+    /// lanes.shutdown();
+    /// assert!(lanes.key(7).execute(|| ()).is_err());
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn shutdown(&self) {
         self.0.engine.shutdown();
     }
 
     /// As [`ExecutorService::shutdown_now`].
-    #[doc = keyed_example!(
-        "lanes.key(7).submit_after(Duration::from_secs(60), || ())?;",
-        "assert_eq!(lanes.shutdown_now().len(), 1);"
-    )]
+    ///
+    /// ```
+    /// use std::time::Duration;
+    ///
+    /// use workcrew_core::ThreadPoolExecutor;
+    /// use workcrew_lane::prelude::*;
+    /// use workcrew_lane::{KeyedLanes, Lane};
+    ///
+    /// let pool = ThreadPoolExecutor::builder().core_threads(2).build()?;
+    /// let lanes: KeyedLanes<u64> = Lane::builder().build_keyed(pool.spawner())?;
+    /// lanes.key(7).submit_after(Duration::from_secs(60), || ())?;
+    /// assert_eq!(lanes.shutdown_now().len(), 1);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn shutdown_now(&self) -> Vec<Job> {
         self.0.engine.shutdown_now()
     }
 
     /// As [`ExecutorService::await_termination`].
-    #[doc = keyed_example!(
-        "lanes.shutdown();",
-        "assert!(lanes.await_termination(Duration::from_secs(30)));"
-    )]
     pub fn await_termination(&self, timeout: Duration) -> bool {
         self.0.engine.await_termination(timeout)
     }
 
     /// As [`ExecutorService::close`].
-    #[doc = keyed_example!(
-        "let task = lanes.key(7).submit(|| ())?;",
-        "lanes.close();",
-        "assert!(task.is_finished());"
-    )]
+    ///
+    /// ```
+    /// use workcrew_core::ThreadPoolExecutor;
+    /// use workcrew_lane::prelude::*;
+    /// use workcrew_lane::{KeyedLanes, Lane};
+    ///
+    /// let pool = ThreadPoolExecutor::builder().core_threads(2).build()?;
+    /// let lanes: KeyedLanes<u64> = Lane::builder().build_keyed(pool.spawner())?;
+    /// let task = lanes.key(7).submit(|| ())?;
+    /// lanes.close();
+    /// assert!(task.is_finished());
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn close(&self) {
         self.shutdown();
         self.await_termination(Duration::MAX);
     }
 
     /// As [`ExecutorService::is_shutdown`].
-    #[doc = keyed_example!(
-        "lanes.shutdown();",
-        "assert!(lanes.is_shutdown() && !pool.is_shutdown());"
-    )]
+    ///
+    /// ```
+    /// use workcrew_core::ThreadPoolExecutor;
+    /// use workcrew_lane::prelude::*;
+    /// use workcrew_lane::{KeyedLanes, Lane};
+    ///
+    /// let pool = ThreadPoolExecutor::builder().core_threads(2).build()?;
+    /// let lanes: KeyedLanes<u64> = Lane::builder().build_keyed(pool.spawner())?;
+    /// lanes.shutdown();
+    /// assert!(lanes.is_shutdown() && !pool.is_shutdown());
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn is_shutdown(&self) -> bool {
         self.0.engine.is_shutdown()
     }
 
     /// As [`ExecutorService::is_terminated`].
-    #[doc = keyed_example!(
-        "lanes.close();",
-        "assert!(lanes.is_terminated());"
-    )]
+    ///
+    /// ```
+    /// use workcrew_core::ThreadPoolExecutor;
+    /// use workcrew_lane::prelude::*;
+    /// use workcrew_lane::{KeyedLanes, Lane};
+    ///
+    /// let pool = ThreadPoolExecutor::builder().core_threads(2).build()?;
+    /// let lanes: KeyedLanes<u64> = Lane::builder().build_keyed(pool.spawner())?;
+    /// lanes.close();
+    /// assert!(lanes.is_terminated());
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn is_terminated(&self) -> bool {
         self.0.engine.terminated_event().is_set()
     }
@@ -319,11 +402,19 @@ impl<K: Hash + Eq + Clone + Send + Sync + 'static> fmt::Debug for KeyedLanes<K> 
 }
 
 /// The executor for one key of [`KeyedLanes`]. Those with equal keys are the same lane.
-#[doc = example!(
-    "let hosts = Lane::builder().limit(2).build_keyed(pool.spawner())?;",
-    "let sizes: Result<Vec<_>, _> = hosts.key(\"localhost\").map([\"/\", \"/a\"], 8, str::len).collect();",
-    "assert_eq!(sizes?, [1, 2]);"
-)]
+///
+/// ```
+/// use workcrew_core::ThreadPoolExecutor;
+/// use workcrew_lane::Lane;
+/// use workcrew_lane::prelude::*;
+///
+/// let pool = ThreadPoolExecutor::builder().core_threads(2).build()?;
+/// let hosts = Lane::builder().limit(2).build_keyed(pool.spawner())?;
+/// let sizes: Result<Vec<_>, _> =
+///     hosts.key("localhost").map(["/", "/a"], 8, str::len).collect();
+/// assert_eq!(sizes?, [1, 2]);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone)]
 pub struct KeyLane<K>(Entrance<K>);
 

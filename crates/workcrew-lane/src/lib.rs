@@ -1,20 +1,6 @@
 #![doc = include_str!("../README.md")]
 #![forbid(unsafe_code)]
 
-/// A doc example, with a pool of two threads in `pool`.
-macro_rules! example {
-    ($($line:literal),*) => {
-        concat!(
-            "\n```\n# use std::time::Duration;\n",
-            "# use workcrew_core::{ManualExecutor, ThreadPoolExecutor, policy};\n",
-            "# use workcrew_lane::{KeyedLanes, Lane, prelude::*};\n",
-            "# let pool = ThreadPoolExecutor::builder().core_threads(2).build()?;\n",
-            $($line, "\n",)*
-            "# Ok::<(), Box<dyn std::error::Error>>(())\n```"
-        )
-    };
-}
-
 mod builder;
 mod engine;
 mod lane;

@@ -14,10 +14,28 @@ fn if_saturated<T>(task: T, reason: RejectReason) -> Result<T, Rejected<T>> {
 }
 
 /// Hands the task back in an error.
-#[doc = example!(
-    "let refused = full_pool(Abort).execute(|| ()).unwrap_err();",
-    "assert_eq!(refused.reason(), RejectReason::Saturated);"
-)]
+///
+/// ```
+/// use std::time::Duration;
+///
+/// use workcrew_core::prelude::*;
+/// use workcrew_core::queue::ArrayBlockingQueue;
+/// use workcrew_core::{CancelToken, OnDrop, ThreadPoolExecutor};
+/// use workcrew_policy::{Abort, RejectReason};
+///
+/// let pool = ThreadPoolExecutor::builder()
+///     .max_threads(1)
+///     .queue(ArrayBlockingQueue::new(1)?)
+///     .policy(Abort)
+///     .on_drop(OnDrop::Detach)
+///     .build()?;
+/// // One task takes the thread, and another fills the queue.
+/// pool.execute_all([|| _ = CancelToken::current().sleep(Duration::MAX); 2])?;
+///
+/// let refused = pool.execute(|| ()).unwrap_err();
+/// assert_eq!(refused.reason(), RejectReason::Saturated);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[doc(alias = "AbortPolicy")]
 pub struct Abort;
@@ -40,10 +58,28 @@ impl<T> RejectionPolicy<T> for Abort {
 /// Runs the task on the submitting thread, which slows the submitter down.
 ///
 /// A panic goes to the task's handle. If it has none, the panic unwinds into the submitter.
-#[doc = example!(
-    "let ran_on = full_pool(CallerRuns).submit(|| std::thread::current().id())?.join()?;",
-    "assert_eq!(ran_on, std::thread::current().id());"
-)]
+///
+/// ```
+/// use std::time::Duration;
+///
+/// use workcrew_core::prelude::*;
+/// use workcrew_core::queue::ArrayBlockingQueue;
+/// use workcrew_core::{CancelToken, OnDrop, ThreadPoolExecutor};
+/// use workcrew_policy::CallerRuns;
+///
+/// let pool = ThreadPoolExecutor::builder()
+///     .max_threads(1)
+///     .queue(ArrayBlockingQueue::new(1)?)
+///     .policy(CallerRuns)
+///     .on_drop(OnDrop::Detach)
+///     .build()?;
+/// // One task takes the thread, and another fills the queue.
+/// pool.execute_all([|| _ = CancelToken::current().sleep(Duration::MAX); 2])?;
+///
+/// let ran_on = pool.submit(|| std::thread::current().id())?.join()?;
+/// assert_eq!(ran_on, std::thread::current().id());
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[doc(alias = "CallerRunsPolicy")]
 pub struct CallerRuns;
@@ -64,10 +100,28 @@ impl<T> RejectionPolicy<T> for CallerRuns {
 }
 
 /// Drops the new task. Its handle says `Discarded`.
-#[doc = example!(
-    "let task = full_pool(Discard).submit(|| ())?;",
-    "assert!(matches!(task.join(), Err(TaskError::Discarded)));"
-)]
+///
+/// ```
+/// use std::time::Duration;
+///
+/// use workcrew_core::prelude::*;
+/// use workcrew_core::queue::ArrayBlockingQueue;
+/// use workcrew_core::{CancelToken, OnDrop, TaskError, ThreadPoolExecutor};
+/// use workcrew_policy::Discard;
+///
+/// let pool = ThreadPoolExecutor::builder()
+///     .max_threads(1)
+///     .queue(ArrayBlockingQueue::new(1)?)
+///     .policy(Discard)
+///     .on_drop(OnDrop::Detach)
+///     .build()?;
+/// // One task takes the thread, and another fills the queue.
+/// pool.execute_all([|| _ = CancelToken::current().sleep(Duration::MAX); 2])?;
+///
+/// let task = pool.submit(|| ())?;
+/// assert!(matches!(task.join(), Err(TaskError::Discarded)));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[doc(alias = "DiscardPolicy")]
 pub struct Discard;
@@ -91,11 +145,28 @@ impl<T> RejectionPolicy<T> for Discard {
 ///
 /// A priority queue gives up the oldest task of its lowest priority. With nothing queued, the new
 /// task is refused. If a custom queue gives up nothing, the new task is dropped instead.
-#[doc = example!(
-    "let pool = full_pool(DiscardOldest);",
-    "let (older, _newer) = (pool.submit(|| 1)?, pool.submit(|| 2)?);",
-    "assert!(matches!(older.join(), Err(TaskError::Discarded)));"
-)]
+///
+/// ```
+/// use std::time::Duration;
+///
+/// use workcrew_core::prelude::*;
+/// use workcrew_core::queue::ArrayBlockingQueue;
+/// use workcrew_core::{CancelToken, OnDrop, TaskError, ThreadPoolExecutor};
+/// use workcrew_policy::DiscardOldest;
+///
+/// let pool = ThreadPoolExecutor::builder()
+///     .max_threads(1)
+///     .queue(ArrayBlockingQueue::new(1)?)
+///     .policy(DiscardOldest)
+///     .on_drop(OnDrop::Detach)
+///     .build()?;
+/// // One task takes the thread, and another fills the queue.
+/// pool.execute_all([|| _ = CancelToken::current().sleep(Duration::MAX); 2])?;
+///
+/// let (older, _newer) = (pool.submit(|| 1)?, pool.submit(|| 2)?);
+/// assert!(matches!(older.join(), Err(TaskError::Discarded)));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[doc(alias = "DiscardOldestPolicy")]
 pub struct DiscardOldest;
@@ -122,10 +193,27 @@ impl<T> RejectionPolicy<T> for DiscardOldest {
 ///
 /// A worker of another pool does wait. So two full pools that submit to each other **deadlock** under
 /// [`forever`](Self::forever): give one a time-out or another policy.
-#[doc = example!(
-    "let pool = full_pool(Block::timeout(Duration::from_millis(10)));",
-    "assert_eq!(pool.execute(|| ()).unwrap_err().reason(), RejectReason::Saturated);"
-)]
+///
+/// ```
+/// use std::time::Duration;
+///
+/// use workcrew_core::prelude::*;
+/// use workcrew_core::queue::ArrayBlockingQueue;
+/// use workcrew_core::{CancelToken, OnDrop, ThreadPoolExecutor};
+/// use workcrew_policy::{Block, RejectReason};
+///
+/// let pool = ThreadPoolExecutor::builder()
+///     .max_threads(1)
+///     .queue(ArrayBlockingQueue::new(1)?)
+///     .policy(Block::timeout(Duration::from_millis(10)))
+///     .on_drop(OnDrop::Detach)
+///     .build()?;
+/// // One task takes the thread, and another fills the queue.
+/// pool.execute_all([|| _ = CancelToken::current().sleep(Duration::MAX); 2])?;
+///
+/// assert_eq!(pool.execute(|| ()).unwrap_err().reason(), RejectReason::Saturated);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Block {
     timeout: Duration,

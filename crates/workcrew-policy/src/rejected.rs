@@ -3,14 +3,32 @@
 use std::{fmt, io};
 
 /// Why an executor did not take a task.
-#[doc = example!(
-    "let status = match full_pool(Abort).execute(|| ()).map_err(|refused| refused.reason()) {",
-    "    Ok(()) => 202,",
-    "    Err(RejectReason::Saturated) => 429,",
-    "    Err(_) => 503,",
-    "};",
-    "assert_eq!(status, 429);"
-)]
+///
+/// ```
+/// use std::time::Duration;
+///
+/// use workcrew_core::prelude::*;
+/// use workcrew_core::queue::ArrayBlockingQueue;
+/// use workcrew_core::{CancelToken, OnDrop, ThreadPoolExecutor};
+/// use workcrew_policy::{Abort, RejectReason};
+///
+/// let pool = ThreadPoolExecutor::builder()
+///     .max_threads(1)
+///     .queue(ArrayBlockingQueue::new(1)?)
+///     .policy(Abort)
+///     .on_drop(OnDrop::Detach)
+///     .build()?;
+/// // One task takes the thread, and another fills the queue.
+/// pool.execute_all([|| _ = CancelToken::current().sleep(Duration::MAX); 2])?;
+///
+/// let status = match pool.execute(|| ()).map_err(|refused| refused.reason()) {
+///     Ok(()) => 202,
+///     Err(RejectReason::Saturated) => 429,
+///     Err(_) => 503,
+/// };
+/// assert_eq!(status, 429);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum RejectReason {
@@ -36,11 +54,29 @@ impl fmt::Display for RejectReason {
 ///
 /// After [`RejectReason::SpawnFailed`], its `source()` is the error from the OS or the thread
 /// factory.
-#[doc = example!(
-    "if let Err(refused) = full_pool(Abort).execute(|| println!(\"hello\")) {",
-    "    refused.into_task().run();",
-    "}"
-)]
+///
+/// ```
+/// use std::time::Duration;
+///
+/// use workcrew_core::prelude::*;
+/// use workcrew_core::queue::ArrayBlockingQueue;
+/// use workcrew_core::{CancelToken, OnDrop, ThreadPoolExecutor};
+/// use workcrew_policy::Abort;
+///
+/// let pool = ThreadPoolExecutor::builder()
+///     .max_threads(1)
+///     .queue(ArrayBlockingQueue::new(1)?)
+///     .policy(Abort)
+///     .on_drop(OnDrop::Detach)
+///     .build()?;
+/// // One task takes the thread, and another fills the queue.
+/// pool.execute_all([|| _ = CancelToken::current().sleep(Duration::MAX); 2])?;
+///
+/// if let Err(refused) = pool.execute(|| println!("hello")) {
+///     refused.into_task().run();
+/// }
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(thiserror::Error)]
 #[error("task refused: {reason}")]
 #[doc(alias = "RejectedExecutionException")]

@@ -9,28 +9,42 @@ use crate::{PutError, TakeError};
 ///
 /// The trait is sealed. For an order of your own, implement [`Storage`](crate::Storage). In the
 /// examples of its methods, `queue` starts empty and has room for two items.
-#[doc = example!(
-    "let queue: Box<dyn BlockingQueue<char>> = Box::new(ArrayBlockingQueue::new(2)?);",
-    "queue.put('a')?;",
-    "assert_eq!(queue.take()?, 'a');"
-)]
+///
+/// ```
+/// use workcrew_queue::{ArrayBlockingQueue, BlockingQueue};
+///
+/// let queue: Box<dyn BlockingQueue<char>> = Box::new(ArrayBlockingQueue::new(2)?);
+/// queue.put('a')?;
+/// assert_eq!(queue.take()?, 'a');
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 pub trait BlockingQueue<T>: Send + Sync + Sealed<T> {
     /// Adds `item` if there is room now.
-    #[doc = example!(
-        "queue.offer('a')?;",
-        "queue.offer('b')?;",
-        "assert_eq!(queue.offer('c'), Err(PutError::Full('c')));"
-    )]
+    ///
+    /// ```
+    /// use workcrew_queue::{BlockingQueue, LinkedBlockingQueue, PutError};
+    ///
+    /// let queue = LinkedBlockingQueue::<char>::bounded(2)?;
+    /// queue.offer('a')?;
+    /// queue.offer('b')?;
+    /// assert_eq!(queue.offer('c'), Err(PutError::Full('c')));
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     ///
     /// # Errors
     /// Hands the item back if the queue is full or closed.
     fn offer(&self, item: T) -> Result<(), PutError<T>>;
 
     /// Adds `item`, waiting for room.
-    #[doc = example!(
-        "queue.put('a')?;",
-        "assert_eq!(queue.len(), 1);"
-    )]
+    ///
+    /// ```
+    /// use workcrew_queue::{BlockingQueue, LinkedBlockingQueue};
+    ///
+    /// let queue = LinkedBlockingQueue::<char>::bounded(2)?;
+    /// queue.put('a')?;
+    /// assert_eq!(queue.len(), 1);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     ///
     /// # Errors
     /// Hands the item back if the queue is closed first.
@@ -39,26 +53,37 @@ pub trait BlockingQueue<T>: Send + Sync + Sealed<T> {
     }
 
     /// Adds `item`, waiting at most `timeout` for room.
-    #[doc = example!("queue.put_timeout('a', Duration::from_secs(1))?;")]
     ///
     /// # Errors
     /// Hands the item back if the time runs out or the queue is closed first.
     fn put_timeout(&self, item: T, timeout: Duration) -> Result<(), PutError<T>>;
 
     /// Takes the next item if there is one now.
-    #[doc = example!("assert_eq!(queue.poll(), Err(TakeError::Empty));")]
+    ///
+    /// ```
+    /// use workcrew_queue::{BlockingQueue, LinkedBlockingQueue, TakeError};
+    ///
+    /// let queue = LinkedBlockingQueue::<char>::bounded(2)?;
+    /// assert_eq!(queue.poll(), Err(TakeError::Empty));
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     ///
     /// # Errors
     /// Says whether the queue is just empty, or closed as well.
     fn poll(&self) -> Result<T, TakeError>;
 
     /// Takes the next item, waiting for one.
-    #[doc = example!(
-        "std::thread::scope(|threads| {",
-        "    threads.spawn(|| queue.put('a'));",
-        "    assert_eq!(queue.take(), Ok('a'));",
-        "});"
-    )]
+    ///
+    /// ```
+    /// use workcrew_queue::{BlockingQueue, LinkedBlockingQueue};
+    ///
+    /// let queue = LinkedBlockingQueue::<char>::bounded(2)?;
+    /// std::thread::scope(|threads| {
+    ///     threads.spawn(|| queue.put('a'));
+    ///     assert_eq!(queue.take(), Ok('a'));
+    /// });
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     ///
     /// # Errors
     /// [`TakeError::Closed`] once the queue is closed and empty.
@@ -67,59 +92,107 @@ pub trait BlockingQueue<T>: Send + Sync + Sealed<T> {
     }
 
     /// Takes the next item, waiting at most `timeout` for one.
-    #[doc = example!("assert_eq!(queue.take_timeout(Duration::from_millis(1)), Err(TakeError::Empty));")]
+    ///
+    /// ```
+    /// use std::time::Duration;
+    ///
+    /// use workcrew_queue::{BlockingQueue, LinkedBlockingQueue, TakeError};
+    ///
+    /// let queue = LinkedBlockingQueue::<char>::bounded(2)?;
+    /// assert_eq!(queue.take_timeout(Duration::from_millis(1)), Err(TakeError::Empty));
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     ///
     /// # Errors
     /// [`TakeError::Empty`] if the time runs out, [`TakeError::Closed`] once closed and empty.
     fn take_timeout(&self, timeout: Duration) -> Result<T, TakeError>;
 
     /// Takes every item that is there now, in queue order.
-    #[doc = example!(
-        "queue.put('a')?;",
-        "queue.put('b')?;",
-        "assert_eq!(queue.drain(), ['a', 'b']);"
-    )]
+    ///
+    /// ```
+    /// use workcrew_queue::{BlockingQueue, LinkedBlockingQueue};
+    ///
+    /// let queue = LinkedBlockingQueue::<char>::bounded(2)?;
+    /// queue.put('a')?;
+    /// queue.put('b')?;
+    /// assert_eq!(queue.drain(), ['a', 'b']);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     #[doc(alias = "drainTo")]
     fn drain(&self) -> Vec<T>;
 
     /// Refuses new items and wakes every waiter. Items already in the queue can still be taken.
-    #[doc = example!(
-        "queue.put('a')?;",
-        "queue.close();",
-        "assert_eq!((queue.take(), queue.take()), (Ok('a'), Err(TakeError::Closed)));"
-    )]
+    ///
+    /// ```
+    /// use workcrew_queue::{BlockingQueue, LinkedBlockingQueue, TakeError};
+    ///
+    /// let queue = LinkedBlockingQueue::<char>::bounded(2)?;
+    /// queue.put('a')?;
+    /// queue.close();
+    /// assert_eq!((queue.take(), queue.take()), (Ok('a'), Err(TakeError::Closed)));
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     fn close(&self);
 
     /// Whether [`close`](Self::close) has been called.
-    #[doc = example!(
-        "queue.close();",
-        "assert!(queue.is_closed());"
-    )]
+    ///
+    /// ```
+    /// use workcrew_queue::{BlockingQueue, LinkedBlockingQueue};
+    ///
+    /// let queue = LinkedBlockingQueue::<char>::bounded(2)?;
+    /// queue.close();
+    /// assert!(queue.is_closed());
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     fn is_closed(&self) -> bool;
 
     /// The most items the queue holds, or `None` if it is unbounded.
-    #[doc = example!("assert_eq!(queue.capacity(), Some(2));")]
+    ///
+    /// ```
+    /// use workcrew_queue::{BlockingQueue, LinkedBlockingQueue};
+    ///
+    /// let queue = LinkedBlockingQueue::<char>::bounded(2)?;
+    /// assert_eq!(queue.capacity(), Some(2));
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     fn capacity(&self) -> Option<usize>;
 
     /// The number of items in the queue.
-    #[doc = example!(
-        "queue.put('a')?;",
-        "assert_eq!(queue.len(), 1);"
-    )]
+    ///
+    /// ```
+    /// use workcrew_queue::{BlockingQueue, LinkedBlockingQueue};
+    ///
+    /// let queue = LinkedBlockingQueue::<char>::bounded(2)?;
+    /// queue.put('a')?;
+    /// assert_eq!(queue.len(), 1);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     #[doc(alias = "size")]
     fn len(&self) -> usize;
 
     /// Whether the queue holds no item.
-    #[doc = example!("assert!(queue.is_empty());")]
+    ///
+    /// ```
+    /// use workcrew_queue::{BlockingQueue, LinkedBlockingQueue};
+    ///
+    /// let queue = LinkedBlockingQueue::<char>::bounded(2)?;
+    /// assert!(queue.is_empty());
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     fn is_empty(&self) -> bool {
         self.len() == 0
     }
 
     /// How many more items fit, or `None` if the queue is unbounded.
-    #[doc = example!(
-        "queue.put('a')?;",
-        "assert_eq!(queue.remaining_capacity(), Some(1));"
-    )]
+    ///
+    /// ```
+    /// use workcrew_queue::{BlockingQueue, LinkedBlockingQueue};
+    ///
+    /// let queue = LinkedBlockingQueue::<char>::bounded(2)?;
+    /// queue.put('a')?;
+    /// assert_eq!(queue.remaining_capacity(), Some(1));
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     #[doc(alias = "remainingCapacity")]
     fn remaining_capacity(&self) -> Option<usize> {
         self.capacity()

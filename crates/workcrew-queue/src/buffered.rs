@@ -20,7 +20,7 @@ pub const fn max_array_capacity<T>() -> usize {
 /// A first-in, first-out queue that allocates all its room up front.
 ///
 /// ```
-/// # use workcrew_queue::{ArrayBlockingQueue, BlockingQueue, PutError};
+/// use workcrew_queue::{ArrayBlockingQueue, BlockingQueue, PutError};
 ///
 /// let queue = ArrayBlockingQueue::new(1)?;
 /// queue.offer('a')?;
@@ -44,7 +44,7 @@ impl<T> ArrayBlockingQueue<T> {
 /// A first-in, first-out queue that allocates as it fills and frees as it drains.
 ///
 /// ```
-/// # use workcrew_queue::{BlockingQueue, LinkedBlockingQueue};
+/// use workcrew_queue::{BlockingQueue, LinkedBlockingQueue};
 ///
 /// let queue = LinkedBlockingQueue::bounded(100_000)?;
 /// queue.put(1)?;
@@ -81,7 +81,7 @@ impl<T> Default for LinkedBlockingQueue<T> {
 /// The key is computed once per item, under the queue's lock: it must not call into the queue.
 ///
 /// ```
-/// # use workcrew_queue::{BlockingQueue, PriorityBlockingQueue};
+/// use workcrew_queue::{BlockingQueue, PriorityBlockingQueue};
 ///
 /// let queue = PriorityBlockingQueue::unbounded(|word: &&str| word.len());
 /// for word in ["of", "longest", "to"] {
@@ -116,18 +116,22 @@ impl<T: Send + 'static> PriorityBlockingQueue<T> {
 }
 
 /// A queue in the order of your own [`Storage`].
-#[doc = example!(
-    "# struct NewestFirst(Vec<char>);",
-    "# impl Storage<char> for NewestFirst {",
-    "#     fn push(&mut self, item: char) { self.0.push(item) }",
-    "#     fn pop(&mut self) -> Option<char> { self.0.pop() }",
-    "#     fn retain(&mut self, keep: &mut dyn FnMut(&char) -> bool) { self.0.retain(keep) }",
-    "# }",
-    "let stack = CustomBlockingQueue::bounded(2, NewestFirst(Vec::new()))?;",
-    "stack.put('a')?;",
-    "stack.put('b')?;",
-    "assert_eq!(stack.take()?, 'b');"
-)]
+///
+/// ```
+/// use workcrew_queue::{BlockingQueue, CustomBlockingQueue, Storage};
+///
+/// # struct NewestFirst(Vec<char>);
+/// # impl Storage<char> for NewestFirst {
+/// #     fn push(&mut self, item: char) { self.0.push(item) }
+/// #     fn pop(&mut self) -> Option<char> { self.0.pop() }
+/// #     fn retain(&mut self, keep: &mut dyn FnMut(&char) -> bool) { self.0.retain(keep) }
+/// # }
+/// let stack = CustomBlockingQueue::bounded(2, NewestFirst(Vec::new()))?;
+/// stack.put('a')?;
+/// stack.put('b')?;
+/// assert_eq!(stack.take()?, 'b');
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 pub struct CustomBlockingQueue<T>(Buffer<T>);
 
 impl<T> CustomBlockingQueue<T> {

@@ -6,10 +6,15 @@ use std::fmt;
 pub const MAX_CAPACITY: usize = i32::MAX as usize;
 
 /// An item was not added. It is handed back.
-#[doc = example!(
-    "queue.close();",
-    "assert_eq!(queue.put('a').unwrap_err().into_inner(), 'a');"
-)]
+///
+/// ```
+/// use workcrew_queue::{BlockingQueue, LinkedBlockingQueue};
+///
+/// let queue = LinkedBlockingQueue::<char>::bounded(2)?;
+/// queue.close();
+/// assert_eq!(queue.put('a').unwrap_err().into_inner(), 'a');
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone, Copy, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum PutError<T> {
@@ -40,11 +45,16 @@ impl<T> fmt::Debug for PutError<T> {
 }
 
 /// No item was taken.
-#[doc = example!(
-    "assert_eq!(queue.poll(), Err(TakeError::Empty));",
-    "queue.close();",
-    "assert_eq!(queue.poll(), Err(TakeError::Closed));"
-)]
+///
+/// ```
+/// use workcrew_queue::{BlockingQueue, LinkedBlockingQueue, TakeError};
+///
+/// let queue = LinkedBlockingQueue::<char>::bounded(2)?;
+/// assert_eq!(queue.poll(), Err(TakeError::Empty));
+/// queue.close();
+/// assert_eq!(queue.poll(), Err(TakeError::Closed));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, thiserror::Error)]
 #[non_exhaustive]
 pub enum TakeError {
@@ -57,7 +67,12 @@ pub enum TakeError {
 }
 
 /// A queue cannot have the capacity asked for.
-#[doc = example!("assert_eq!(ArrayBlockingQueue::<char>::new(0).err(), Some(CapacityError::Zero));")]
+///
+/// ```
+/// use workcrew_queue::{ArrayBlockingQueue, CapacityError};
+///
+/// assert_eq!(ArrayBlockingQueue::<char>::new(0).err(), Some(CapacityError::Zero));
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum CapacityError {

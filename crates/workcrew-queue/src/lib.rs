@@ -1,19 +1,6 @@
 #![doc = include_str!("../README.md")]
 #![forbid(unsafe_code)]
 
-/// A doc example, with an empty queue for two letters in `queue`.
-macro_rules! example {
-    ($($line:literal),*) => {
-        concat!(
-            "\n```\n# use workcrew_queue::*;\n",
-            "# use std::time::Duration;\n",
-            "# let queue = LinkedBlockingQueue::<char>::bounded(2)?;\n",
-            $($line, "\n",)*
-            "# Ok::<(), Box<dyn std::error::Error>>(())\n```"
-        )
-    };
-}
-
 mod blocking;
 mod buffer;
 mod buffered;

@@ -3,7 +3,7 @@
 use std::collections::btree_map::OccupiedEntry;
 use std::collections::{BTreeMap, VecDeque};
 
-use workcrew_sync::discard;
+use workcrew_sync::drop_contained;
 
 use crate::Storage;
 
@@ -26,7 +26,7 @@ fn take_oldest<T, K: Ord>(mut line: OccupiedEntry<'_, K, VecDeque<T>>) -> Option
     let item = line.get_mut().pop_front();
     if line.get().is_empty() {
         // A panic in the key's destructor must not take the item with it.
-        discard(line.remove_entry());
+        drop_contained(line.remove_entry());
     }
     item
 }

@@ -1,24 +1,5 @@
 //! The seam for an order of your own.
 
-/// A doc example of one method of a storage that wraps a `VecDeque`. The other three are hidden.
-macro_rules! method_example {
-    ($push:literal, $pop:literal, $retain:literal, $evict:literal) => {
-        concat!(
-            "\n```\n# struct Stack<T>(std::collections::VecDeque<T>);\n",
-            "# impl<T: Send> workcrew_queue::Storage<T> for Stack<T> {\n",
-            $push,
-            "fn push(&mut self, item: T) { self.0.push_back(item) }\n",
-            $pop,
-            "fn pop(&mut self) -> Option<T> { self.0.pop_back() }\n",
-            $retain,
-            "fn retain(&mut self, keep: &mut dyn FnMut(&T) -> bool) { self.0.retain(keep) }\n",
-            $evict,
-            "fn evict(&mut self) -> Option<T> { self.0.pop_front() }\n",
-            "# }\n```"
-        )
-    };
-}
-
 /// Keeps the items of a [`CustomBlockingQueue`](crate::CustomBlockingQueue), and decides which is
 /// next. The queue does the locking, counting, waiting and waking.
 ///
@@ -29,7 +10,7 @@ macro_rules! method_example {
 /// item. Any method added later will have a default.
 ///
 /// ```
-/// # use workcrew_queue::{BlockingQueue, CustomBlockingQueue, Storage};
+/// use workcrew_queue::{BlockingQueue, CustomBlockingQueue, Storage};
 ///
 /// struct NewestFirst<T>(Vec<T>);
 ///
@@ -53,20 +34,16 @@ macro_rules! method_example {
 /// ```
 pub trait Storage<T>: Send {
     /// Keeps `item`. The queue has already checked its capacity.
-    #[doc = method_example!("", "# ", "# ", "# ")]
     fn push(&mut self, item: T);
 
     /// Gives up the next item. Returns `None` only when there is none.
-    #[doc = method_example!("# ", "", "# ", "# ")]
     fn pop(&mut self) -> Option<T>;
 
     /// Calls `keep` once for each item, and drops those it refuses, leaving the rest in order.
     /// A pool clears out cancelled tasks this way.
-    #[doc = method_example!("# ", "# ", "", "# ")]
     fn retain(&mut self, keep: &mut dyn FnMut(&T) -> bool);
 
     /// Gives up the item that `DiscardOldest` should drop. By default, the next one.
-    #[doc = method_example!("# ", "# ", "# ", "")]
     fn evict(&mut self) -> Option<T> {
         self.pop()
     }

@@ -22,7 +22,7 @@ use crate::{BlockingQueue, PutError, TakeError};
 /// In a pool, a task goes to a free worker or a new thread, or is refused.
 ///
 /// ```
-/// # use workcrew_queue::{BlockingQueue, PutError, SynchronousQueue};
+/// use workcrew_queue::{BlockingQueue, PutError, SynchronousQueue};
 ///
 /// let queue = SynchronousQueue::new();
 /// assert_eq!(queue.offer(1), Err(PutError::Full(1))); // nobody is waiting

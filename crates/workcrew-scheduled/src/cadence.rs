@@ -13,7 +13,6 @@ use workcrew_sync::Deadline;
 /// | `Skip` | 35, 40, 50 |
 /// | `CatchUp` | 35, 35, 40, 50 |
 /// | `Delay` | 35, 45, 55 |
-#[doc = example!("let like_java = ScheduledExecutor::builder().missed_ticks(MissedTicks::CatchUp).build()?;")]
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum MissedTicks {

@@ -48,7 +48,7 @@ impl Drop for Shared {
 /// use std::sync::Arc;
 /// use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 /// use std::time::Duration;
-/// # use workcrew_scheduled::{ManualClock, ScheduledExecutor};
+/// use workcrew_scheduled::{ManualClock, ScheduledExecutor};
 ///
 /// let minute = Duration::from_secs(60);
 /// let clock = ManualClock::new();

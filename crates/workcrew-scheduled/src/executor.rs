@@ -25,10 +25,17 @@ use crate::{ManualClock, MissedTicks, PeriodicPanic, ScheduledSpawner};
 ///
 /// **Dropping it blocks** until the tasks that are already due have run, as dropping a
 /// [`ThreadPoolExecutor`](workcrew_core::ThreadPoolExecutor) does.
-#[doc = example!(
-    "let scheduler = ScheduledExecutor::builder().threads(2).build()?;",
-    "assert_eq!(scheduler.schedule(Duration::from_millis(1), || \"due\")?.join()?, \"due\");"
-)]
+///
+/// ```
+/// use std::time::Duration;
+///
+/// use workcrew_scheduled::ScheduledExecutor;
+/// use workcrew_scheduled::prelude::*;
+///
+/// let scheduler = ScheduledExecutor::builder().threads(2).build()?;
+/// assert_eq!(scheduler.schedule(Duration::from_millis(1), || "due")?.join()?, "due");
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[doc(
     alias = "ScheduledThreadPoolExecutor",
     alias = "ScheduledExecutorService"
@@ -70,7 +77,26 @@ impl ScheduledExecutor {
 executor_service!(ScheduledExecutor);
 
 /// Settings for a [`ScheduledExecutor`].
-#[doc = example!("let scheduler = ScheduledExecutor::builder().name(\"timers\").threads(1).build()?;")]
+///
+/// ```
+/// use std::time::Duration;
+///
+/// use workcrew_scheduled::prelude::*;
+/// use workcrew_scheduled::{MissedTicks, ScheduledExecutor};
+///
+/// let scheduler = ScheduledExecutor::builder()
+///     .name("timers")
+///     .threads(1)
+///     .missed_ticks(MissedTicks::Delay)
+///     .on_panic(|panic| eprintln!("{panic}"))
+///     .build()?;
+///
+/// let thread = scheduler
+///     .schedule(Duration::from_millis(1), std::thread::current)?
+///     .join()?;
+/// assert_eq!(thread.name(), Some("timers-1"));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Debug, Default)]
 #[must_use = "no executor exists until `build`"]
 pub struct ScheduledBuilder {
@@ -83,7 +109,13 @@ pub struct ScheduledBuilder {
 
 impl ScheduledBuilder {
     /// Sets the number of threads. The default is the available parallelism.
-    #[doc = example!("assert_eq!(ScheduledExecutor::builder().threads(2).build()?.stats().max_threads, 2);")]
+    ///
+    /// ```
+    /// use workcrew_scheduled::ScheduledExecutor;
+    ///
+    /// assert_eq!(ScheduledExecutor::builder().threads(2).build()?.stats().max_threads, 2);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     #[doc(alias = "corePoolSize")]
     pub fn threads(mut self, threads: usize) -> Self {
         self.threads = Some(threads);
@@ -91,25 +123,28 @@ impl ScheduledBuilder {
     }
 
     /// Has timers follow `clock` instead of the system's. Keep a clone, to move it with.
-    #[doc = example!(
-        "let clock = ManualClock::new();",
-        "let scheduler = ScheduledExecutor::builder().clock(clock.clone()).build()?;",
-        "assert_eq!(scheduler.now(), clock.now());"
-    )]
+    ///
+    /// ```
+    /// use workcrew_scheduled::prelude::*;
+    /// use workcrew_scheduled::{ManualClock, ScheduledExecutor};
+    ///
+    /// let clock = ManualClock::new();
+    /// let scheduler = ScheduledExecutor::builder().clock(clock.clone()).build()?;
+    /// assert_eq!(scheduler.now(), clock.now());
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn clock(mut self, clock: ManualClock) -> Self {
         self.clock = Some(clock);
         self
     }
 
     /// Sets what fixed-rate tasks do about ticks they missed. The default is to skip them.
-    #[doc = example!("let scheduler = ScheduledExecutor::builder().missed_ticks(MissedTicks::Delay).build()?;")]
     pub fn missed_ticks(mut self, missed_ticks: MissedTicks) -> Self {
         self.rules.missed_ticks = missed_ticks;
         self
     }
 
     /// Sets what a periodic task does after a panic. The default is to stop.
-    #[doc = example!("let scheduler = ScheduledExecutor::builder().periodic_panic(PeriodicPanic::Continue).build()?;")]
     pub fn periodic_panic(mut self, on_panic: PeriodicPanic) -> Self {
         self.rules.on_panic = on_panic;
         self
@@ -117,12 +152,21 @@ impl ScheduledBuilder {
 
     /// Sets whether one-shot timers not yet due at `shutdown` still run, as they do by default, or
     /// are cancelled. Those that can never fall due are cancelled either way.
-    #[doc = example!(
-        "let scheduler = ScheduledExecutor::builder().run_timers_after_shutdown(false).build()?;",
-        "let reminder = scheduler.schedule(Duration::from_secs(3600), || \"too late\")?;",
-        "scheduler.close();",
-        "assert!(matches!(reminder.join(), Err(TaskError::Cancelled)));"
-    )]
+    ///
+    /// ```
+    /// use std::time::Duration;
+    ///
+    /// use workcrew_scheduled::prelude::*;
+    /// use workcrew_scheduled::{ScheduledExecutor, TaskError};
+    ///
+    /// let scheduler = ScheduledExecutor::builder()
+    ///     .run_timers_after_shutdown(false)
+    ///     .build()?;
+    /// let reminder = scheduler.schedule(Duration::from_secs(3600), || "too late")?;
+    /// scheduler.close();
+    /// assert!(matches!(reminder.join(), Err(TaskError::Cancelled)));
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     #[doc(alias = "setExecuteExistingDelayedTasksAfterShutdownPolicy")]
     pub fn run_timers_after_shutdown(mut self, run: bool) -> Self {
         self.after_shutdown.one_shot = run;
@@ -131,23 +175,38 @@ impl ScheduledBuilder {
 
     /// Sets whether periodic tasks go on after `shutdown`, so that the executor terminates only
     /// once they have been cancelled. By default `shutdown` cancels them.
-    #[doc = example!(
-        "let scheduler = ScheduledExecutor::builder().repeat_after_shutdown(true).build()?;",
-        "let hour = Duration::from_secs(3600);",
-        "let series = scheduler.schedule_at_fixed_rate(hour, hour, || println!(\"tick\"))?;",
-        "scheduler.shutdown();",
-        "assert!(!series.is_finished());"
-    )]
+    ///
+    /// ```
+    /// use std::time::Duration;
+    ///
+    /// use workcrew_scheduled::ScheduledExecutor;
+    /// use workcrew_scheduled::prelude::*;
+    ///
+    /// let scheduler = ScheduledExecutor::builder().repeat_after_shutdown(true).build()?;
+    /// let hour = Duration::from_secs(3600);
+    /// let series = scheduler.schedule_at_fixed_rate(hour, hour, || println!("tick"))?;
+    /// scheduler.shutdown();
+    /// assert!(!series.is_finished());
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     #[doc(alias = "setContinueExistingPeriodicTasksAfterShutdownPolicy")]
     pub fn repeat_after_shutdown(mut self, repeat: bool) -> Self {
         self.after_shutdown.periodic = repeat;
         self
     }
 
-    common_options!("workcrew_scheduled", "ScheduledExecutor");
+    common_options!();
 
     /// Makes the executor, which has no threads until it has tasks.
-    #[doc = example!("assert_eq!(ScheduledExecutor::builder().threads(0).build().err(), Some(ConfigError::ZeroThreads));")]
+    ///
+    /// ```
+    /// use workcrew_scheduled::{ConfigError, ScheduledExecutor};
+    ///
+    /// assert_eq!(
+    ///     ScheduledExecutor::builder().threads(0).build().err(),
+    ///     Some(ConfigError::ZeroThreads)
+    /// );
+    /// ```
     ///
     /// # Errors
     /// If the number of threads is zero or past the limit, or the name contains a NUL.

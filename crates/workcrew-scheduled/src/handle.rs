@@ -17,11 +17,19 @@ use crate::series::Series;
 /// `.await` on any runtime. Dropping it lets the task go on.
 ///
 /// A periodic task never ends well: its handle gives [`TaskError::Cancelled`], or its panic.
-#[doc = example!(
-    "let reminder = scheduler.schedule(Duration::from_secs(3600), || \"time is up\")?;",
-    "assert!(reminder.due_in() > Duration::ZERO);",
-    "assert_eq!(reminder.cancel(), CancelOutcome::Prevented);"
-)]
+///
+/// ```
+/// use std::time::Duration;
+///
+/// use workcrew_scheduled::prelude::*;
+/// use workcrew_scheduled::{CancelOutcome, ScheduledExecutor};
+///
+/// let scheduler = ScheduledExecutor::builder().build()?;
+/// let reminder = scheduler.schedule(Duration::from_secs(3600), || "time is up")?;
+/// assert!(reminder.due_in() > Duration::ZERO);
+/// assert_eq!(reminder.cancel(), CancelOutcome::Prevented);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[doc(alias = "ScheduledFuture")]
 pub struct ScheduledHandle<T> {
     result: TaskHandle<T>,

@@ -1,19 +1,6 @@
 #![doc = include_str!("../README.md")]
 #![forbid(unsafe_code)]
 
-/// A doc example, with a default scheduler in `scheduler`.
-macro_rules! example {
-    ($($line:literal),*) => {
-        concat!(
-            "\n```\n# use workcrew_scheduled::{*, prelude::*};\n",
-            "# use std::time::Duration;\n",
-            "# let scheduler = ScheduledExecutor::builder().build()?;\n",
-            $($line, "\n",)*
-            "# Ok::<(), Box<dyn std::error::Error>>(())\n```"
-        )
-    };
-}
-
 mod cadence;
 mod clock;
 mod executor;

@@ -26,12 +26,22 @@ use crate::timetable::Kind;
 use crate::{MissedTicks, ScheduledHandle};
 
 /// What a periodic task does after a run panics. Either way the panic reaches `on_panic`.
-#[doc = example!(
-    "let scheduler = ScheduledExecutor::builder().periodic_panic(PeriodicPanic::Stop).build()?;",
-    "let second = Duration::from_secs(1);",
-    "let series = scheduler.schedule_at_fixed_rate(Duration::ZERO, second, || panic!(\"a bug\"))?;",
-    "assert!(matches!(series.join(), Err(TaskError::Panicked(_))));"
-)]
+///
+/// ```
+/// use std::time::Duration;
+///
+/// use workcrew_scheduled::prelude::*;
+/// use workcrew_scheduled::{PeriodicPanic, ScheduledExecutor, TaskError};
+///
+/// let scheduler = ScheduledExecutor::builder()
+///     .periodic_panic(PeriodicPanic::Stop)
+///     .build()?;
+/// let second = Duration::from_secs(1);
+/// let series =
+///     scheduler.schedule_at_fixed_rate(Duration::ZERO, second, || panic!("a bug"))?;
+/// assert!(matches!(series.join(), Err(TaskError::Panicked(_))));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum PeriodicPanic {

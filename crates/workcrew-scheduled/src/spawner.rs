@@ -15,10 +15,18 @@ use crate::timetable::Kind;
 use crate::{ScheduledExecutor, ScheduledHandle};
 
 /// Why a periodic task was not scheduled. It holds the task, unrun, as a job that runs it once.
-#[doc = example!(
-    "let refused = scheduler.schedule_at_fixed_rate(Duration::ZERO, Duration::ZERO, || ());",
-    "assert!(matches!(refused, Err(ScheduleError::ZeroPeriod(_))));"
-)]
+///
+/// ```
+/// use std::time::Duration;
+///
+/// use workcrew_scheduled::prelude::*;
+/// use workcrew_scheduled::{ScheduleError, ScheduledExecutor};
+///
+/// let scheduler = ScheduledExecutor::builder().build()?;
+/// let refused = scheduler.schedule_at_fixed_rate(Duration::ZERO, Duration::ZERO, || ());
+/// assert!(matches!(refused, Err(ScheduleError::ZeroPeriod(_))));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum ScheduleError {
@@ -42,11 +50,20 @@ impl ScheduleError {
 
 /// Submits to and schedules on a [`ScheduledExecutor`] without keeping it open. This is what a task
 /// should capture.
-#[doc = example!(
-    "let spawner = scheduler.spawner();",
-    "let attempt = scheduler.submit(move || spawner.schedule(Duration::from_millis(1), || \"retried\"))?;",
-    "assert_eq!(attempt.join()??.join()?, \"retried\");"
-)]
+///
+/// ```
+/// use std::time::Duration;
+///
+/// use workcrew_scheduled::ScheduledExecutor;
+/// use workcrew_scheduled::prelude::*;
+///
+/// let scheduler = ScheduledExecutor::builder().build()?;
+/// let spawner = scheduler.spawner();
+/// let attempt =
+///     scheduler.submit(move || spawner.schedule(Duration::from_millis(1), || "retried"))?;
+/// assert_eq!(attempt.join()??.join()?, "retried");
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone, Debug)]
 pub struct ScheduledSpawner {
     pub(crate) pool: Arc<TimerPool>,

@@ -15,11 +15,16 @@ use crate::deques::Deques;
 ///
 /// **Dropping it blocks** until its accepted work has run, as dropping a
 /// [`ThreadPoolExecutor`](workcrew_core::ThreadPoolExecutor) does.
-#[doc = example!(
-    "let pool = WorkStealingExecutor::builder().build()?;",
-    "let total: Result<u64, _> = pool.map(1..=100u64, 16, |n| n * n).sum();",
-    "assert_eq!(total?, 338_350);"
-)]
+///
+/// ```
+/// use workcrew_steal::WorkStealingExecutor;
+/// use workcrew_steal::prelude::*;
+///
+/// let pool = WorkStealingExecutor::builder().build()?;
+/// let total: Result<u64, _> = pool.map(1..=100u64, 16, |n| n * n).sum();
+/// assert_eq!(total?, 338_350);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[doc(alias = "ForkJoinPool")]
 pub struct WorkStealingExecutor {
     pool: Owned<Deques>,
@@ -41,7 +46,22 @@ impl WorkStealingExecutor {
 executor_service!(WorkStealingExecutor);
 
 /// Settings for a [`WorkStealingExecutor`].
-#[doc = example!("let pool = WorkStealingExecutor::builder().name(\"search\").threads(4).build()?;")]
+///
+/// ```
+/// use workcrew_steal::WorkStealingExecutor;
+/// use workcrew_steal::prelude::*;
+///
+/// let pool = WorkStealingExecutor::builder()
+///     .name("search")
+///     .threads(1)
+///     .stack_size(8 << 20)
+///     .on_panic(|panic| eprintln!("{panic}"))
+///     .build()?;
+///
+/// let thread = pool.submit(std::thread::current)?.join()?;
+/// assert_eq!(thread.name(), Some("search-1"));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Debug, Default)]
 #[must_use = "no executor exists until `build`"]
 pub struct WorkStealingBuilder {
@@ -51,17 +71,38 @@ pub struct WorkStealingBuilder {
 
 impl WorkStealingBuilder {
     /// Sets the number of threads. The default is the available parallelism.
-    #[doc = example!("assert_eq!(WorkStealingExecutor::builder().threads(2).build()?.stats().max_threads, 2);")]
+    ///
+    /// ```
+    /// use workcrew_steal::WorkStealingExecutor;
+    ///
+    /// assert_eq!(
+    ///     WorkStealingExecutor::builder()
+    ///         .threads(2)
+    ///         .build()?
+    ///         .stats()
+    ///         .max_threads,
+    ///     2
+    /// );
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     #[doc(alias = "parallelism")]
     pub fn threads(mut self, threads: usize) -> Self {
         self.threads = Some(threads);
         self
     }
 
-    common_options!("workcrew_steal", "WorkStealingExecutor");
+    common_options!();
 
     /// Makes the executor, which has no threads until it has tasks.
-    #[doc = example!("assert_eq!(WorkStealingExecutor::builder().threads(0).build().err(), Some(ConfigError::ZeroThreads));")]
+    ///
+    /// ```
+    /// use workcrew_steal::{ConfigError, WorkStealingExecutor};
+    ///
+    /// assert_eq!(
+    ///     WorkStealingExecutor::builder().threads(0).build().err(),
+    ///     Some(ConfigError::ZeroThreads)
+    /// );
+    /// ```
     ///
     /// # Errors
     /// If the number of threads is zero or past the limit, or the name contains a NUL.

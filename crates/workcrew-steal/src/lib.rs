@@ -1,17 +1,6 @@
 #![doc = include_str!("../README.md")]
 #![forbid(unsafe_code)]
 
-/// A doc example.
-macro_rules! example {
-    ($($line:literal),*) => {
-        concat!(
-            "\n```\n# use workcrew_steal::{*, prelude::*};\n",
-            $($line, "\n",)*
-            "# Ok::<(), Box<dyn std::error::Error>>(())\n```"
-        )
-    };
-}
-
 mod deques;
 mod executor;
 #[cfg(workcrew_loom)]

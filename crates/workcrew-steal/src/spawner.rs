@@ -11,12 +11,17 @@ use crate::deques::Deques;
 
 /// Submits to a [`WorkStealingExecutor`](crate::WorkStealingExecutor) without keeping it open. This
 /// is what a task should capture, and it is cheap to clone for every child.
-#[doc = example!(
-    "let pool = WorkStealingExecutor::builder().threads(1).build()?;",
-    "let spawner = pool.spawner();",
-    "let parent = pool.submit(move || spawner.submit(|| \"child\")?.join())?;",
-    "assert_eq!(parent.join()??, \"child\");"
-)]
+///
+/// ```
+/// use workcrew_steal::WorkStealingExecutor;
+/// use workcrew_steal::prelude::*;
+///
+/// let pool = WorkStealingExecutor::builder().threads(1).build()?;
+/// let spawner = pool.spawner();
+/// let parent = pool.submit(move || spawner.submit(|| "child")?.join())?;
+/// assert_eq!(parent.join()??, "child");
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 pub struct WorkStealingSpawner(
     /// Doubly counted: each worker has an outer count of its own, so clones write nothing shared.
     Arc<CachePadded<Arc<Pool<Deques>>>>,

@@ -19,11 +19,6 @@ pub fn drop_contained<T>(value: T) {
     contain(move || drop(value));
 }
 
-/// Another name for [`drop_contained`].
-pub fn discard<T>(value: T) {
-    drop_contained(value);
-}
-
 #[cold]
 fn drop_payload(mut payload: Box<dyn std::any::Any + Send>) {
     for _ in 0..PAYLOAD_CHAIN {

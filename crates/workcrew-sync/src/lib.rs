@@ -15,7 +15,7 @@ mod timer;
 mod timer_heap;
 mod wait_list;
 
-pub use contain::{contain, discard, drop_contained};
+pub use contain::{contain, drop_contained};
 pub use crossbeam_utils::CachePadded;
 pub use deadline::Deadline;
 pub use gate::{Barred, Gate};

@@ -7,13 +7,18 @@ use std::sync::{Mutex, PoisonError};
 use crate::{RejectReason, Rejected};
 
 /// Why a task gave no result.
-#[doc = example!(
-    "match pool.submit(|| 6 * 7)?.join() {",
-    "    Ok(answer) => assert_eq!(answer, 42),",
-    "    Err(TaskError::Panicked(panic)) => std::panic::resume_unwind(panic.into_payload()),",
-    "    Err(unrun) => eprintln!(\"{unrun}\"),",
-    "}"
-)]
+///
+/// ```
+/// use workcrew_task::{ExecutorExt, InlineExecutor, TaskError};
+///
+/// let pool = InlineExecutor::new();
+/// match pool.submit(|| 6 * 7)?.join() {
+///     Ok(answer) => assert_eq!(answer, 42),
+///     Err(TaskError::Panicked(panic)) => std::panic::resume_unwind(panic.into_payload()),
+///     Err(unrun) => eprintln!("{unrun}"),
+/// }
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 #[doc(alias = "ExecutionException", alias = "CancellationException")]
@@ -47,12 +52,17 @@ impl<T> From<Rejected<T>> for TaskError {
 }
 
 /// A panic caught in a task.
-#[doc = example!(
-    "let Err(TaskError::Panicked(panic)) = pool.submit(|| panic!(\"a bug\"))?.join() else {",
-    "    unreachable!()",
-    "};",
-    "assert_eq!(panic.message(), Some(\"a bug\"));"
-)]
+///
+/// ```
+/// use workcrew_task::{ExecutorExt, InlineExecutor, TaskError};
+///
+/// let pool = InlineExecutor::new();
+/// let Err(TaskError::Panicked(panic)) = pool.submit(|| panic!("a bug"))?.join() else {
+///     unreachable!()
+/// };
+/// assert_eq!(panic.message(), Some("a bug"));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(thiserror::Error)]
 #[error("the task panicked: {}", self.message().unwrap_or("(no message)"))]
 pub struct Panic(Box<Caught>);
@@ -107,10 +117,14 @@ impl fmt::Debug for Panic {
 }
 
 /// No closure given to [`invoke_any`](crate::ExecutorExt::invoke_any) succeeded.
-#[doc = example!(
-    "let attempts = [\"x\", \"y\"].map(|text| move || text.parse::<u8>());",
-    "assert_eq!(pool.invoke_any(attempts).unwrap_err().failures().len(), 2);"
-)]
+///
+/// ```
+/// use workcrew_task::{ExecutorExt, InlineExecutor};
+///
+/// let pool = InlineExecutor::new();
+/// let attempts = ["x", "y"].map(|text| move || text.parse::<u8>());
+/// assert_eq!(pool.invoke_any(attempts).unwrap_err().failures().len(), 2);
+/// ```
 #[derive(Debug, thiserror::Error)]
 #[error("none of {} tasks succeeded", failures.len())]
 pub struct AllFailed<E> {
@@ -131,10 +145,14 @@ impl<E> AllFailed<E> {
 
 /// How one closure given to [`invoke_any`](crate::ExecutorExt::invoke_any) or
 /// [`try_invoke_all`](crate::ExecutorExt::try_invoke_all) failed.
-#[doc = example!(
-    "let failure = pool.try_invoke_all([|| Err::<(), _>(\"no disk\")]).unwrap_err();",
-    "assert!(matches!(failure, Failure::Returned(\"no disk\")));"
-)]
+///
+/// ```
+/// use workcrew_task::{ExecutorExt, Failure, InlineExecutor};
+///
+/// let pool = InlineExecutor::new();
+/// let failure = pool.try_invoke_all([|| Err::<(), _>("no disk")]).unwrap_err();
+/// assert!(matches!(failure, Failure::Returned("no disk")));
+/// ```
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Failure<E> {

@@ -1,20 +1,5 @@
 #![doc = include_str!("../README.md")]
 
-/// A doc example, which may await, with an executor in `pool`.
-macro_rules! example {
-    ($($line:literal),*) => {
-        concat!(
-            "\n```\n# use workcrew_task::*;\n",
-            "# let pool = InlineExecutor::new();\n",
-            "# use std::time::Duration;\n",
-            "# futures::executor::block_on(async {\n",
-            $($line, "\n",)*
-            "# Ok::<(), Box<dyn std::error::Error>>(()) })?;\n",
-            "# Ok::<(), Box<dyn std::error::Error>>(())\n```"
-        )
-    };
-}
-
 mod combinators;
 mod error;
 mod executor;

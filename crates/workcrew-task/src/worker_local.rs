@@ -34,8 +34,8 @@ type Make<S, E> = Box<dyn Fn() -> Result<S, E> + Send + Sync>;
 /// `WorkerLocal`, or exits.
 ///
 /// ```
-/// # use workcrew_task::*;
-/// # let pool = InlineExecutor::new();
+/// use workcrew_task::*;
+/// let pool = InlineExecutor::new();
 /// let buffers = WorkerLocal::new(|| Ok::<_, std::io::Error>(Vec::<u8>::with_capacity(1 << 16)));
 /// let room = pool.submit(move || buffers.with(|buffer| buffer.capacity()))?.join()??;
 /// assert!(room >= 1 << 16);

@@ -4,23 +4,16 @@ use crate::policy::Block;
 use crate::queue::LinkedBlockingQueue;
 use crate::{ConfigError, Growth, InlineExecutor, SingleThreadExecutor, ThreadPoolExecutor};
 
-/// A doc example.
-macro_rules! example {
-    ($($line:literal),*) => {
-        concat!(
-            "\n```\n# use std::time::Duration;\n",
-            "# use workcrew::{Executors, prelude::*};\n",
-            $($line, "\n",)*
-            "# Ok::<(), Box<dyn std::error::Error>>(())\n```"
-        )
-    };
-}
-
 /// Ready-made executors. For anything else, use an executor's builder.
-#[doc = example!(
-    "let pool = Executors::bounded(4, 100)?;",
-    "assert_eq!(pool.submit(|| 6 * 7)?.join()?, 42);"
-)]
+///
+/// ```
+/// use workcrew::Executors;
+/// use workcrew::prelude::*;
+///
+/// let pool = Executors::bounded(4, 100)?;
+/// assert_eq!(pool.submit(|| 6 * 7)?.join()?, 42);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct Executors;
@@ -28,12 +21,17 @@ pub struct Executors;
 impl Executors {
     /// A pool of `threads` with an unbounded queue, which grows for as long as tasks arrive faster
     /// than they end. If they can, prefer [`bounded`](Self::bounded).
-    #[doc = example!(
-        "let pool = Executors::fixed(4)?;",
-        "pool.execute_all((1..=10).map(|page| move || println!(\"page {page}\")))?;",
-        "pool.close();",
-        "assert_eq!(pool.stats().completed, 10);"
-    )]
+    ///
+    /// ```
+    /// use workcrew::Executors;
+    /// use workcrew::prelude::*;
+    ///
+    /// let pool = Executors::fixed(4)?;
+    /// pool.execute_all((1..=10).map(|page| move || println!("page {page}")))?;
+    /// pool.close();
+    /// assert_eq!(pool.stats().completed, 10);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     ///
     /// # Errors
     /// If `threads` is zero or above [`MAX_THREADS`](crate::MAX_THREADS).
@@ -44,12 +42,17 @@ impl Executors {
 
     /// A pool of `threads` with room for `capacity` waiting tasks. A full queue blocks the
     /// submitter.
-    #[doc = example!(
-        "let pool = Executors::bounded(4, 100)?;",
-        "for line in 0..1000 {",
-        "    pool.execute(move || println!(\"{line}\"))?; // waits while 100 are queued",
-        "}"
-    )]
+    ///
+    /// ```
+    /// use workcrew::Executors;
+    /// use workcrew::prelude::*;
+    ///
+    /// let pool = Executors::bounded(4, 100)?;
+    /// for line in 0..1000 {
+    ///     pool.execute(move || println!("{line}"))?; // waits while 100 are queued
+    /// }
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     ///
     /// # Errors
     /// If either is zero or past its limit.
@@ -64,12 +67,17 @@ impl Executors {
     /// A pool with no queue: each task goes to a free worker, or else a new thread. Threads leave
     /// after 60 idle seconds. Only [`MAX_THREADS`](crate::MAX_THREADS) and the OS limit it, unless
     /// you [`resize`](ThreadPoolExecutor::resize) it.
-    #[doc = example!(
-        "let pool = Executors::cached();",
-        "pool.submit(|| \"first\")?.join()?;",
-        "pool.submit(|| \"second\")?.join()?;",
-        "assert_eq!(pool.stats().largest_threads, 1);"
-    )]
+    ///
+    /// ```
+    /// use workcrew::Executors;
+    /// use workcrew::prelude::*;
+    ///
+    /// let pool = Executors::cached();
+    /// pool.submit(|| "first")?.join()?;
+    /// pool.submit(|| "second")?.join()?;
+    /// assert_eq!(pool.stats().largest_threads, 1);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     #[doc(alias = "newCachedThreadPool")]
     pub fn cached() -> ThreadPoolExecutor {
         workcrew_core::__private::cached()
@@ -81,11 +89,18 @@ impl Executors {
     /// Prefer a fixed size for pure computation, above all in tasks of a second or more, which look
     /// like a stall and make it grow. Prefer one too if the limit downstream is known, or if more
     /// than about fifty tasks wait for each other.
-    #[doc = example!(
-        "let pool = Executors::adaptive(200)?;",
-        "let query = || std::thread::sleep(Duration::from_millis(1));",
-        "pool.execute_all([query; 100])?;"
-    )]
+    ///
+    /// ```
+    /// use std::time::Duration;
+    ///
+    /// use workcrew::Executors;
+    /// use workcrew::prelude::*;
+    ///
+    /// let pool = Executors::adaptive(200)?;
+    /// let query = || std::thread::sleep(Duration::from_millis(1));
+    /// pool.execute_all([query; 100])?;
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     ///
     /// # Errors
     /// If `max_threads` is zero or above [`MAX_THREADS`](crate::MAX_THREADS).
@@ -97,27 +112,46 @@ impl Executors {
     }
 
     /// An executor with no threads, which runs each job on its submitter.
-    #[doc = example!("assert!(Executors::inline().submit(|| 6 * 7)?.is_finished());")]
+    ///
+    /// ```
+    /// use workcrew::Executors;
+    /// use workcrew::prelude::*;
+    ///
+    /// assert!(Executors::inline().submit(|| 6 * 7)?.is_finished());
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn inline() -> InlineExecutor {
         InlineExecutor::new()
     }
 
     /// One thread with an unbounded queue, so tasks run in order.
-    #[doc = example!(
-        "let log = Executors::single();",
-        "log.execute(|| println!(\"first\"))?;",
-        "log.execute(|| println!(\"second\"))?;"
-    )]
+    ///
+    /// ```
+    /// use workcrew::Executors;
+    /// use workcrew::prelude::*;
+    ///
+    /// let log = Executors::single();
+    /// log.execute(|| println!("first"))?;
+    /// log.execute(|| println!("second"))?;
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     #[doc(alias = "newSingleThreadExecutor")]
     pub fn single() -> SingleThreadExecutor {
         workcrew_core::__private::single()
     }
 
     /// A pool of `threads` for delayed and periodic tasks.
-    #[doc = example!(
-        "let timers = Executors::scheduled(1)?;",
-        "assert_eq!(timers.schedule(Duration::from_millis(1), || \"due\")?.join()?, \"due\");"
-    )]
+    ///
+    /// ```
+    /// use std::time::Duration;
+    ///
+    /// use workcrew::Executors;
+    /// use workcrew::prelude::*;
+    ///
+    /// let timers = Executors::scheduled(1)?;
+    /// assert_eq!(timers.schedule(Duration::from_millis(1), || "due")?.join()?, "due");
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     ///
     /// # Errors
     /// If `threads` is zero or above [`MAX_THREADS`](crate::MAX_THREADS).
@@ -128,12 +162,17 @@ impl Executors {
     }
 
     /// A pool of `threads` for tasks that spawn tasks.
-    #[doc = example!(
-        "let pool = Executors::work_stealing(4)?;",
-        "let spawner = pool.spawner();",
-        "let parent = pool.submit(move || spawner.submit(|| 6 * 7)?.join())?;",
-        "assert_eq!(parent.join()??, 42);"
-    )]
+    ///
+    /// ```
+    /// use workcrew::Executors;
+    /// use workcrew::prelude::*;
+    ///
+    /// let pool = Executors::work_stealing(4)?;
+    /// let spawner = pool.spawner();
+    /// let parent = pool.submit(move || spawner.submit(|| 6 * 7)?.join())?;
+    /// assert_eq!(parent.join()??, 42);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     ///
     /// # Errors
     /// If `threads` is zero or above [`MAX_THREADS`](crate::MAX_THREADS).

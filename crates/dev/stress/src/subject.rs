@@ -12,8 +12,9 @@ use workcrew::queue::{
     PriorityBlockingQueue, Storage, SynchronousQueue,
 };
 use workcrew::{
-    ConfigError, Executor, ExecutorService, Executors, Job, RejectReason, Rejected,
-    ScheduledExecutor, SingleThreadExecutor, Stats, ThreadPoolExecutor, WorkStealingExecutor,
+    ConfigError, Executor, ExecutorService, Executors, Job, ManagedExecutor, RejectReason,
+    Rejected, ScheduledExecutor, SingleThreadExecutor, Stats, ThreadPoolExecutor,
+    WorkStealingExecutor,
 };
 
 use crate::ledger::Count;

@@ -19,7 +19,7 @@ use crate::Stats;
 /// ```
 ///
 /// ```
-/// # use workcrew_core::{ThreadPoolExecutor, prelude::*};
+/// use workcrew_core::{ThreadPoolExecutor, prelude::*};
 /// let pool = std::sync::Arc::new(ThreadPoolExecutor::builder().build()?);
 /// let same_pool = pool.clone();
 /// let dump = pool.task().name("look").submit(move || same_pool.dump())?.join()?;
@@ -48,8 +48,8 @@ impl Dump {
 /// One line of a [`Dump`].
 ///
 /// ```
-/// # use workcrew_core::{ThreadPoolExecutor, prelude::*};
-/// # let pool = ThreadPoolExecutor::builder().build()?;
+/// use workcrew_core::{ThreadPoolExecutor, prelude::*};
+/// let pool = ThreadPoolExecutor::builder().build()?;
 /// for task in pool.dump().running {
 ///     println!("{} has run {} for {:?}", task.thread(), task.name(), task.running_for());
 /// }

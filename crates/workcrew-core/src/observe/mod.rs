@@ -18,12 +18,20 @@ use workcrew_task::{Job, Panic};
 use crate::config::{AfterHook, BeforeHook, CommonOptions, Hook, PanicHook};
 
 /// What the task hooks are told about a task.
-#[doc = example!(
-    "fn log(task: &TaskInfo) {",
-    "    println!(\"{} waited {:?}\", task.name(), task.queue_wait());",
-    "}",
-    "ThreadPoolExecutor::builder().before_execute(log).build()?.execute(|| ())?;"
-)]
+///
+/// ```
+/// use workcrew_core::prelude::*;
+/// use workcrew_core::{TaskInfo, ThreadPoolExecutor};
+///
+/// fn log(task: &TaskInfo) {
+///     println!("{} waited {:?}", task.name(), task.queue_wait());
+/// }
+/// ThreadPoolExecutor::builder()
+///     .before_execute(log)
+///     .build()?
+///     .execute(|| ())?;
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone, Debug)]
 pub struct TaskInfo {
     name: Name,
@@ -61,13 +69,20 @@ impl TaskInfo {
 }
 
 /// How a task that ran has ended.
-#[doc = example!(
-    "let (sender, outcomes) = std::sync::mpsc::channel();",
-    "let builder = ThreadPoolExecutor::builder();",
-    "let pool = builder.after_execute(move |_, outcome| _ = sender.send(outcome)).build()?;",
-    "pool.execute(|| panic!(\"a bug\"))?;",
-    "assert_eq!(outcomes.recv()?, Outcome::Panicked);"
-)]
+///
+/// ```
+/// use workcrew_core::prelude::*;
+/// use workcrew_core::{Outcome, ThreadPoolExecutor};
+///
+/// let (sender, outcomes) = std::sync::mpsc::channel();
+/// let builder = ThreadPoolExecutor::builder();
+/// let pool = builder
+///     .after_execute(move |_, outcome| _ = sender.send(outcome))
+///     .build()?;
+/// pool.execute(|| panic!("a bug"))?;
+/// assert_eq!(outcomes.recv()?, Outcome::Panicked);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Outcome {

@@ -22,10 +22,29 @@ use crate::{
 const MAX_SPARE_SLOTS: usize = 1024;
 
 /// Settings for a [`ThreadPoolExecutor`], from [`ThreadPoolExecutor::builder`].
-#[doc = example!(
-    "let pool = ThreadPoolExecutor::builder().name(\"db\").max_threads(4).build()?;",
-    "assert_eq!(pool.submit(|| 6 * 7)?.join()?, 42);"
-)]
+///
+/// ```
+/// use std::time::Duration;
+///
+/// use workcrew_core::ThreadPoolExecutor;
+/// use workcrew_core::policy::Block;
+/// use workcrew_core::prelude::*;
+/// use workcrew_core::queue::ArrayBlockingQueue;
+///
+/// let pool = ThreadPoolExecutor::builder()
+///     .name("db")
+///     .core_threads(2)
+///     .max_threads(8)
+///     .keep_alive(Duration::from_secs(10))
+///     .queue(ArrayBlockingQueue::new(100)?)
+///     .policy(Block::timeout(Duration::from_secs(2)))
+///     .on_panic(|panic| eprintln!("{panic}"))
+///     .build()?;
+///
+/// let thread = pool.submit(std::thread::current)?.join()?;
+/// assert_eq!(thread.name(), Some("db-1"));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[must_use = "no pool exists until `build`"]
 pub struct ThreadPoolBuilder {
     core: Option<usize>,
@@ -60,10 +79,14 @@ impl Default for ThreadPoolBuilder {
 impl ThreadPoolBuilder {
     /// Sets how many threads stay when idle. The default is `max_threads` if that is set, and
     /// otherwise the available parallelism. Under [`Growth::Adaptive`] it is 1.
-    #[doc = example!(
-        "let pool = ThreadPoolExecutor::builder().core_threads(4).build()?;",
-        "assert_eq!((pool.stats().core_threads, pool.stats().max_threads), (4, 4));"
-    )]
+    ///
+    /// ```
+    /// use workcrew_core::ThreadPoolExecutor;
+    ///
+    /// let pool = ThreadPoolExecutor::builder().core_threads(4).build()?;
+    /// assert_eq!((pool.stats().core_threads, pool.stats().max_threads), (4, 4));
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     #[doc(alias = "corePoolSize")]
     pub fn core_threads(mut self, threads: usize) -> Self {
         self.core = Some(threads);
@@ -71,10 +94,6 @@ impl ThreadPoolBuilder {
     }
 
     /// Sets the most threads there can be. The default is `core_threads`, and at least 1.
-    #[doc = example!(
-        "let builder = ThreadPoolExecutor::builder().core_threads(2).max_threads(8);",
-        "let pool = builder.queue(LinkedBlockingQueue::bounded(100)?).build()?;"
-    )]
     #[doc(alias = "maximumPoolSize")]
     pub fn max_threads(mut self, threads: usize) -> Self {
         self.max = Some(threads);
@@ -83,10 +102,6 @@ impl ThreadPoolBuilder {
 
     /// Sets how long a thread above the core size may be idle before it leaves. The default is 60
     /// seconds.
-    #[doc = example!(
-        "let builder = ThreadPoolExecutor::builder().core_threads(0).max_threads(1);",
-        "let pool = builder.keep_alive(Duration::from_secs(10)).build()?;"
-    )]
     #[doc(alias = "keepAliveTime")]
     pub fn keep_alive(mut self, keep_alive: Duration) -> Self {
         self.limits.keep_alive = keep_alive;
@@ -94,7 +109,6 @@ impl ThreadPoolBuilder {
     }
 
     /// Sets whether core threads leave after the keep-alive too. By default they stay.
-    #[doc = example!("let pool = ThreadPoolExecutor::builder().allow_core_timeout(true).build()?;")]
     #[doc(alias = "allowCoreThreadTimeOut")]
     pub fn allow_core_timeout(mut self, allow: bool) -> Self {
         self.limits.core_timeout = allow;
@@ -102,10 +116,6 @@ impl ThreadPoolBuilder {
     }
 
     /// Sets the queue. The default is linked and unbounded. Jobs already in it are accepted.
-    #[doc = example!(
-        "let by_priority = PriorityBlockingQueue::bounded(100, Job::priority)?;",
-        "let pool = ThreadPoolExecutor::builder().queue(by_priority).build()?;"
-    )]
     #[doc(alias = "workQueue")]
     pub fn queue(mut self, queue: impl BlockingQueue<Job>) -> Self {
         *self.queue = Box::new(queue).into_parts(workcrew_queue::__private::Private);
@@ -113,20 +123,12 @@ impl ThreadPoolBuilder {
     }
 
     /// Sets what becomes of a task that the pool cannot take. The default is [`Abort`].
-    #[doc = example!(
-        "let builder = ThreadPoolExecutor::builder().queue(ArrayBlockingQueue::new(100)?);",
-        "let pool = builder.policy(Block::timeout(Duration::from_secs(2))).build()?;"
-    )]
     pub fn policy(mut self, policy: impl RejectionPolicy<Job> + 'static) -> Self {
         self.policy = Arc::new(policy);
         self
     }
 
     /// Sets whether the pool queues or grows first. The default is [`Growth::QueueFirst`].
-    #[doc = example!(
-        "let builder = ThreadPoolExecutor::builder().core_threads(1).max_threads(200);",
-        "let pool = builder.growth(Growth::Adaptive).build()?;"
-    )]
     pub fn growth(mut self, growth: Growth) -> Self {
         self.limits.growth = growth;
         self
@@ -136,7 +138,7 @@ impl ThreadPoolBuilder {
     /// whatever [`queue`](Self::queue) is set, and 0 makes the default queue a synchronous one.
     ///
     /// ```
-    /// # use workcrew_core::{PoolConfig, ThreadPoolExecutor};
+    /// use workcrew_core::{PoolConfig, ThreadPoolExecutor};
     /// let mut config = PoolConfig::default();
     /// config.max_threads = Some(16);
     /// config.queue_capacity = Some(1000);
@@ -153,10 +155,18 @@ impl ThreadPoolBuilder {
         self
     }
 
-    common_options!("workcrew_core", "ThreadPoolExecutor");
+    common_options!();
 
     /// Makes the pool, which has no threads until it has tasks.
-    #[doc = example!("assert_eq!(ThreadPoolExecutor::builder().max_threads(0).build().err(), Some(ConfigError::ZeroThreads));")]
+    ///
+    /// ```
+    /// use workcrew_core::{ConfigError, ThreadPoolExecutor};
+    ///
+    /// assert_eq!(
+    ///     ThreadPoolExecutor::builder().max_threads(0).build().err(),
+    ///     Some(ConfigError::ZeroThreads)
+    /// );
+    /// ```
     ///
     /// # Errors
     /// If the settings cannot work. The error names the values and the cure.

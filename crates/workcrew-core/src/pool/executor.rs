@@ -6,10 +6,9 @@ use std::time::Duration;
 use workcrew_policy::RejectionPolicy;
 use workcrew_queue::__private::check_capacity;
 use workcrew_queue::MAX_CAPACITY;
-use workcrew_task::{ExecutorExt, Job, Rejected};
+use workcrew_task::Job;
 
 use super::queue::Queue;
-use super::spawner::submission_methods;
 use crate::config::Limits;
 use crate::engine::Owned;
 use crate::{ConfigError, Spawner, ThreadPoolBuilder, executor_service};
@@ -20,14 +19,14 @@ use crate::{ConfigError, Spawner, ThreadPoolBuilder, executor_service};
 /// to shut down, import the [prelude](crate::prelude).
 ///
 /// **Dropping the pool blocks** until its accepted work has run. Async code should call `shutdown`
-/// and await [`terminated`](Self::terminated) first, or use [`OnDrop::Detach`](crate::OnDrop). The
+/// and await [`terminated`](crate::ManagedExecutor::terminated) first, or use [`OnDrop::Detach`](crate::OnDrop). The
 /// drop does not wait during a panic, after `shutdown_now`, or on one of the pool's own workers.
 ///
 /// A process made by `fork` has none of the pool's threads, so it must neither use nor drop a pool
 /// that has started any.
 ///
 /// ```
-/// # use workcrew_core::{ThreadPoolExecutor, policy::CallerRuns, prelude::*, queue::ArrayBlockingQueue};
+/// use workcrew_core::{ThreadPoolExecutor, policy::CallerRuns, prelude::*, queue::ArrayBlockingQueue};
 ///
 /// let pool = ThreadPoolExecutor::builder()
 ///     .core_threads(2)
@@ -127,7 +126,7 @@ impl ThreadPoolExecutor {
 /// those with one thread instead.
 ///
 /// ```
-/// # use workcrew_core::prelude::*;
+/// use workcrew_core::prelude::*;
 /// # struct Executors;
 /// # impl Executors { fn single() -> workcrew_core::SingleThreadExecutor { workcrew_core::__private::single() } }
 /// let single = Executors::single();
@@ -149,6 +148,5 @@ impl SingleThreadExecutor {
     }
 }
 
-submission_methods!(ThreadPoolExecutor, SingleThreadExecutor);
 executor_service!(ThreadPoolExecutor);
 executor_service!(SingleThreadExecutor);

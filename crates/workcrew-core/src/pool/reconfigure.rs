@@ -16,7 +16,7 @@ impl ThreadPoolExecutor {
     /// The settings now. A policy of your own reads as absent.
     ///
     /// ```
-    /// # use workcrew_core::{PolicyConfig, ThreadPoolExecutor};
+    /// use workcrew_core::{PolicyConfig, ThreadPoolExecutor};
     /// let config = ThreadPoolExecutor::builder().max_threads(8).build()?.config();
     /// assert_eq!((config.max_threads, config.policy), (Some(8), Some(PolicyConfig::Abort)));
     /// # Ok::<(), workcrew_core::ConfigError>(())
@@ -37,7 +37,7 @@ impl ThreadPoolExecutor {
     /// Applies all of `config` in one step, or none of it. What it leaves out stays as it is.
     ///
     /// ```
-    /// # use workcrew_core::{PoolConfig, ThreadPoolExecutor};
+    /// use workcrew_core::{PoolConfig, ThreadPoolExecutor};
     /// let pool = ThreadPoolExecutor::builder().max_threads(2).build()?;
     /// let mut config = PoolConfig::default();
     /// (config.core_threads, config.max_threads) = (Some(8), Some(8));

@@ -18,8 +18,8 @@ use crate::{Executor, Job, Rejected, TaskError, TaskHandle};
 /// at any time, also while iterating over `&service`. Dropping it lets its tasks go on.
 ///
 /// ```
-/// # use workcrew_task::*;
-/// # let pool = InlineExecutor::new();
+/// use workcrew_task::*;
+/// let pool = InlineExecutor::new();
 /// let service = CompletionService::new(&pool);
 /// for n in 1..=3 {
 ///     service.submit(move || n * n)?;
@@ -60,9 +60,9 @@ impl<'a, T: Send + 'static, E: Executor + ?Sized> CompletionService<'a, T, E> {
     /// that is `Duration::MAX`, this never runs a task in place.
     ///
     /// ```
-    /// # use std::time::Duration;
-    /// # use workcrew_task::*;
-    /// # let pool = InlineExecutor::new();
+    /// use std::time::Duration;
+    /// use workcrew_task::*;
+    /// let pool = InlineExecutor::new();
     /// let service = CompletionService::new(&pool);
     /// service.submit(|| 42)?;
     /// assert_eq!(service.poll_timeout(Duration::from_secs(60)).transpose()?, Some(42));

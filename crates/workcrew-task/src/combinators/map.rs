@@ -150,8 +150,8 @@ impl<T: 'static> Outstanding<T> for Completions<T> {
 /// Results in input order, from [`ExecutorExt::map`](crate::ExecutorExt::map).
 ///
 /// ```
-/// # use workcrew_task::*;
-/// # let pool = InlineExecutor::new();
+/// use workcrew_task::*;
+/// let pool = InlineExecutor::new();
 /// let mut lengths = pool.map(["one", "three"], 8, str::len);
 /// assert_eq!(lengths.next().transpose()?, Some(3));
 /// # Ok::<(), TaskError>(())
@@ -165,8 +165,8 @@ pub struct Map<'a, E: ?Sized, I, F, T> {
 /// Results as they finish, from [`ExecutorExt::map_unordered`](crate::ExecutorExt::map_unordered).
 ///
 /// ```
-/// # use workcrew_task::*;
-/// # let pool = InlineExecutor::new();
+/// use workcrew_task::*;
+/// let pool = InlineExecutor::new();
 /// let lengths = pool.map_unordered(["one", "three"], 8, str::len);
 /// assert_eq!(lengths.sum::<Result<usize, _>>()?, 8);
 /// # Ok::<(), TaskError>(())
@@ -219,8 +219,8 @@ mapping_iterators!(Map, MapUnordered);
 /// Results in input order, from [`Scope::map`].
 ///
 /// ```
-/// # use workcrew_task::*;
-/// # let pool = InlineExecutor::new();
+/// use workcrew_task::*;
+/// let pool = InlineExecutor::new();
 /// let lines = [String::from(" one "), String::from("two ")];
 /// let trimmed: Result<Vec<&str>, _> =
 ///     pool.scope(|scope| scope.map(&lines, 16, |line| line.trim()).collect());

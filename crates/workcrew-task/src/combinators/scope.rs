@@ -63,8 +63,8 @@ impl<'scope, 'env> Scope<'scope, 'env> {
     /// Cancels every task of the scope, also those submitted later. Any of its tasks may call this.
     ///
     /// ```
-    /// # use workcrew_task::*;
-    /// # let pool = InlineExecutor::new();
+    /// use workcrew_task::*;
+    /// let pool = InlineExecutor::new();
     /// let late = pool.scope(|scope| {
     ///     scope.cancel();
     ///     scope.submit(|| "never")?.join()
@@ -107,8 +107,8 @@ impl fmt::Debug for Scope<'_, '_> {
 /// Options for one task of a scope, from [`Scope::task`]. After a refusal the closure is dropped.
 ///
 /// ```
-/// # use workcrew_task::*;
-/// # let pool = InlineExecutor::new();
+/// use workcrew_task::*;
+/// let pool = InlineExecutor::new();
 /// let mut total = 0;
 /// pool.scope(|scope| scope.task().name("add").execute(|| total += 1))?;
 /// assert_eq!(total, 1);
@@ -122,10 +122,9 @@ pub struct ScopedTaskBuilder<'scope, 'env> {
 }
 
 impl<'scope> ScopedTaskBuilder<'scope, '_> {
-    task_options!("pool.scope(|scope| ", "scope.task()", ".execute(|| ()))?;");
+    task_options!();
 
     /// As [`Scope::execute`].
-    #[doc = example!("let mut total = 0;", "pool.scope(|scope| scope.task().tag(7).execute(|| total += 1))?;")]
     ///
     /// # Errors
     /// If the executor refuses.
@@ -134,7 +133,14 @@ impl<'scope> ScopedTaskBuilder<'scope, '_> {
     }
 
     /// As [`Scope::submit`].
-    #[doc = example!("assert_eq!(pool.scope(|scope| scope.task().tag(7).submit(|| 42)?.join())?, 42);")]
+    ///
+    /// ```
+    /// use workcrew_task::{ExecutorExt, InlineExecutor};
+    ///
+    /// let pool = InlineExecutor::new();
+    /// assert_eq!(pool.scope(|scope| scope.task().tag(7).submit(|| 42)?.join())?, 42);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     ///
     /// # Errors
     /// If the executor refuses.
@@ -147,7 +153,6 @@ impl<'scope> ScopedTaskBuilder<'scope, '_> {
     }
 
     /// As [`execute`](Self::execute), but the executor's policy is not asked.
-    #[doc = example!("pool.scope(|scope| scope.task().try_execute(|| println!(\"hello\")))?;")]
     ///
     /// # Errors
     /// If the executor refuses.
@@ -156,7 +161,14 @@ impl<'scope> ScopedTaskBuilder<'scope, '_> {
     }
 
     /// As [`submit`](Self::submit), but the executor's policy is not asked.
-    #[doc = example!("assert_eq!(pool.scope(|scope| scope.task().try_submit(|| 42)?.join())?, 42);")]
+    ///
+    /// ```
+    /// use workcrew_task::{ExecutorExt, InlineExecutor};
+    ///
+    /// let pool = InlineExecutor::new();
+    /// assert_eq!(pool.scope(|scope| scope.task().try_submit(|| 42)?.join())?, 42);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     ///
     /// # Errors
     /// If the executor refuses.
@@ -183,11 +195,16 @@ impl<'scope> ScopedTaskBuilder<'scope, '_> {
 }
 
 /// The result of a task in a [`Scope`]. If it is never joined, the scope resumes the task's panic.
-#[doc = example!(
-    "let text = String::from(\" borrowed \");",
-    "let trimmed = pool.scope(|scope| scope.submit(|| text.trim())?.join())?;",
-    "assert_eq!(trimmed, \"borrowed\");"
-)]
+///
+/// ```
+/// use workcrew_task::{ExecutorExt, InlineExecutor};
+///
+/// let pool = InlineExecutor::new();
+/// let text = String::from(" borrowed ");
+/// let trimmed = pool.scope(|scope| scope.submit(|| text.trim())?.join())?;
+/// assert_eq!(trimmed, "borrowed");
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 pub struct ScopedHandle<'scope, T> {
     handle: TaskHandle<T>,
     scope: PhantomData<&'scope ()>,

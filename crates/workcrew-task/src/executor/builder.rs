@@ -9,9 +9,11 @@ use crate::{Executor, Job, JobBuilder, Rejected, SubmitAsync, TaskHandle};
 /// Options for one task, from [`ExecutorExt::task`](crate::ExecutorExt::task).
 ///
 /// ```
-/// # use std::time::Duration;
-/// # use workcrew_task::*;
-/// # let (pool, request) = (InlineExecutor::new(), CancelToken::new());
+/// use std::time::Duration;
+/// use workcrew_task::*;
+///
+/// let pool = InlineExecutor::new();
+/// let request = CancelToken::new();
 /// let task = pool.task().name("GET /users").run_within(Duration::from_secs(2)).token(&request);
 /// assert_eq!(task.submit(|| 200)?.join()?, 200);
 /// # Ok::<(), TaskError>(())
@@ -29,10 +31,9 @@ impl<'a, E: Executor + ?Sized> TaskBuilder<'a, E> {
         Self { executor, settings }
     }
 
-    task_options!("", "pool.task()", ".execute(|| ())?;");
+    task_options!();
 
     /// Submits `closure` with no handle.
-    #[doc = example!("pool.task().name(\"greet\").execute(|| println!(\"hello\"))?;")]
     ///
     /// # Errors
     /// Hands the job back unrun if it is refused.
@@ -42,7 +43,14 @@ impl<'a, E: Executor + ?Sized> TaskBuilder<'a, E> {
     }
 
     /// Submits `closure`, and returns a handle to its result.
-    #[doc = example!("assert_eq!(pool.task().priority(5).submit(|| 42)?.join()?, 42);")]
+    ///
+    /// ```
+    /// use workcrew_task::{ExecutorExt, InlineExecutor};
+    ///
+    /// let pool = InlineExecutor::new();
+    /// assert_eq!(pool.task().priority(5).submit(|| 42)?.join()?, 42);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     ///
     /// # Errors
     /// Hands the job back unrun if it is refused.
@@ -58,7 +66,6 @@ impl<'a, E: Executor + ?Sized> TaskBuilder<'a, E> {
     }
 
     /// As [`ExecutorExt::try_execute`](crate::ExecutorExt::try_execute).
-    #[doc = example!("pool.task().name(\"greet\").try_execute(|| println!(\"hello\"))?;")]
     ///
     /// # Errors
     /// Hands the job back unrun if it is refused. The policy is not asked.
@@ -67,7 +74,14 @@ impl<'a, E: Executor + ?Sized> TaskBuilder<'a, E> {
     }
 
     /// As [`ExecutorExt::try_submit`](crate::ExecutorExt::try_submit).
-    #[doc = example!("assert_eq!(pool.task().priority(5).try_submit(|| 42)?.join()?, 42);")]
+    ///
+    /// ```
+    /// use workcrew_task::{ExecutorExt, InlineExecutor};
+    ///
+    /// let pool = InlineExecutor::new();
+    /// assert_eq!(pool.task().priority(5).try_submit(|| 42)?.join()?, 42);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     ///
     /// # Errors
     /// Hands the job back unrun if it is refused. The policy is not asked.
@@ -83,7 +97,17 @@ impl<'a, E: Executor + ?Sized> TaskBuilder<'a, E> {
 
     /// As [`ExecutorExt::submit_async`](crate::ExecutorExt::submit_async). If the task expires or is
     /// cancelled while it waits for room, the future gives its handle, which says so.
-    #[doc = example!("assert_eq!(pool.task().priority(5).submit_async(|| 42).await?.await?, 42);")]
+    ///
+    /// ```
+    /// use workcrew_task::{ExecutorExt, InlineExecutor};
+    ///
+    /// let pool = InlineExecutor::new();
+    /// futures::executor::block_on(async {
+    ///     assert_eq!(pool.task().priority(5).submit_async(|| 42).await?.await?, 42);
+    ///     Ok::<(), Box<dyn std::error::Error>>(())
+    /// })?;
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn submit_async<T, F>(self, closure: F) -> SubmitAsync<T>
     where
         F: FnOnce() -> T + Send + 'static,

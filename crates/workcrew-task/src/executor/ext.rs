@@ -10,28 +10,33 @@ use crate::{
     TaskBuilder, TaskError, TaskHandle,
 };
 
-/// Hidden set-up for the examples.
-macro_rules! example_pool {
-    () => {
-        "# use std::time::Duration;\n# use workcrew_task::*;\n# let pool = InlineExecutor::new();"
-    };
-}
-
 /// Submitting, batching and scoping, for every [`Executor`].
 ///
 /// The untimed waits here are safe on the workers of workcrew's executors, which run the awaited
 /// tasks in place if nobody has started them. That holds through a wrapper that forwards its jobs.
 /// An executor with threads of its own cannot do that, so nested waits can use them all up.
 /// Nor does a worker run another pool's tasks, so joins in a cycle across pools can deadlock.
-#[doc = example!(
-    "fn length(executor: &dyn Executor, text: String) -> Result<usize, TaskError> {",
-    "    executor.submit(move || text.len())?.join()",
-    "}",
-    "assert_eq!(length(&pool, \"four\".into())?, 4);"
-)]
+///
+/// ```
+/// use workcrew_task::{Executor, ExecutorExt, InlineExecutor, TaskError};
+///
+/// let pool = InlineExecutor::new();
+/// fn length(executor: &dyn Executor, text: String) -> Result<usize, TaskError> {
+///     executor.submit(move || text.len())?.join()
+/// }
+/// assert_eq!(length(&pool, "four".into())?, 4);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 pub trait ExecutorExt: Executor {
     /// Submits `closure` with no handle. A closure of up to three words needs no allocation.
-    #[doc = example!("pool.execute(|| println!(\"hello\"))?;")]
+    ///
+    /// ```
+    /// use workcrew_task::{ExecutorExt, InlineExecutor};
+    ///
+    /// let pool = InlineExecutor::new();
+    /// pool.execute(|| println!("hello"))?;
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     ///
     /// # Errors
     /// Hands the job back unrun if it is refused.
@@ -41,7 +46,14 @@ pub trait ExecutorExt: Executor {
     }
 
     /// Submits `closure`, and returns a handle to its result.
-    #[doc = example!("assert_eq!(pool.submit(|| 6 * 7)?.join()?, 42);")]
+    ///
+    /// ```
+    /// use workcrew_task::{ExecutorExt, InlineExecutor};
+    ///
+    /// let pool = InlineExecutor::new();
+    /// assert_eq!(pool.submit(|| 6 * 7)?.join()?, 42);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     ///
     /// # Errors
     /// Hands the job back unrun if it is refused. To keep the handle too, see [`Job::with_handle`].
@@ -59,7 +71,9 @@ pub trait ExecutorExt: Executor {
     /// That holds through a wrapper too, but this cannot stop a foreign executor from blocking.
     ///
     /// ```
-    #[doc = example_pool!()]
+    /// use workcrew_task::{ExecutorExt, InlineExecutor};
+    ///
+    /// let pool = InlineExecutor::new();
     /// if pool.try_execute(|| println!("served")).is_err() {
     ///     println!("503");
     /// }
@@ -76,9 +90,11 @@ pub trait ExecutorExt: Executor {
     /// As [`submit`](Self::submit), but a refusal comes straight back: the policy is not asked.
     ///
     /// ```
-    #[doc = example_pool!()]
+    /// use workcrew_task::{ExecutorExt, InlineExecutor};
+    ///
+    /// let pool = InlineExecutor::new();
     /// assert_eq!(pool.try_submit(|| 6 * 7)?.join()?, 42);
-    /// # Ok::<(), TaskError>(())
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     ///
     /// # Errors
@@ -97,11 +113,13 @@ pub trait ExecutorExt: Executor {
     /// async code, on any runtime. A foreign executor is given the job at this call.
     ///
     /// ```
-    #[doc = example_pool!()]
+    /// use workcrew_task::{ExecutorExt, InlineExecutor};
+    ///
+    /// let pool = InlineExecutor::new();
     /// # futures::executor::block_on(async {
     /// let handle = pool.submit_async(|| 6 * 7).await?;
     /// assert_eq!(handle.await?, 42);
-    /// # Ok::<(), TaskError>(()) }).unwrap();
+    /// # Ok::<(), Box<dyn std::error::Error>>(()) }).unwrap();
     /// ```
     fn submit_async<T, F>(&self, closure: F) -> SubmitAsync<T>
     where
@@ -115,9 +133,11 @@ pub trait ExecutorExt: Executor {
     /// Submits each closure in turn, with no handles.
     ///
     /// ```
-    #[doc = example_pool!()]
+    /// use workcrew_task::{ExecutorExt, InlineExecutor};
+    ///
+    /// let pool = InlineExecutor::new();
     /// pool.execute_all((1..=3).map(|page| move || println!("page {page}")))?;
-    /// # Ok::<(), TaskError>(())
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     ///
     /// # Errors
@@ -132,10 +152,18 @@ pub trait ExecutorExt: Executor {
     /// Starts a submission with a name, a priority, time limits or a parent token.
     ///
     /// ```
-    #[doc = example_pool!()]
-    /// let urgent = pool.task().priority(5).start_within(Duration::from_secs(60)).submit(|| 42)?;
+    /// use std::time::Duration;
+    ///
+    /// use workcrew_task::{ExecutorExt, InlineExecutor};
+    ///
+    /// let pool = InlineExecutor::new();
+    /// let urgent = pool
+    ///     .task()
+    ///     .priority(5)
+    ///     .start_within(Duration::from_secs(60))
+    ///     .submit(|| 42)?;
     /// assert_eq!(urgent.join()?, 42);
-    /// # Ok::<(), TaskError>(())
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     fn task(&self) -> TaskBuilder<'_, Self> {
         TaskBuilder::new(self)
@@ -145,11 +173,13 @@ pub trait ExecutorExt: Executor {
     /// or refusal spoils no other result.
     ///
     /// ```
-    #[doc = example_pool!()]
+    /// use workcrew_task::{ExecutorExt, InlineExecutor};
+    ///
+    /// let pool = InlineExecutor::new();
     /// let numbers = [1, 2, 3, 4];
     /// let sums = pool.invoke_all(numbers.chunks(2).map(|pair| move || pair[0] + pair[1]));
     /// assert_eq!(sums.into_iter().collect::<Result<Vec<_>, _>>()?, [3, 7]);
-    /// # Ok::<(), TaskError>(())
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     #[doc(alias = "invokeAll")]
     fn invoke_all<T, I>(&self, closures: I) -> Vec<Result<T, TaskError>>
@@ -163,11 +193,17 @@ pub trait ExecutorExt: Executor {
     /// As [`invoke_all`](Self::invoke_all), with one deadline for the lot. What has not finished by
     /// then is cancelled and reported as [`TaskError::Expired`], without waiting for it. Where the
     /// policy would run a task on this thread, this waits for room instead.
-    #[doc = example!(
-        "let pings = [\"a\", \"b\"].map(|host| move || format!(\"{host} is up\"));",
-        "let replies = pool.invoke_all_timeout(pings, Duration::from_secs(60));",
-        "assert!(replies.iter().all(Result::is_ok));"
-    )]
+    ///
+    /// ```
+    /// use std::time::Duration;
+    ///
+    /// use workcrew_task::{ExecutorExt, InlineExecutor};
+    ///
+    /// let pool = InlineExecutor::new();
+    /// let pings = ["a", "b"].map(|host| move || format!("{host} is up"));
+    /// let replies = pool.invoke_all_timeout(pings, Duration::from_secs(60));
+    /// assert!(replies.iter().all(Result::is_ok));
+    /// ```
     fn invoke_all_timeout<T, I>(&self, closures: I, timeout: Duration) -> Vec<Result<T, TaskError>>
     where
         I: IntoIterator<Item: FnOnce() -> T + Send + 'static>,
@@ -180,8 +216,11 @@ pub trait ExecutorExt: Executor {
     /// failure cancels the others. So does cancelling the task that makes this call.
     ///
     /// ```
-    #[doc = example_pool!()]
-    /// let parse_all = |texts: [&str; 2]| pool.try_invoke_all(texts.map(|text| || text.parse::<u8>()));
+    /// use workcrew_task::{ExecutorExt, Failure, InlineExecutor};
+    ///
+    /// let pool = InlineExecutor::new();
+    /// let parse_all =
+    ///     |texts: [&str; 2]| pool.try_invoke_all(texts.map(|text| || text.parse::<u8>()));
     /// assert_eq!(parse_all(["1", "2"]).ok(), Some(vec![1, 2]));
     /// assert!(matches!(parse_all(["x", "2"]), Err(Failure::Returned(_))));
     /// ```
@@ -201,7 +240,9 @@ pub trait ExecutorExt: Executor {
     /// Returns the first `Ok` of any closure, and cancels the others.
     ///
     /// ```
-    #[doc = example_pool!()]
+    /// use workcrew_task::{ExecutorExt, InlineExecutor};
+    ///
+    /// let pool = InlineExecutor::new();
     /// let first_number = pool.invoke_any(["x", "7"].map(|text| move || text.parse::<u8>()));
     /// assert_eq!(first_number.ok(), Some(7));
     /// ```
@@ -221,7 +262,11 @@ pub trait ExecutorExt: Executor {
     /// As [`invoke_any`](Self::invoke_any), with one deadline for the lot.
     ///
     /// ```
-    #[doc = example_pool!()]
+    /// use std::time::Duration;
+    ///
+    /// use workcrew_task::{ExecutorExt, InlineExecutor};
+    ///
+    /// let pool = InlineExecutor::new();
     /// let attempts = ["x", "7"].map(|text| move || text.parse::<u8>());
     /// assert_eq!(pool.invoke_any_timeout(attempts, Duration::from_secs(60)).ok(), Some(7));
     /// ```
@@ -248,10 +293,15 @@ pub trait ExecutorExt: Executor {
     /// one error and ends.
     ///
     /// ```
-    #[doc = example_pool!()]
-    /// let squares = pool.map(1u64.., 16, |n| n * n).take(3).collect::<Result<Vec<_>, _>>()?;
+    /// use workcrew_task::{ExecutorExt, InlineExecutor};
+    ///
+    /// let pool = InlineExecutor::new();
+    /// let squares = pool
+    ///     .map(1u64.., 16, |n| n * n)
+    ///     .take(3)
+    ///     .collect::<Result<Vec<_>, _>>()?;
     /// assert_eq!(squares, [1, 4, 9]);
-    /// # Ok::<(), TaskError>(())
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     fn map<T, I, F>(
         &self,
@@ -268,10 +318,15 @@ pub trait ExecutorExt: Executor {
     }
 
     /// As [`map`](Self::map), but yields the results as they finish, and before it pulls more input.
-    #[doc = example!(
-        "let squares = pool.map_unordered(1..=3, 16, |n| n * n);",
-        "assert_eq!(squares.sum::<Result<i32, _>>()?, 14);"
-    )]
+    ///
+    /// ```
+    /// use workcrew_task::{ExecutorExt, InlineExecutor};
+    ///
+    /// let pool = InlineExecutor::new();
+    /// let squares = pool.map_unordered(1..=3, 16, |n| n * n);
+    /// assert_eq!(squares.sum::<Result<i32, _>>()?, 14);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     fn map_unordered<T, I, F>(
         &self,
         inputs: I,
@@ -292,11 +347,17 @@ pub trait ExecutorExt: Executor {
     /// too. So an executor that leaks a job makes it wait, unless that task is cancelled.
     ///
     /// ```
-    #[doc = example_pool!()]
+    /// use workcrew_task::{ExecutorExt, InlineExecutor};
+    ///
+    /// let pool = InlineExecutor::new();
     /// let mut numbers = [1, 2, 3, 4];
-    /// pool.scope(|scope| numbers.chunks_mut(2).try_for_each(|pair| scope.execute(|| pair.reverse())))?;
+    /// pool.scope(|scope| {
+    ///     numbers
+    ///         .chunks_mut(2)
+    ///         .try_for_each(|pair| scope.execute(|| pair.reverse()))
+    /// })?;
     /// assert_eq!(numbers, [2, 1, 4, 3]);
-    /// # Ok::<(), TaskError>(())
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     ///
     /// # Panics

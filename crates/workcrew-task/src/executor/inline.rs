@@ -6,7 +6,7 @@ use crate::{Executor, Job, Rejected};
 /// that has no handle unwinds into the caller.
 ///
 /// ```
-/// # use workcrew_task::*;
+/// use workcrew_task::*;
 /// assert!(InlineExecutor::new().submit(|| 42)?.is_finished());
 /// # Ok::<(), TaskError>(())
 /// ```

@@ -21,8 +21,8 @@ use crate::{Executor, Job, Rejected, Scheduler};
 /// steps the executor. It is contained if a wait runs that job on the way to its own, as on a lane.
 ///
 /// ```
-/// # use std::time::Duration;
-/// # use workcrew_task::*;
+/// use std::time::Duration;
+/// use workcrew_task::*;
 /// let manual = ManualExecutor::new();
 /// let now = manual.submit(|| "now")?;
 /// let later = manual.submit_after(Duration::from_secs(3600), || "later")?;

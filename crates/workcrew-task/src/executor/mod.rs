@@ -20,40 +20,37 @@ pub use submit_async::SubmitAsync;
 use crate::seam::Backend;
 use crate::{Job, Rejected};
 
-/// A doc example that needs a real pool.
-macro_rules! pool_example {
-    ($($line:literal),*) => {
-        concat!(
-            "\n```\n# use std::time::Duration;\n",
-            "# use workcrew_core::{ExecutorService, ThreadPoolExecutor, prelude::*};\n",
-            "# let pool = ThreadPoolExecutor::builder().build()?;\n",
-            $($line, "\n",)*
-            "# Ok::<(), Box<dyn std::error::Error>>(())\n```"
-        )
-    };
-}
-
 /// Something that runs jobs. [`ExecutorExt`](crate::ExecutorExt) builds everything else on this.
 ///
 /// Any method added later will have a default.
-#[doc = example!(
-    "struct ThreadPerJob;",
-    "",
-    "impl Executor for ThreadPerJob {",
-    "    fn execute_job(&self, job: Job) -> Result<(), Rejected<Job>> {",
-    "        std::thread::spawn(|| job.run());",
-    "        Ok(())",
-    "    }",
-    "}",
-    "assert_eq!(ThreadPerJob.submit(|| 6 * 7)?.join()?, 42);"
-)]
+///
+/// ```
+/// use workcrew_task::{Executor, ExecutorExt, Job, Rejected};
+///
+/// struct ThreadPerJob;
+///
+/// impl Executor for ThreadPerJob {
+///     fn execute_job(&self, job: Job) -> Result<(), Rejected<Job>> {
+///         std::thread::spawn(|| job.run());
+///         Ok(())
+///     }
+/// }
+/// assert_eq!(ThreadPerJob.submit(|| 6 * 7)?.join()?, 42);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 pub trait Executor: Send + Sync {
     /// Takes `job`, to run it or to drop it.
-    #[doc = example!(
-        "let (job, handle) = Job::with_handle(|| 6 * 7);",
-        "pool.execute_job(job).unwrap_or_else(|refused| refused.into_task().run());",
-        "assert_eq!(handle.join()?, 42);"
-    )]
+    ///
+    /// ```
+    /// use workcrew_task::{Executor, InlineExecutor, Job};
+    ///
+    /// let pool = InlineExecutor::new();
+    /// let (job, handle) = Job::with_handle(|| 6 * 7);
+    /// pool.execute_job(job)
+    ///     .unwrap_or_else(|refused| refused.into_task().run());
+    /// assert_eq!(handle.join()?, 42);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     ///
     /// # Errors
     /// Hands the job back unrun if it is refused.
@@ -70,23 +67,41 @@ pub trait Executor: Send + Sync {
 /// An executor that can be shut down. Its state only moves forward: running, shut down, terminated.
 ///
 /// Any method added later will have a default.
-#[doc = pool_example!(
-    "fn stop(service: &dyn ExecutorService) {",
-    "    service.shutdown();",
-    "    if !service.await_termination(Duration::from_secs(30)) {",
-    "        eprintln!(\"{} tasks never ran\", service.shutdown_now().len());",
-    "    }",
-    "}",
-    "stop(&pool);"
-)]
+///
+/// ```
+/// use std::time::Duration;
+///
+/// use workcrew_core::ThreadPoolExecutor;
+/// use workcrew_core::prelude::*;
+/// use workcrew_task::ExecutorService;
+///
+/// let pool = ThreadPoolExecutor::builder().build()?;
+/// futures::executor::block_on(async {
+///     fn stop(service: &dyn ExecutorService) {
+///         service.shutdown();
+///         if !service.await_termination(Duration::from_secs(30)) {
+///             eprintln!("{} tasks never ran", service.shutdown_now().len());
+///         }
+///     }
+///     stop(&pool);
+///     Ok::<(), Box<dyn std::error::Error>>(())
+/// })?;
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 pub trait ExecutorService: Executor {
     /// Refuses new tasks from now on, and returns at once. Accepted tasks still run.
-    #[doc = pool_example!(
-        "let accepted = pool.submit(|| 42)?;",
-        "pool.shutdown();",
-        "assert!(pool.execute(|| ()).is_err());",
-        "assert_eq!(accepted.join()?, 42);"
-    )]
+    ///
+    /// ```
+    /// use workcrew_core::ThreadPoolExecutor;
+    /// use workcrew_core::prelude::*;
+    ///
+    /// let pool = ThreadPoolExecutor::builder().build()?;
+    /// let accepted = pool.submit(|| 42)?;
+    /// pool.shutdown();
+    /// assert!(pool.execute(|| ()).is_err());
+    /// assert_eq!(accepted.join()?, 42);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     fn shutdown(&self);
 
     /// Shuts down, signals the token of every running task, and returns the queued jobs in queue
@@ -94,11 +109,17 @@ pub trait ExecutorService: Executor {
     ///
     /// A returned job settles its handle when it is run, resubmitted or dropped. If one of the
     /// executor's workers waits for it before that, it is cancelled, so that the worker can end.
-    #[doc = pool_example!(
-        "for job in pool.shutdown_now() {",
-        "    eprintln!(\"{} never ran\", job.name());",
-        "}"
-    )]
+    ///
+    /// ```
+    /// use workcrew_core::ThreadPoolExecutor;
+    /// use workcrew_core::prelude::*;
+    ///
+    /// let pool = ThreadPoolExecutor::builder().build()?;
+    /// for job in pool.shutdown_now() {
+    ///     eprintln!("{} never ran", job.name());
+    /// }
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     #[doc(alias = "shutdownNow")]
     fn shutdown_now(&self) -> Vec<Job>;
 
@@ -107,37 +128,66 @@ pub trait ExecutorService: Executor {
     /// also hold up the start and exit of every other thread in the process.
     ///
     /// On one of the executor's own workers it is false at once.
-    #[doc = pool_example!(
-        "pool.shutdown();",
-        "assert!(pool.await_termination(Duration::from_secs(30)));"
-    )]
+    ///
+    /// ```
+    /// use std::time::Duration;
+    ///
+    /// use workcrew_core::ThreadPoolExecutor;
+    /// use workcrew_core::prelude::*;
+    ///
+    /// let pool = ThreadPoolExecutor::builder().build()?;
+    /// futures::executor::block_on(async {
+    ///     pool.shutdown();
+    ///     assert!(pool.await_termination(Duration::from_secs(30)));
+    ///     Ok::<(), Box<dyn std::error::Error>>(())
+    /// })?;
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     #[doc(alias = "awaitTermination")]
     fn await_termination(&self, timeout: Duration) -> bool;
 
     /// Shuts down and waits for termination. On one of the executor's own workers it does not wait.
-    #[doc = pool_example!(
-        "let task = pool.submit(|| 42)?;",
-        "pool.close();",
-        "assert!(task.is_finished());"
-    )]
+    ///
+    /// ```
+    /// use workcrew_core::ThreadPoolExecutor;
+    /// use workcrew_core::prelude::*;
+    ///
+    /// let pool = ThreadPoolExecutor::builder().build()?;
+    /// let task = pool.submit(|| 42)?;
+    /// pool.close();
+    /// assert!(task.is_finished());
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     fn close(&self) {
         self.shutdown();
         self.await_termination(Duration::MAX);
     }
 
     /// Whether new tasks are refused.
-    #[doc = pool_example!(
-        "pool.shutdown();",
-        "assert!(pool.is_shutdown());"
-    )]
+    ///
+    /// ```
+    /// use workcrew_core::ThreadPoolExecutor;
+    /// use workcrew_core::prelude::*;
+    ///
+    /// let pool = ThreadPoolExecutor::builder().build()?;
+    /// pool.shutdown();
+    /// assert!(pool.is_shutdown());
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     #[doc(alias = "isShutdown")]
     fn is_shutdown(&self) -> bool;
 
     /// Whether the executor has shut down and all its work has ended.
-    #[doc = pool_example!(
-        "pool.close();",
-        "assert!(pool.is_terminated());"
-    )]
+    ///
+    /// ```
+    /// use workcrew_core::ThreadPoolExecutor;
+    /// use workcrew_core::prelude::*;
+    ///
+    /// let pool = ThreadPoolExecutor::builder().build()?;
+    /// pool.close();
+    /// assert!(pool.is_terminated());
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     #[doc(alias = "isTerminated")]
     fn is_terminated(&self) -> bool;
 }

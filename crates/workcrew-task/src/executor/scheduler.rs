@@ -10,8 +10,8 @@ use crate::{Executor, Job, Rejected, TaskHandle};
 /// Any method added later will have a default.
 ///
 /// ```
-/// # use std::time::Duration;
-/// # use workcrew_task::*;
+/// use std::time::Duration;
+/// use workcrew_task::*;
 /// fn remind(scheduler: &dyn Scheduler) -> Result<(), Rejected<Job>> {
 ///     let asked = scheduler.now();
 ///     scheduler.schedule_job(Duration::from_secs(60), Job::new(move || println!("{asked:?}")))
@@ -23,37 +23,58 @@ use crate::{Executor, Job, Rejected, TaskHandle};
 /// ```
 pub trait Scheduler: Executor {
     /// Takes `job`, to run it no sooner than `delay` from now.
-    #[doc = example!(
-        "let manual = ManualExecutor::new();",
-        "let job = Job::builder().name(\"retry\").build(|| println!(\"again\"));",
-        "manual.schedule_job(Duration::from_secs(5), job)?;"
-    )]
+    ///
+    /// ```
+    /// use std::time::Duration;
+    ///
+    /// use workcrew_task::{Job, ManualExecutor, Scheduler};
+    ///
+    /// let manual = ManualExecutor::new();
+    /// let job = Job::builder().name("retry").build(|| println!("again"));
+    /// manual.schedule_job(Duration::from_secs(5), job)?;
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     ///
     /// # Errors
     /// Hands the job back unrun if it is refused.
     fn schedule_job(&self, delay: Duration, job: Job) -> Result<(), Rejected<Job>>;
 
     /// The time on the clock that delays count by.
-    #[doc = example!(
-        "let manual = ManualExecutor::new();",
-        "let start = manual.now();",
-        "manual.advance(Duration::from_secs(5));",
-        "assert_eq!(manual.now() - start, Duration::from_secs(5));"
-    )]
+    ///
+    /// ```
+    /// use std::time::Duration;
+    ///
+    /// use workcrew_task::{ManualExecutor, Scheduler};
+    ///
+    /// let manual = ManualExecutor::new();
+    /// let start = manual.now();
+    /// manual.advance(Duration::from_secs(5));
+    /// assert_eq!(manual.now() - start, Duration::from_secs(5));
+    /// ```
     fn now(&self) -> Instant;
 }
 
 /// Delayed closures, for every [`Scheduler`].
-#[doc = example!(
-    "let scheduler: &dyn Scheduler = &ManualExecutor::new();",
-    "assert!(!scheduler.submit_after(Duration::from_secs(5), || \"later\")?.is_finished());"
-)]
+///
+/// ```
+/// use std::time::Duration;
+///
+/// use workcrew_task::{ManualExecutor, Scheduler, SchedulerExt};
+///
+/// let scheduler: &dyn Scheduler = &ManualExecutor::new();
+/// assert!(
+///     !scheduler
+///         .submit_after(Duration::from_secs(5), || "later")?
+///         .is_finished()
+/// );
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 pub trait SchedulerExt: Scheduler {
     /// Runs `closure` no sooner than `delay` from now, and returns a handle to its result.
     ///
     /// ```
-    /// # use std::time::Duration;
-    /// # use workcrew_task::*;
+    /// use std::time::Duration;
+    /// use workcrew_task::*;
     /// let manual = ManualExecutor::new();
     /// let retry = manual.submit_after(Duration::from_secs(5), || "second try")?;
     /// manual.advance(Duration::from_secs(5));

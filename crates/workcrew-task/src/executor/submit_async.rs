@@ -16,7 +16,7 @@ use crate::{Executor, Job, RejectReason, Rejected, TaskHandle};
 /// A foreign executor cannot say when it has room, so it is given the job when this is made.
 ///
 /// ```
-/// # use workcrew_task::*;
+/// use workcrew_task::*;
 /// async fn checksum(pool: &dyn Executor, bytes: Vec<u8>) -> Result<u32, TaskError> {
 ///     pool.submit_async(move || bytes.iter().map(|&byte| u32::from(byte)).sum()).await?.await
 /// }

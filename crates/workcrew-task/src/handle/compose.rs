@@ -20,8 +20,8 @@ impl<T: Send + 'static> TaskHandle<T> {
     /// in the callback is contained.
     ///
     /// ```
-    /// # use workcrew_task::*;
-    /// # let pool = InlineExecutor::new();
+    /// use workcrew_task::*;
+    /// let pool = InlineExecutor::new();
     /// let (sender, receiver) = std::sync::mpsc::channel();
     /// pool.submit(|| 6 * 7)?.on_done(move |result| _ = sender.send(result));
     /// assert_eq!(receiver.recv().unwrap()?, 42);
@@ -41,7 +41,7 @@ impl<T: Send + 'static> TaskHandle<T> {
     /// stage waits for room instead. The pool that ran this task takes the stage even when full.
     ///
     /// ```
-    /// # use workcrew_task::*;
+    /// use workcrew_task::*;
     /// # let (io, cpu) = (InlineExecutor::new(), InlineExecutor::new());
     /// let words = io.submit(|| "a b c")?.then_on(cpu, |text| text.split(' ').count());
     /// assert_eq!(words.join()?, 3);
@@ -79,8 +79,8 @@ impl<T: Send + 'static> TaskHandle<T> {
     /// It cancels on drop if any of `handles` did.
     ///
     /// ```
-    /// # use workcrew_task::*;
-    /// # let pool = InlineExecutor::new();
+    /// use workcrew_task::*;
+    /// let pool = InlineExecutor::new();
     /// let squares = TaskHandle::all([pool.submit(|| 2 * 2)?, pool.submit(|| 3 * 3)?]);
     /// assert_eq!(squares.join()?, [4, 9]);
     /// # Ok::<(), TaskError>(())

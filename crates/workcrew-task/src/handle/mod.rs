@@ -17,11 +17,18 @@ use crate::seam::nest;
 use crate::{CancelReason, TaskError};
 
 /// What [`TaskHandle::cancel`] achieved.
-#[doc = example!(
-    "let task = pool.submit(|| 42)?;",
-    "task.wait_timeout(Duration::MAX);",
-    "assert_eq!(task.cancel(), CancelOutcome::TooLate);"
-)]
+///
+/// ```
+/// use std::time::Duration;
+///
+/// use workcrew_task::{CancelOutcome, ExecutorExt, InlineExecutor};
+///
+/// let pool = InlineExecutor::new();
+/// let task = pool.submit(|| 42)?;
+/// task.wait_timeout(Duration::MAX);
+/// assert_eq!(task.cancel(), CancelOutcome::TooLate);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum CancelOutcome {
@@ -40,7 +47,7 @@ pub enum CancelOutcome {
 /// dropped. Dropping the handle lets the task go on.
 ///
 /// ```
-/// # use workcrew_task::{CancelOutcome, Job, TaskError};
+/// use workcrew_task::{CancelOutcome, Job, TaskError};
 ///
 /// let (job, handle) = Job::with_handle(|| "never");
 /// assert_eq!(handle.cancel(), CancelOutcome::Prevented);
@@ -192,7 +199,7 @@ impl<T> fmt::Debug for TaskHandle<T> {
 /// Cancels a task whose handle is elsewhere, from [`TaskHandle::canceller`].
 ///
 /// ```
-/// # use workcrew_task::{CancelOutcome, Job};
+/// use workcrew_task::{CancelOutcome, Job};
 /// let (_job, handle) = Job::with_handle(|| "never");
 /// let canceller = handle.canceller();
 /// let waiter = std::thread::spawn(|| handle.join());

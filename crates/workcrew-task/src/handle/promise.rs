@@ -15,7 +15,7 @@ use crate::{Job, TaskError, TaskHandle};
 /// If it is dropped instead, the handle says [`TaskError::Discarded`].
 ///
 /// ```
-/// # use workcrew_task::TaskHandle;
+/// use workcrew_task::TaskHandle;
 /// let (promise, reply) = TaskHandle::promise();
 /// std::thread::spawn(|| promise.complete(Ok("pong")));
 /// assert_eq!(reply.join()?, "pong");

@@ -8,7 +8,7 @@ use crate::{Job, TaskHandle};
 /// [`ExecutorExt::task`](crate::ExecutorExt::task).
 ///
 /// ```
-/// # use workcrew_task::Job;
+/// use workcrew_task::Job;
 /// let job = Job::builder().priority(5).name("reindex").build(|| println!("reindexing"));
 /// assert_eq!((job.priority(), job.name()), (5, "reindex"));
 /// ```
@@ -19,12 +19,12 @@ pub struct JobBuilder {
 }
 
 impl JobBuilder {
-    task_options!("", "let job = Job::builder()", ".build(|| ());");
+    task_options!();
 
     /// A job with no handle.
     ///
     /// ```
-    /// # use workcrew_task::Job;
+    /// use workcrew_task::Job;
     /// Job::builder().name("greet").build(|| println!("hello")).run();
     /// ```
     #[inline]
@@ -35,7 +35,7 @@ impl JobBuilder {
     /// A job, and a handle that settles wherever the job ends up.
     ///
     /// ```
-    /// # use workcrew_task::Job;
+    /// use workcrew_task::Job;
     /// let (job, handle) = Job::builder().name("answer").build_with_handle(|| 42);
     /// job.run();
     /// assert_eq!(handle.join()?, 42);

@@ -24,7 +24,7 @@ use crate::{TaskHandle, seam, trace};
 /// closure's destructor is contained.
 ///
 /// ```
-/// # use workcrew_task::Job;
+/// use workcrew_task::Job;
 /// let (job, handle) = Job::with_handle(|| 6 * 7);
 /// job.run();
 /// assert_eq!(handle.join()?, 42);
@@ -113,8 +113,8 @@ impl Job {
     /// `Panicked`, even if a wrapper catches that panic.
     ///
     /// ```
-    /// # use std::cell::Cell;
-    /// # use workcrew_task::Job;
+    /// use std::cell::Cell;
+    /// use workcrew_task::Job;
     /// thread_local!(static REQUEST: Cell<u32> = const { Cell::new(0) });
     ///
     /// let (job, handle) = Job::with_handle(|| REQUEST.get());
@@ -189,7 +189,7 @@ impl fmt::Debug for Job {
 /// call or thread.
 ///
 /// ```
-/// # use workcrew_task::{Body, Job};
+/// use workcrew_task::{Body, Job};
 /// fn timed(body: Body<'_>) {
 ///     let start = std::time::Instant::now();
 ///     body.run();

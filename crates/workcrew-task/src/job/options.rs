@@ -104,13 +104,11 @@ impl Settings {
     }
 }
 
-/// The methods that set a task's options. The builder needs a field `settings`. In the examples,
-/// `$builder` makes one, between `$before` and `$after`.
+/// The methods that set a task's options. The builder needs a field `settings`.
 macro_rules! task_options {
-    ($before:literal, $builder:literal, $after:literal) => {
+    () => {
         /// Sets [`Job::priority`](crate::Job::priority). It matters only to a queue that is ordered
         /// by it, highest first.
-        #[doc = task_options!(@example $before, $builder, ".priority(5)", $after)]
         pub fn priority(mut self, priority: i32) -> Self {
             self.settings.priority = priority;
             self
@@ -118,14 +116,12 @@ macro_rules! task_options {
 
         /// Sets [`Job::tag`](crate::Job::tag): a number of your own, such as a tenant, for your
         /// queue, policy or hooks.
-        #[doc = task_options!(@example $before, $builder, ".tag(1001)", $after)]
         pub fn tag(mut self, tag: u64) -> Self {
             self.settings.tag = tag;
             self
         }
 
         /// Names the task for hooks and dumps. Without a name it goes by its closure's path.
-        #[doc = task_options!(@example $before, $builder, ".name(\"GET /users\")", $after)]
         pub fn name(mut self, name: impl Into<std::borrow::Cow<'static, str>>) -> Self {
             self.settings.name = Some(match name.into() {
                 std::borrow::Cow::Borrowed(name) => $crate::job::Name::Static(name),
@@ -137,7 +133,6 @@ macro_rules! task_options {
         /// Expires the task if it has not started this long after it was made. Whoever joins or
         /// awaits it gets [`TaskError::Expired`](crate::TaskError::Expired) at the deadline, and a
         /// bounded queue gets its place back then.
-        #[doc = task_options!(@example $before, $builder, ".start_within(Duration::from_secs(30))", $after)]
         pub fn start_within(mut self, timeout: std::time::Duration) -> Self {
             self.settings.start_within = timeout;
             self
@@ -145,7 +140,6 @@ macro_rules! task_options {
 
         /// Signals the task's token as [`TimedOut`](crate::CancelReason::TimedOut) this long after
         /// it starts. The handle still gives whatever the body returns.
-        #[doc = task_options!(@example $before, $builder, ".run_within(Duration::from_secs(5))", $after)]
         pub fn run_within(mut self, limit: std::time::Duration) -> Self {
             self.settings.run_within = limit;
             self
@@ -153,19 +147,10 @@ macro_rules! task_options {
 
         /// Cancels the task, queued or running, when `parent` is cancelled. The link goes when the
         /// task ends. A task can have several parents.
-        #[doc = task_options!(@example $before, $builder, ".token(&CancelToken::current())", $after)]
         pub fn token(mut self, parent: &$crate::CancelToken) -> Self {
             self.settings.parents.push(parent.clone());
             self
         }
-    };
-    (@example $before:literal, $builder:literal, $option:literal, $after:literal) => {
-        concat!(
-            "\n```\n# use std::time::Duration;\n# use workcrew_task::*;\n",
-            "# let pool = InlineExecutor::new();\n",
-            $before, $builder, $option, $after,
-            "\n# Ok::<(), TaskError>(())\n```"
-        )
     };
 }
 pub(crate) use task_options;

@@ -19,8 +19,8 @@ use crate::{CancelReason, Executor, Panic, TaskError};
 /// Submits tasks that borrow, from [`ExecutorExt::scope`](crate::ExecutorExt::scope).
 ///
 /// ```
-/// # use workcrew_task::*;
-/// # let pool = InlineExecutor::new();
+/// use workcrew_task::*;
+/// let pool = InlineExecutor::new();
 /// let words = ["borrowed", "not", "moved"];
 /// let letters = pool.scope(|scope| scope.submit(|| words.concat().len())?.join())?;
 /// assert_eq!(letters, 16);

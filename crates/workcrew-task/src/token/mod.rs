@@ -18,7 +18,7 @@ use crate::seam::run_deferred;
 /// Why a token was first signalled.
 ///
 /// ```
-/// # use workcrew_task::{CancelReason, CancelToken};
+/// use workcrew_task::{CancelReason, CancelToken};
 /// let token = CancelToken::new();
 /// token.cancel();
 /// assert_eq!(token.reason(), Some(CancelReason::Requested));
@@ -53,7 +53,7 @@ impl CancelReason {
 ///
 /// ```
 /// use std::time::Duration;
-/// # use workcrew_task::{CancelToken, TaskError};
+/// use workcrew_task::{CancelToken, TaskError};
 ///
 /// fn poll_until_cancelled() -> Result<(), TaskError> {
 ///     let token = CancelToken::current();
@@ -84,7 +84,7 @@ impl CancelToken {
     /// leaves this one alone.
     ///
     /// ```
-    /// # use workcrew_task::CancelToken;
+    /// use workcrew_task::CancelToken;
     /// let server = CancelToken::new();
     /// let request = server.child();
     /// server.cancel();
@@ -167,7 +167,7 @@ impl fmt::Debug for CancelToken {
 /// another thread is inside it.
 ///
 /// ```
-/// # use workcrew_task::CancelToken;
+/// use workcrew_task::CancelToken;
 /// let token = CancelToken::new();
 /// let guard = token.on_cancel_guard(|| unreachable!("the query is over"));
 /// // ... a blocking query, which the callback would interrupt ...

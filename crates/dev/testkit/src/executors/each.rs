@@ -9,7 +9,7 @@ use workcrew::{
 
 use crate::{Queue, forwarding, on_every_queue, watchdog};
 
-/// What all the executors have, inherent methods included.
+/// What all the executors have.
 pub trait Pool: ManagedExecutor {
     /// The executor's own `spawner`.
     fn dyn_spawner(&self) -> Arc<dyn Executor>;
