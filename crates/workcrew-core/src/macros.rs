@@ -37,8 +37,11 @@ macro_rules! common_options {
             self
         }
 
-        /// Runs `hook` on each new worker, before its first task. A worker that starts on demand
-        /// inherits the CPU mask of whoever submits, so this is the place to set another.
+        /// Runs `hook` on each new worker, before its first task. If it panics, the thread leaves
+        /// without running a task or `on_thread_stop`.
+        ///
+        /// A worker that starts on demand inherits the CPU mask of whoever submits, so this is the
+        /// place to set another.
         pub fn on_thread_start(mut self, hook: impl Fn() + Send + Sync + 'static) -> Self {
             self.common.on_thread_start = Some(Box::new(hook));
             self
@@ -77,7 +80,8 @@ macro_rules! common_options {
             self
         }
 
-        /// Runs `hook` on the worker when a task panics, whether or not the task has a handle.
+        /// Runs `hook` when a task panics, whether or not the task has a handle, and when another
+        /// hook does. It runs on the thread that panicked.
         #[doc(alias = "UncaughtExceptionHandler")]
         pub fn on_panic(mut self, hook: impl Fn(&$crate::Panic) + Send + Sync + 'static) -> Self {
             self.common.on_panic = Some(Box::new(hook));
@@ -118,7 +122,7 @@ macro_rules! common_options {
         }
 
         /// Sets whether the pool reports through the `metrics` crate. By default it does if the
-        /// feature `metrics` is on and a recorder is installed when the pool is built.
+        /// feature `metrics` is on and there is a recorder.
         pub fn metrics(mut self, report: bool) -> Self {
             self.common.no_metrics = !report;
             self

@@ -4,7 +4,8 @@ use std::fmt;
 
 /// An executor's sizes and counters. The counters never fall.
 ///
-/// The fields are read one after another while tasks go on. At rest they add up:
+/// The fields are read one after another while tasks go on. At rest, and while no task runs in
+/// place, they add up:
 /// `accepted` = `queued` + `active` + `completed` + `panicked` + `cancelled` + `discarded` +
 /// `expired`.
 ///
@@ -24,8 +25,7 @@ pub struct Stats {
     /// Worker threads now.
     #[doc(alias = "getPoolSize")]
     pub threads: usize,
-    /// Tasks running now. One that runs in place counts beside the task that waits for it, so this
-    /// can exceed `threads`.
+    /// Workers that are running a task. Each counts once, however many tasks it runs in place.
     #[doc(alias = "getActiveCount")]
     pub active: usize,
     /// The most worker threads there have been at once.

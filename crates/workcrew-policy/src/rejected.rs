@@ -32,7 +32,7 @@ use std::{fmt, io};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum RejectReason {
-    /// Every thread is busy and the queue is full.
+    /// The pool or lane can neither start the task now nor queue it.
     Saturated,
     /// The executor has been shut down.
     Shutdown,
@@ -43,7 +43,7 @@ pub enum RejectReason {
 impl fmt::Display for RejectReason {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(match self {
-            Self::Saturated => "every thread is busy and the queue is full",
+            Self::Saturated => "the task cannot start now and the queue is full",
             Self::Shutdown => "the executor has shut down",
             Self::SpawnFailed => "no thread could be started",
         })

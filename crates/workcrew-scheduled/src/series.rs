@@ -13,7 +13,7 @@ use std::time::{Duration, Instant};
 
 use workcrew_sync::{Deadline, Mutex, contain, drop_contained};
 use workcrew_task::__private::{
-    Backend, ClosureName, HeldJob, Help, Link, Place, Task, cancelling, task_of,
+    Backend, ClosureName, HeldJob, Help, Link, Place, Task, cancelling, task_of, without_span,
 };
 use workcrew_task::{
     CancelOutcome, CancelReason, CancelToken, Job, Rejected, TaskError, TaskHandle,
@@ -100,7 +100,7 @@ impl Series {
         body: F,
         due: Deadline,
     ) -> Result<ScheduledHandle<()>, Rejected<Job>> {
-        let (ending, result) = Job::with_handle(|| ());
+        let (ending, result) = without_span(|| Job::with_handle(|| ()));
         let state = Mutex::new(State {
             body: Some(Box::new(body)),
             ending: Some(ending),
@@ -127,18 +127,20 @@ impl Series {
         Ok(ScheduledHandle::new(result, Plan::Repeat(series)))
     }
 
-    /// A run that carries this thread's context.
+    /// A run that carries this thread's context, but not its span, which would never close.
     fn new_run(self: &Arc<Self>) -> Run {
         let series = self.clone();
-        let (job, handle) = Job::with_name(move || series.run(), self.name);
-        let job = self.pool.decorate(job);
-        Run { job, handle }
+        without_span(|| {
+            let (job, handle) = Job::with_name(move || series.run(), self.name);
+            let job = self.pool.decorate(job);
+            Run { job, handle }
+        })
     }
 
     /// Sets the timer of a run that the pool has accepted.
     fn set_run(self: &Arc<Self>, Run { job, handle }: Run, due: Deadline) -> Set {
         let (series, task) = (self.clone(), task_of(&handle).clone());
-        handle.on_done(move |result| series.after_run(result, due));
+        without_span(|| handle.on_done(move |result| series.after_run(result, due)));
         // Under one lock, so that a canceller either stops this or finds the new run.
         let mut state = self.state.lock();
         state.current = Some(task);
@@ -162,7 +164,7 @@ impl Series {
         drop(state);
         let result = catch_unwind(AssertUnwindSafe(|| body.iter_mut().for_each(|body| body())));
         self.state.lock().body = body;
-        // Made here, inside this run's wrappers and span, so that it inherits them.
+        // Made here, inside this run's wrappers, so that it inherits them.
         let next = self.new_run();
         self.state.lock().next = Some(next);
         result.unwrap_or_else(|payload| resume_unwind(payload));

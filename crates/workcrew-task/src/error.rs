@@ -84,6 +84,11 @@ impl Panic {
         }))
     }
 
+    #[doc(hidden)]
+    pub fn __new(payload: Box<dyn Any + Send>) -> Self {
+        Self::new(payload)
+    }
+
     /// A payload with the same message, of the same type if that is a string.
     pub(crate) fn copy_of_payload(&mut self) -> Box<dyn Any + Send> {
         let payload = self.0.payload.get_mut();

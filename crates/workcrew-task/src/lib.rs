@@ -39,5 +39,6 @@ pub mod __private {
         run_deferred, run_on_caller, submit,
     };
     pub use crate::token::{TokenList, WorkerTokens};
+    pub use crate::trace::without_span;
     pub use crate::worker_local::drop_worker_locals;
 }

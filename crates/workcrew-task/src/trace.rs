@@ -1,17 +1,63 @@
 //! Carrying the submitter's `tracing` span to the worker. Without the feature, it compiles away.
 
 #[cfg(not(feature = "tracing"))]
-pub(crate) use off::{Context, apart};
+use off as chosen;
 #[cfg(feature = "tracing")]
-pub(crate) use on::{Context, apart};
+use on as chosen;
+
+pub use chosen::without_span;
+pub(crate) use chosen::{Context, apart};
+
+/// Ties a callback to the current span, or to none, whichever thread comes to call it.
+pub(crate) fn in_this_span(callback: impl FnOnce()) -> impl FnOnce() {
+    let context = Context::capture();
+    move || {
+        apart(|| match context {
+            Some(context) => context.run(callback),
+            None => callback(),
+        });
+    }
+}
 
 #[cfg(feature = "tracing")]
 mod on {
+    use std::cell::Cell;
+
     use tracing::Span;
     use tracing::dispatcher::{get_default, set_default};
 
-    /// The span, until the task runs or is dropped.
-    pub(crate) struct Context(Option<Span>);
+    /// How many tasks in a line, each submitted by the one before, inherit a span. A span keeps its
+    /// parent open, and closing them recurses, so an endless line would use up memory and stack.
+    const MAX_GENERATIONS: u32 = 128;
+
+    thread_local! {
+        /// The place in its line of the task that is running, or 0 if it inherited no span.
+        static GENERATION: Cell<u32> = const { Cell::new(0) };
+    }
+
+    fn as_generation<R>(generation: u32, code: impl FnOnce() -> R) -> R {
+        struct Restore(u32);
+
+        impl Drop for Restore {
+            fn drop(&mut self) {
+                GENERATION.set(self.0);
+            }
+        }
+
+        let _outer = Restore(GENERATION.replace(generation));
+        code()
+    }
+
+    /// Runs `code` so that the jobs and callbacks that it makes carry no span.
+    pub fn without_span<R>(code: impl FnOnce() -> R) -> R {
+        as_generation(MAX_GENERATIONS, code)
+    }
+
+    pub(crate) struct Context {
+        /// `None` once the task has begun.
+        span: Option<Span>,
+        generation: u32,
+    }
 
     #[inline]
     fn current_span() -> Option<Span> {
@@ -21,12 +67,14 @@ mod on {
     impl Context {
         #[inline]
         pub(crate) fn capture() -> Option<Self> {
-            current_span().map(|span| Self(Some(span)))
+            let span = Some(current_span()?);
+            let generation = GENERATION.get() + 1;
+            (generation <= MAX_GENERATIONS).then(|| Self { span, generation })
         }
 
         pub(crate) fn run<T>(mut self, body: impl FnOnce() -> T) -> T {
-            match self.0.take() {
-                Some(span) => run_in(span, body),
+            match self.span.take() {
+                Some(span) => run_in(span, || as_generation(self.generation, body)),
                 None => body(),
             }
         }
@@ -34,7 +82,7 @@ mod on {
 
     impl Drop for Context {
         fn drop(&mut self) {
-            if let Some(span) = self.0.take() {
+            if let Some(span) = self.span.take() {
                 run_in(span, || ());
             }
         }
@@ -77,7 +125,7 @@ mod on {
             span.with_subscriber(|(id, subscriber)| subscriber.exit(id));
             suspended.0.push(span);
         }
-        task()
+        as_generation(0, task)
     }
 }
 
@@ -94,6 +142,12 @@ mod off {
         pub(crate) fn run<T>(self, _: impl FnOnce() -> T) -> T {
             match self {}
         }
+    }
+
+    /// Runs `code`.
+    #[inline]
+    pub fn without_span<R>(code: impl FnOnce() -> R) -> R {
+        code()
     }
 
     #[inline]

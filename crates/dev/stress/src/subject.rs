@@ -66,6 +66,7 @@ macro_rules! instrument {
             }
         };
         let (calls, failure_odds) = (Arc::clone($calls), $plan.spawn_failure_odds);
+        let starts = Arc::clone($calls);
         let builder = $builder
             .thread_factory(move |thread: std::thread::Builder, work| {
                 sabotage_spawn(failure_odds, &calls)?;
@@ -76,7 +77,7 @@ macro_rules! instrument {
                     calls.threads_ended.add();
                 })
             })
-            .on_thread_start(hook(|calls| &calls.on_thread_start, 10))
+            .on_thread_start(move || starts.on_thread_start.add())
             .on_thread_stop(hook(|calls| &calls.on_thread_stop, 10))
             .on_terminated(hook(|calls| &calls.on_terminated, 4))
             .on_panic(|_| panic_one_in(10));

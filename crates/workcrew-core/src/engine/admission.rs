@@ -221,7 +221,9 @@ impl<S: Source> Pool<S> {
 
     #[inline]
     fn must_prepare(&self, job: &Job) -> bool {
-        self.published.prepares_jobs() || self.needs_timer(job) && start_timer().is_err()
+        self.published.prepares_jobs()
+            || self.observers.meter.is_on()
+            || self.needs_timer(job) && start_timer().is_err()
     }
 
     #[inline]

@@ -87,7 +87,7 @@ pub(super) struct Counts {
     ended: ByEnding<u64>,
     freed: u64,
     settled: u64,
-    /// Tasks started and not ended, read worker by worker so that it is never too high.
+    /// Workers with a task that has started and not ended.
     active: u64,
 }
 
@@ -100,7 +100,7 @@ impl Counts {
         self.add_ended(ended);
         self.nested += nested;
         self.started += started;
-        self.active += (started - ended.iter().sum::<u64>()).min(1 + nested);
+        self.active += (started - ended.iter().sum::<u64>()).min(1);
     }
 
     fn add_ended(&mut self, more: ByEnding<u64>) {

@@ -49,7 +49,7 @@ use self::monitor::Monitor;
 use self::state::{Published, State};
 use self::threads::Threads;
 use crate::config::{CommonOptions, ConfigError, Limits};
-use crate::observe::{Meter, Observers, Sizes};
+use crate::observe::{Meter, Observers};
 use crate::rejection::Policy;
 
 /// An executor's shared state. Whatever a task writes has a cache line of its own.
@@ -107,7 +107,7 @@ impl<S: Source> Pool<S> {
         let state = State::new(limits);
         let meter = match options.no_metrics {
             true => Meter::off(),
-            false => Meter::new(&name, state.sizes()),
+            false => Meter::new(options.name.as_deref().unwrap_or("unnamed"), state.sizes()),
         };
         let on_drop = options.on_drop;
         let pool = Arc::new_cyclic(|this: &Weak<Self>| Self {
@@ -159,8 +159,6 @@ impl<S: Source> Pool<S> {
 impl<S: Source> Drop for Pool<S> {
     fn drop(&mut self) {
         self.id.retire();
-        let sizes = self.state.lock().sizes();
-        self.observers.meter.resized(sizes, Sizes::default());
     }
 }
 

@@ -3,7 +3,8 @@
 //! The thread factory runs outside the lock, and may fail. Until it is known to have worked, the
 //! worker counts against the maximum but offers no seat, and its first job is not yet accepted.
 //! Whoever learns first *confirms* the start: the starter when the factory returns, or the new
-//! thread when it runs.
+//! thread when it runs. The starter does not wait for `on_thread_start`, which may be slow or call
+//! the pool, so a panic there undoes a start that is already confirmed.
 
 use std::io;
 use std::sync::Arc;
@@ -74,6 +75,19 @@ impl<S: Source> Pool<S> {
             (Start::Confirmed(_) | Start::Over, _) => {}
         }
         Ok(())
+    }
+
+    /// Takes back a confirmed start whose thread will run no task. Its first job goes to the other
+    /// workers. If there are none, it fails with the rest of the queue.
+    pub(super) fn undo_start(&self, first_job: Option<Job>) {
+        // Queued while this worker still counts, so that the others stay for it.
+        if let Some(job) = first_job {
+            self.counters.handed_over.fetch_sub(1, Relaxed);
+            workcrew_sync::contain(|| self.push_or_discard(job));
+        }
+        self.lock().live -= 1;
+        self.after_departure();
+        self.abandon_stranded();
     }
 
     /// Starts workers with no job while `wanted`, at most `most`. Returns how many started.
@@ -183,15 +197,8 @@ impl<S: Source> Drop for NewWorker<S> {
         match stage {
             Start::Pending(job) => *start.lock() = Start::Dropped(job),
             Start::Confirmed(job) => {
-                // Queued while this worker still counts, so that the others stay for it.
                 drop(state);
-                if let Some(job) = job {
-                    pool.counters.handed_over.fetch_sub(1, Relaxed);
-                    workcrew_sync::contain(|| pool.push_or_discard(job));
-                }
-                pool.lock().live -= 1;
-                pool.after_departure();
-                pool.abandon_stranded();
+                pool.undo_start(job);
             }
             Start::Dropped(_) | Start::Over => {}
         }

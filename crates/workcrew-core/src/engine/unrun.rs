@@ -176,8 +176,8 @@ impl<S: Source> Pool<S> {
         }
     }
 
-    /// Fails the queued tasks if the pool has no worker and none is coming. Only a factory that
-    /// reports success and then never runs its work, or a queue that came filled, leads here.
+    /// Fails the queued tasks if the pool has no worker and none is coming. Only a start that
+    /// fails after it was confirmed, or a queue that came filled, leads here.
     pub(super) fn abandon_stranded(&self) {
         let drain_if_unstaffed = || {
             // Under the lock, or a worker could start meanwhile and let in tasks that it will run.

@@ -32,16 +32,23 @@ pub(super) fn work<S: Source>(pool: &Arc<Pool<S>>, first_job: Option<Job>) {
         tokens: WorkerTokens::new(status.tokens.clone()),
         status,
     };
+    let (mut first_job, mut is_set_up) = (first_job, false);
     // Outside this call the thread has no seat, so it must run no task in place.
     seam::work_as(&worker, || {
         pool.wake_monitor();
-        pool.observers.thread_started();
-        worker.run_jobs(first_job);
+        is_set_up = pool.observers.thread_started();
+        if is_set_up {
+            worker.run_jobs(first_job.take());
+        }
     });
     pool.source.detach(&worker.local);
     pool.counters.remove_worker(&worker.status);
-    pool.after_departure();
-    pool.observers.thread_stopping();
+    if is_set_up {
+        pool.after_departure();
+        pool.observers.thread_stopping();
+    } else {
+        pool.undo_start(first_job);
+    }
     seam::drop_worker_locals();
 }
 
@@ -125,12 +132,12 @@ impl<'a, S: Source> Hooks<'a, S> {
     fn before(&mut self, depth: usize, running: Running<'_>) {
         let activity = &self.status.activity;
         activity.begin(depth, self.status.started.get(), running);
-        // A timed pool stamps every job, and so has no bare closures.
+        // A timed pool has no bare closures, except those that it took before there was a recorder.
         if let Some(task) = running.task
             && self.pool.observers.is_timed()
         {
             let started_at = |start| activity.started_at(depth, start);
-            self.timing = Some(self.pool.observers.before(task, started_at));
+            self.timing = Some(self.pool.observers.before(task, depth, started_at));
         }
     }
 

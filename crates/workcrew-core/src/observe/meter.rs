@@ -1,175 +1,246 @@
-//! Reporting through the `metrics` crate, under the names that Micrometer uses.
+//! One executor's reports to the `metrics` crate.
 //!
-//! Gauges move by increments, never by `set`. So reports from different threads need no order, and
-//! pools that share a name add up.
+//! A meter keeps its executor's levels from the start, and binds to the first recorder that one of
+//! its events finds. Changes are passed as differences, so reports from different threads need no
+//! order.
 
-use std::cell::Cell;
+use std::fmt;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicI64, AtomicUsize};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
-use metrics::{Counter, Gauge, Histogram, IntoF64, Unit, counter, gauge, histogram};
-use workcrew_sync::contain;
+use workcrew_sync::{CachePadded, contain};
 use workcrew_task::RejectReason;
 
+use super::series::{Handles, Prober, Series, Share, lock, sees_recorder};
 use super::{Outcome, Sizes};
 
-/// An executor's series, unless nobody records them.
-#[derive(Debug)]
-pub struct Meter(Option<Box<Series>>);
+const STRIPES: usize = 16;
 
-#[derive(Debug)]
-struct Series {
-    completed: Counter,
-    panicked: Counter,
-    saturated: Counter,
-    shutdown: Counter,
-    spawn_failed: Counter,
-    active: Gauge,
-    queued: Gauge,
-    remaining: Gauge,
-    threads: Gauge,
-    core: Gauge,
-    max: Gauge,
-    run_time: Histogram,
-    queue_wait: Histogram,
+/// What an executor reports to. Only `is_on` may be called under a lock, since the rest call the
+/// recorder, which is user code.
+#[derive(Clone)]
+pub struct Meter(Option<Arc<Inner>>);
+
+struct Inner {
+    name: String,
+    prober: Prober,
+    /// Set, like `series`, under the lock of `levels`.
+    is_bound: AtomicBool,
+    series: OnceLock<Arc<Series>>,
+    levels: CachePadded<Mutex<Levels>>,
+    /// Changes of the queue's length from before there was a recorder, spread out so that threads
+    /// do not contend for a count that may never be read.
+    unreported: [CachePadded<AtomicI64>; STRIPES],
 }
 
-fn describe() {
-    use metrics::{describe_counter, describe_gauge, describe_histogram};
-    describe_counter!("executor.completed", "Tasks that returned");
-    describe_counter!("executor.panicked", "Tasks that panicked");
-    describe_counter!(
-        "executor.rejected",
-        "Submissions that the pool did not take"
-    );
-    describe_gauge!("executor.active", "Tasks running");
-    describe_gauge!("executor.queued", "Tasks accepted and not yet started");
-    describe_gauge!(
-        "executor.queue.remaining",
-        "Queue capacity less the tasks not yet started"
-    );
-    describe_gauge!("executor.pool.size", "Worker threads");
-    describe_gauge!("executor.pool.core", "Core size");
-    describe_gauge!("executor.pool.max", "Most worker threads allowed");
-    describe_histogram!("executor", Unit::Seconds, "Time that tasks ran");
-    describe_histogram!(
-        "executor.idle",
-        Unit::Seconds,
-        "Time that tasks waited to start"
-    );
+/// Any of these may be negative for a moment, when a report overtakes an earlier one.
+#[derive(Default)]
+struct Levels {
+    active: i64,
+    queued: i64,
+    capacity: i64,
+    threads: i64,
+    core: i64,
+    max: i64,
+    is_bounded: bool,
+    has_threads: bool,
+    has_terminated: bool,
 }
 
-/// A zero that notes being read, which a series does only if a recorder is behind it.
-struct Probe<'a>(&'a Cell<bool>);
-
-impl IntoF64 for Probe<'_> {
-    fn into_f64(self) -> f64 {
-        self.0.set(true);
-        0.0
+impl Levels {
+    fn share(&self) -> Share {
+        let shown = |level: i64| Some(if self.has_terminated { 0 } else { level.max(0) });
+        let of_threads = |level| shown(level).filter(|_| self.has_threads);
+        let remaining = self.capacity.saturating_sub(self.queued.max(0));
+        Share {
+            active: shown(self.active),
+            queued: shown(self.queued),
+            remaining: shown(remaining).filter(|_| self.is_bounded),
+            threads: of_threads(self.threads),
+            core: of_threads(self.core),
+            max: of_threads(self.max),
+        }
     }
 }
 
-impl Series {
-    fn register(pool: &str, sizes: Sizes) -> Self {
-        describe();
-        let label = [("name", pool.to_owned())];
-        let rejected =
-            |reason| counter!("executor.rejected", "name" => pool.to_owned(), "reason" => reason);
-        Self {
-            completed: counter!("executor.completed", &label),
-            panicked: counter!("executor.panicked", &label),
-            saturated: rejected("saturated"),
-            shutdown: rejected("shutdown"),
-            spawn_failed: rejected("spawn_failed"),
-            active: gauge!("executor.active", &label),
-            queued: gauge!("executor.queued", &label),
-            remaining: sizes
-                .capacity
-                .map_or_else(Gauge::noop, |_| gauge!("executor.queue.remaining", &label)),
-            threads: gauge!("executor.pool.size", &label),
-            core: gauge!("executor.pool.core", &label),
-            max: gauge!("executor.pool.max", &label),
-            run_time: histogram!("executor", &label),
-            queue_wait: histogram!("executor.idle", &label),
+#[inline]
+fn this_threads_stripe() -> usize {
+    static NEXT: AtomicUsize = AtomicUsize::new(0);
+    thread_local!(static STRIPE: usize = NEXT.fetch_add(1, Relaxed) % STRIPES);
+    STRIPE.with(|stripe| *stripe)
+}
+
+// A recorder's panic must not unbalance the executor, so every call to one is contained.
+impl Inner {
+    #[inline]
+    fn look_for_recorder(&self) {
+        let is_found = || sees_recorder() || contain(|| self.prober.finds_recorder()) == Some(true);
+        if !self.is_bound.load(Relaxed) && is_found() {
+            self.bind();
         }
     }
 
-    /// The `metrics` crate does not say whether a recorder is installed. Its stand-in for none has
-    /// no size, and hands out series that ignore their values.
-    fn are_recorded(&self) -> bool {
-        let is_read = Cell::new(metrics::with_recorder(|recorder| size_of_val(recorder) > 0));
-        if !is_read.get() {
-            self.active.increment(Probe(&is_read));
-            self.run_time.record_many(Probe(&is_read), 0);
+    #[cold]
+    fn bind(&self) {
+        let mut levels = lock(&self.levels);
+        if self.is_bound.swap(true, SeqCst) {
+            return;
         }
-        is_read.get()
+        levels.queued += self.take_unreported();
+        let series = self.series.get_or_init(|| Series::named(&self.name));
+        series.exchange(Share::default(), levels.share());
+        drop(levels);
+        series.register();
+    }
+
+    fn take_unreported(&self) -> i64 {
+        self.unreported.iter().map(|it| it.swap(0, SeqCst)).sum()
+    }
+
+    #[inline(never)]
+    fn change(&self, change: impl FnOnce(&mut Levels)) {
+        let mut levels = lock(&self.levels);
+        let from = levels.share();
+        change(&mut levels);
+        if let Some(series) = self.series.get() {
+            let to = levels.share();
+            series.exchange(from, to);
+            drop(levels);
+            contain(|| series.publish(from, to));
+        }
+    }
+
+    fn record(&self, record: impl FnOnce(&Handles)) {
+        if let Some(series) = self.series.get() {
+            contain(|| series.handles().map(|handles| record(&handles)));
+        }
+    }
+
+    fn terminated(&self) {
+        self.change(|levels| levels.has_terminated = true);
     }
 }
 
-#[allow(missing_docs)]
+impl Drop for Inner {
+    fn drop(&mut self) {
+        self.terminated();
+    }
+}
+
 impl Meter {
-    /// Registers with the recorder that is installed now, if there is one.
+    /// A meter with every level at zero. `sizes` says only which gauges apply: the free places if
+    /// there is a capacity, and the threads if there can be any.
     pub fn new(executor: &str, sizes: Sizes) -> Self {
-        Self(Some(Box::new(Series::register(executor, sizes))).filter(|it| it.are_recorded()))
+        let levels = Levels {
+            is_bounded: sizes.capacity.is_some(),
+            has_threads: sizes.max > 0,
+            ..Levels::default()
+        };
+        let inner = Arc::new(Inner {
+            name: executor.to_owned(),
+            prober: Prober::new(executor),
+            is_bound: AtomicBool::new(false),
+            series: OnceLock::new(),
+            levels: CachePadded::new(Mutex::new(levels)),
+            unreported: Default::default(),
+        });
+        inner.look_for_recorder();
+        Self(Some(inner))
     }
 
+    /// A meter that never reports.
     pub fn off() -> Self {
         Self(None)
     }
 
+    /// Whether tasks are worth timing. The answer changes when a recorder is installed.
+    #[inline]
     pub fn is_on(&self) -> bool {
-        self.0.is_some()
+        (self.0.as_ref()).is_some_and(|inner| inner.is_bound.load(Relaxed) || sees_recorder())
     }
 
-    /// A recorder is user code, and its panic must not unbalance the executor.
+    /// Counts tasks into or out of the queue. Call it whether or not the meter is on.
     #[inline]
-    fn report(&self, report: impl FnOnce(&Series)) {
-        if let Some(series) = &self.0 {
-            contain(|| report(series));
+    pub fn queue_changed(&self, by: i64) {
+        let Some(inner) = &self.0 else { return };
+        if inner.is_bound.load(Relaxed) {
+            return inner.change(|levels| levels.queued += by);
+        }
+        // Either `bind` takes this change, or the load below sees that it has begun.
+        inner.unreported[this_threads_stripe()].fetch_add(by, SeqCst);
+        if inner.is_bound.load(SeqCst) {
+            inner.change(|levels| levels.queued += inner.take_unreported());
+        } else if by > 0 {
+            inner.look_for_recorder();
         }
     }
 
-    #[inline]
-    pub fn queue_changed(&self, by: i64) {
-        self.report(|series| {
-            series.queued.increment(by as f64);
-            series.remaining.decrement(by as f64);
-        });
+    /// Counts a worker into or out of its outermost task.
+    pub fn active_changed(&self, by: i64) {
+        if let Some(inner) = &self.0 {
+            inner.change(|levels| levels.active += by);
+        }
     }
 
+    /// Records how long a task waited.
     pub fn started(&self, queue_wait: Duration) {
-        self.report(|series| {
-            series.active.increment(1);
-            series.queue_wait.record(queue_wait);
-        });
+        if let Some(inner) = &self.0 {
+            inner.record(|handles| handles.queue_wait.record(queue_wait));
+        }
     }
 
+    /// Records how long a task ran, and how it ended.
     pub fn ended(&self, run_time: Duration, outcome: Outcome) {
-        self.report(|series| {
-            series.active.decrement(1);
-            series.run_time.record(run_time);
+        let Some(inner) = &self.0 else { return };
+        inner.record(|handles| {
+            handles.run_time.record(run_time);
             match outcome {
-                Outcome::Completed => series.completed.increment(1),
-                Outcome::Panicked => series.panicked.increment(1),
+                Outcome::Completed => handles.completed.increment(1),
+                Outcome::Panicked => handles.panicked.increment(1),
                 Outcome::Discarded => {}
             }
         });
     }
 
+    /// Counts a refusal.
     pub fn rejected(&self, reason: RejectReason) {
-        self.report(|series| match reason {
-            RejectReason::Shutdown => series.shutdown.increment(1),
-            RejectReason::SpawnFailed => series.spawn_failed.increment(1),
-            _ => series.saturated.increment(1),
+        let Some(inner) = &self.0 else { return };
+        inner.look_for_recorder();
+        inner.record(|handles| match reason {
+            RejectReason::Shutdown => handles.shutdown.increment(1),
+            RejectReason::SpawnFailed => handles.spawn_failed.increment(1),
+            _ => handles.saturated.increment(1),
         });
     }
 
+    /// Reports a change of sizes. The first is from `Sizes::default()`.
     pub fn resized(&self, from: Sizes, to: Sizes) {
-        let change = |size: fn(Sizes) -> usize| size(to) as f64 - size(from) as f64;
-        self.report(|series| {
-            series.threads.increment(change(|sizes| sizes.threads));
-            series.core.increment(change(|sizes| sizes.core));
-            series.max.increment(change(|sizes| sizes.max));
-            (series.remaining).increment(change(|sizes| sizes.capacity.unwrap_or(0)));
+        let Some(inner) = &self.0 else { return };
+        // The limit keeps a sum of absurd capacities from overflowing.
+        let level = |size: usize| (size as u64).min(1 << 53) as i64;
+        let change = |size: fn(Sizes) -> usize| level(size(to)) - level(size(from));
+        inner.change(|levels| {
+            levels.threads += change(|sizes| sizes.threads);
+            levels.core += change(|sizes| sizes.core);
+            levels.max += change(|sizes| sizes.max);
+            levels.capacity += change(|sizes| sizes.capacity.unwrap_or(0));
         });
+        inner.look_for_recorder();
+    }
+
+    /// Takes the executor out of the gauges for good, as dropping the meter does.
+    pub fn terminated(&self) {
+        if let Some(inner) = &self.0 {
+            inner.terminated();
+        }
+    }
+}
+
+impl fmt::Debug for Meter {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let name = self.0.as_ref().map(|inner| &inner.name);
+        f.debug_tuple("Meter").field(&name).finish()
     }
 }

@@ -5,17 +5,21 @@ mod dump;
 #[cfg_attr(feature = "metrics", path = "meter.rs")]
 #[cfg_attr(not(feature = "metrics"), path = "no_meter.rs")]
 mod meter;
+#[cfg(feature = "metrics")]
+mod series;
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 pub(crate) use activity::Activity;
 pub use dump::{Dump, RunningTask};
 pub use meter::Meter;
-use workcrew_sync::{contain, now};
+use workcrew_sync::{contain, drop_contained, now};
 use workcrew_task::__private::{Ending, HeldJob, Name, Task};
 use workcrew_task::{Job, Panic};
 
-use crate::config::{AfterHook, BeforeHook, CommonOptions, Hook, PanicHook};
+use crate::config::{AfterHook, BeforeHook, CommonOptions, Hook, PanicHook, StallHook};
 
 /// What the task hooks are told about a task.
 ///
@@ -119,45 +123,92 @@ pub struct Sizes {
 pub(crate) struct Timing {
     info: TaskInfo,
     start: Instant,
+    /// It runs inside no other task, and so is what makes its worker active.
+    is_outermost: bool,
 }
+
+/// The `on_panic` hook, which hears of the panics of tasks and of the other hooks.
+#[derive(Clone)]
+struct OnPanic(Option<Arc<PanicHook>>);
+
+impl OnPanic {
+    fn report(&self, panic: &Panic) {
+        if let Some(hook) = &self.0 {
+            contain(|| hook(panic));
+        }
+    }
+
+    /// Runs a hook, and returns whether it returned.
+    fn guard(&self, hook: impl FnOnce()) -> bool {
+        let Err(payload) = catch_unwind(AssertUnwindSafe(hook)) else {
+            return true;
+        };
+        let panic = Panic::__new(payload);
+        self.report(&panic);
+        drop_contained(panic);
+        false
+    }
+}
+
+/// What every job's stamp counts from. A stamp of zero means that there is none.
+static EPOCH: OnceLock<Instant> = OnceLock::new();
 
 pub(crate) struct Observers {
     on_thread_start: Option<Hook>,
     on_thread_stop: Option<Hook>,
     before_execute: Option<BeforeHook>,
     after_execute: Option<AfterHook>,
-    on_panic: Option<PanicHook>,
+    on_panic: OnPanic,
     pub(crate) meter: Meter,
-    /// What jobs' stamps count from, if tasks are timed.
-    epoch: Option<Instant>,
+    epoch: Instant,
 }
 
 impl Observers {
+    /// Takes the hooks that workers call. It leaves `on_stall` and `on_terminated` in `options`,
+    /// wrapped so that their panics are reported, and so that termination reaches the meter.
     pub(crate) fn take_from(options: &mut CommonOptions, meter: Meter) -> Self {
-        let timed =
-            options.before_execute.is_some() || options.after_execute.is_some() || meter.is_on();
+        let on_panic = OnPanic(options.on_panic.take().map(Arc::new));
+        options.on_stall = options.on_stall.take().map(|StallHook { after, hook }| {
+            let on_panic = on_panic.clone();
+            let hook = Box::new(move |dump: &Dump| _ = on_panic.guard(|| hook(dump)));
+            StallHook { after, hook }
+        });
+        let hook = (options.on_terminated.take()).map(|hook| (hook, on_panic.clone()));
+        let terminating = meter.clone();
+        options.on_terminated = Some(Box::new(move || {
+            terminating.terminated();
+            if let Some((hook, on_panic)) = hook {
+                on_panic.guard(hook);
+            }
+        }));
+        let built = now();
         Self {
             on_thread_start: options.on_thread_start.take(),
             on_thread_stop: options.on_thread_stop.take(),
             before_execute: options.before_execute.take(),
             after_execute: options.after_execute.take(),
-            on_panic: options.on_panic.take(),
+            on_panic,
             meter,
-            epoch: timed.then(now),
+            epoch: *EPOCH.get_or_init(|| built),
         }
     }
 
-    pub(crate) fn thread_started(&self) {
-        self.on_thread_start.as_ref().and_then(contain);
+    /// Sets this thread up as a worker, and returns whether that worked.
+    #[must_use]
+    pub(crate) fn thread_started(&self) -> bool {
+        (self.on_thread_start.as_ref()).is_none_or(|hook| self.on_panic.guard(hook))
     }
 
     pub(crate) fn thread_stopping(&self) {
-        self.on_thread_stop.as_ref().and_then(contain);
+        if let Some(hook) = &self.on_thread_stop {
+            self.on_panic.guard(hook);
+        }
     }
 
+    /// The answer changes when a recorder is installed.
     #[inline]
     pub(crate) fn is_timed(&self) -> bool {
-        self.epoch.is_some()
+        self.before_execute.is_some() || self.after_execute.is_some() || self.meter.is_on()
     }
 
     /// Notes on the job that its wait for a worker begins now, if tasks are timed.
@@ -168,51 +219,70 @@ impl Observers {
 
     #[inline]
     pub(crate) fn stamp_at(&self, job: Job, since: impl FnOnce() -> Instant) -> Job {
-        let Some(epoch) = self.epoch else { return job };
+        if !self.is_timed() {
+            return job;
+        }
         let job = job.with_task();
         if let Some(task) = job.task() {
-            task.set_stamp((since() - epoch).as_nanos() as u64);
+            task.set_stamp(((since() - self.epoch).as_nanos() as u64).max(1));
         }
         job
     }
 
-    /// Reports that a task of a timed pool is about to run.
-    pub(crate) fn before(&self, task: &Task, started_at: impl FnOnce(Instant)) -> Timing {
+    /// Reports that a task of a timed pool is about to run, inside `depth` others.
+    pub(crate) fn before(
+        &self,
+        task: &Task,
+        depth: usize,
+        started_at: impl FnOnce(Instant),
+    ) -> Timing {
         let mut start = now();
-        let accepted = self.epoch.unwrap_or(start) + Duration::from_nanos(task.stamp());
+        // A task that was accepted before the recorder was installed has no stamp.
+        let stamp = Some(task.stamp()).filter(|&stamp| stamp != 0);
+        let queue_wait = stamp.map(|stamp| start - (self.epoch + Duration::from_nanos(stamp)));
         let options = task.options();
         let info = TaskInfo {
             name: task.name(),
             priority: options.map_or(0, |options| options.priority),
             tag: options.map_or(0, |options| options.tag),
-            queue_wait: start.saturating_duration_since(accepted),
+            queue_wait: queue_wait.unwrap_or_default(),
             run_time: None,
         };
         started_at(start);
-        self.meter.started(info.queue_wait);
+        let is_outermost = depth == 0;
+        if is_outermost {
+            self.meter.active_changed(1);
+        }
+        if let Some(queue_wait) = queue_wait {
+            self.meter.started(queue_wait);
+        }
         if let Some(hook) = &self.before_execute {
-            contain(|| hook(&info));
+            self.on_panic.guard(|| hook(&info));
             start = now();
         }
-        Timing { info, start }
+        Timing {
+            info,
+            start,
+            is_outermost,
+        }
     }
 
     /// Reports how a task has ended.
     pub(crate) fn after(&self, timing: &mut Option<Timing>, ending: Ending, panic: Option<&Panic>) {
-        let timed = timing
-            .take()
-            .map(|Timing { info, start }| (info, now() - start));
-        if let Some(panic) = panic
-            && let Some(hook) = &self.on_panic
-        {
-            contain(|| hook(panic));
+        let timed = timing.take().map(|timing| (now() - timing.start, timing));
+        if let Some(panic) = panic {
+            self.on_panic.report(panic);
         }
-        if let Some((mut info, run_time)) = timed {
-            info.run_time = Some(run_time);
+        if let Some((run_time, mut timing)) = timed {
+            timing.info.run_time = Some(run_time);
             if let Some(hook) = &self.after_execute {
-                contain(|| hook(&info, Outcome::of(ending)));
+                self.on_panic
+                    .guard(|| hook(&timing.info, Outcome::of(ending)));
             }
             self.meter.ended(run_time, Outcome::of(ending));
+            if timing.is_outermost {
+                self.meter.active_changed(-1);
+            }
         }
     }
 }

@@ -42,8 +42,11 @@ impl<K: Key> Link for Engine<K> {
             Some(_) => self.call_out(self.unlock_queue(state, queue)),
             None => drop(state),
         }
+        self.meter.queue_changed(-1);
+        if since.is_some() {
+            self.meter.active_changed(1);
+        }
         if let Some((started, submitted)) = since.zip(submitted.instant()) {
-            self.meter.queue_changed(-1);
             self.meter
                 .started(started.saturating_duration_since(submitted));
         }
@@ -54,8 +57,7 @@ impl<K: Key> Link for Engine<K> {
         let mut state = self.state.lock();
         let entry = &state.entries[id];
         let (stage, queue) = (entry.stage, entry.queue);
-        let timed_run = state.run_of(entry).filter(|_| self.meter.is_on());
-        let since = timed_run.and_then(|run| run.since);
+        let since = state.run_of(entry).and_then(|run| run.since);
         let _tombstone;
         match stage {
             Stage::Running => state.end_running(id, ending),
@@ -80,7 +82,11 @@ impl<K: Key> Link for Engine<K> {
             self.beneath.release_hold();
         }
         match since {
-            Some(since) => self.meter.ended(now() - since, Outcome::of(ending)),
+            Some(since) => {
+                self.meter.ended(now() - since, Outcome::of(ending));
+                self.meter.active_changed(-1);
+            }
+            None if stage == Stage::Running => {}
             None => self.meter.queue_changed(-1),
         }
     }

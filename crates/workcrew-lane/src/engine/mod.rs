@@ -53,8 +53,6 @@ pub(crate) struct Engine<K> {
     hasher: Option<RandomState>,
     options: Options,
     meter: Meter,
-    /// What the meter was told when the lane was built.
-    sizes: Sizes,
     tenants: Tenants,
     terminated: Arc<workcrew_sync::__private::Event>,
 }
@@ -100,7 +98,6 @@ impl<K: Key> Shared<K> {
             hasher: only_key.is_none().then(RandomState::new),
             options,
             meter,
-            sizes,
             tenants: Tenants::default(),
             terminated: Arc::default(),
         });
@@ -130,11 +127,5 @@ impl<K> Engine<K> {
 
     pub(crate) fn now(&self) -> std::time::Instant {
         self.clock.now()
-    }
-}
-
-impl<K> Drop for Engine<K> {
-    fn drop(&mut self) {
-        self.meter.resized(self.sizes, Sizes::default());
     }
 }

@@ -137,6 +137,7 @@ impl<K: Key> Engine<K> {
             nest(|| waker.wake());
         }
         if news.has_terminated {
+            self.meter.terminated();
             self.tenants.shut_down();
             self.terminated.set();
         }

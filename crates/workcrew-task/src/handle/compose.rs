@@ -31,7 +31,9 @@ impl<T: Send + 'static> TaskHandle<T> {
     pub fn on_done(mut self, callback: impl FnOnce(Result<T, TaskError>) + Send + 'static) {
         self.cancel_on_drop = false;
         let task = self.task().clone();
-        task.on_settled(move || callback(self.take_result()));
+        task.on_settled(crate::trace::in_this_span(move || {
+            callback(self.take_result())
+        }));
     }
 
     /// Submits `function` to `executor` once this task has a value. An error is passed on instead,

@@ -73,7 +73,6 @@ fn panicking_hooks_cost_no_thread_no_result_and_no_termination() {
     for raise in [boom, panic_with_a_payload_that_panics_when_dropped] {
         on_every_executor!(move || {
             let builder = builder!(1)
-                .on_thread_start(raise)
                 .before_execute(move |_| raise())
                 .after_execute(move |_, _| raise())
                 .on_panic(move |_| raise())
@@ -89,6 +88,111 @@ fn panicking_hooks_cost_no_thread_no_result_and_no_termination() {
             assert_balanced(&pool.stats());
         });
     }
+}
+
+#[test]
+fn the_panic_of_every_hook_reaches_on_panic() {
+    on_every_executor!(|| {
+        let (heard, gate) = (Log::new(), Gate::default());
+        let log = heard.clone();
+        let raise = |hook: &'static str| resume_unwind(Box::new(hook));
+        let builder = builder!(1)
+            .before_execute(move |_| raise("before"))
+            .on_stall(std::time::Duration::from_millis(1), move |_| raise("stall"))
+            .after_execute(move |_, _| raise("after"))
+            .on_thread_stop(move || raise("stop"))
+            .on_terminated(move || raise("terminated"))
+            .on_panic(move |panic| log.push(panic.message().unwrap().to_owned()));
+        let (pool, held) = (builder.build().unwrap(), gate.clone());
+        pool.execute(move || held.pass()).unwrap();
+        wait_until("the stall is reported", || heard.events().len() == 2);
+        gate.open();
+        pool.close();
+        let mut heard = heard.events();
+        heard.sort();
+        assert_eq!(heard, ["after", "before", "stall", "stop", "terminated"]);
+    });
+}
+
+#[test]
+fn a_thread_whose_set_up_panicked_runs_no_task_and_the_next_one_does() {
+    on_every_executor!(|| {
+        let (heard, stops, gate) = (Counter::new(), Counter::new(), Gate::default());
+        let (hear, starting, is_first) = (counting(&heard), gate.clone(), Mutex::new(true));
+        let set_up = move || {
+            if std::mem::take(&mut *is_first.lock().unwrap()) {
+                starting.pass();
+                boom();
+            }
+        };
+        let builder = builder!(1).on_thread_start(set_up);
+        let builder = builder.on_thread_stop(counting(&stops));
+        let pool = builder.on_panic(move |_| hear()).build().unwrap();
+        let handles = [(); 3].map(|()| pool.submit(|| ()).unwrap());
+        gate.open();
+        for handle in handles {
+            let error = handle.join().unwrap_err();
+            assert!(matches!(
+                error,
+                TaskError::Rejected(RejectReason::SpawnFailed)
+            ));
+        }
+        assert_eq!((heard.get(), pool.stats().threads), (1, 0));
+        assert_eq!(pool.submit(|| 7).unwrap().join().unwrap(), 7);
+        pool.close();
+        assert_eq!(stops.get(), 1);
+        assert_balanced(&pool.stats());
+    });
+}
+
+#[test]
+fn the_task_of_a_thread_whose_set_up_panicked_goes_to_another_worker() {
+    on_every_executor!(|| {
+        let has_worker = Mutex::new(false);
+        let set_up = move || {
+            if std::mem::replace(
+                &mut *has_worker.lock().unwrap_or_else(|it| it.into_inner()),
+                true,
+            ) {
+                boom();
+            }
+        };
+        let pool = builder!(2).on_thread_start(set_up).build().unwrap();
+        let (gate, only_worker) = (Gate::default(), worker_of(&pool));
+        let held = gate.clone();
+        pool.execute(move || held.pass()).unwrap();
+        let task = pool.submit(|| thread::current().id()).unwrap();
+        gate.open();
+        assert_eq!(task.join().unwrap(), only_worker);
+        pool.close();
+        assert_eq!(pool.stats().completed, 3);
+    });
+}
+
+#[test]
+fn a_set_up_that_submits_and_shuts_down_before_it_panics_strands_nothing() {
+    on_every_executor!(|| {
+        let (hand_over, handed) = std::sync::mpsc::channel::<Box<dyn FnOnce() + Send>>();
+        let handed = Mutex::new(handed);
+        let set_up = move || handed.lock().unwrap().recv().unwrap()();
+        let pool = std::sync::Arc::new(builder!(1).on_thread_start(set_up).build().unwrap());
+        let first = pool.submit(|| ()).unwrap();
+        let ((job, second), same) = (Job::with_handle(|| ()), pool.clone());
+        let misbehave = move || {
+            same.execute_job(job).unwrap();
+            same.shutdown();
+            boom();
+        };
+        hand_over.send(Box::new(misbehave)).unwrap();
+        for error in [first, second].map(|handle| handle.join().unwrap_err()) {
+            assert!(matches!(
+                error,
+                TaskError::Rejected(RejectReason::SpawnFailed)
+            ));
+        }
+        pool.close();
+        assert_balanced(&pool.stats());
+    });
 }
 
 #[test]

@@ -100,21 +100,13 @@ fn after_a_task_expires() {
 }
 
 #[test]
-fn after_a_timer_runs_or_a_series_is_cancelled() {
+fn after_a_timer_runs() {
     with_rig(threads(1), |rig| {
         assert_spans_close(
             || rig.schedule(HOUR, || 42).unwrap(),
             |timer| {
                 rig.advance(HOUR);
                 assert_matches!(timer.join(), Ok(42));
-            },
-        );
-        assert_spans_close(
-            || rig.schedule_at_fixed_rate(HOUR, HOUR, || ()).unwrap(),
-            |series| {
-                rig.advance(2 * HOUR);
-                series.cancel();
-                assert_cancelled(series);
             },
         );
     });

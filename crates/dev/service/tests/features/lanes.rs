@@ -29,6 +29,7 @@ fn a_named_lane_reports_its_own_series_without_its_keys() {
     assert_eq!(get(r#"executor_queued{name="db"}"#), Some(0.0));
     assert_eq!(get(r#"executor_active{name="db"}"#), Some(0.0));
     assert!(!recorder.handle().render().contains("secret"));
+    assert!(!recorder.handle().render().contains("executor_pool"));
 }
 
 #[test]

@@ -93,7 +93,7 @@ fn gauges_and_counters_follow_a_burst() {
             ("executor_pool_size", 0),
             ("executor_active", 0),
             ("executor_queued", 0),
-            ("executor_queue_remaining", 3),
+            ("executor_queue_remaining", 0),
             ("executor_completed", 2),
             ("executor_panicked", 1),
             ("executor_count", 3),
@@ -198,7 +198,8 @@ fn sizes_follow_the_setters_and_go_with_the_pool() {
             ("executor_pool_max", 2),
             ("executor_queue_remaining", 7),
         ]);
-        drop(pool);
+        let _spawner = pool.spawner();
+        pool.close();
         exporter.shows(&[
             ("executor_pool_size", 0),
             ("executor_pool_core", 0),
@@ -215,6 +216,95 @@ fn pools_that_share_a_name_add_up() {
         let _pools = [2, 3].map(|threads| exporter.pool(bounded(threads, 1)));
         let _apart = exporter.watch(|| bounded(7, 1).name("files").build());
         exporter.shows(&[("executor_pool_core", 5)]);
+    });
+}
+
+#[test]
+fn a_pool_that_ends_leaves_its_namesake_in_the_gauges() {
+    watchdog(|| {
+        let exporter = Exporter::new();
+        let [first, _second] = [2, 3].map(|threads| exporter.pool(bounded(threads, 4)));
+        first.close();
+        exporter.shows(&[("executor_pool_core", 3), ("executor_queue_remaining", 4)]);
+    });
+}
+
+#[test]
+fn unnamed_pools_share_one_set_of_series() {
+    watchdog(|| {
+        let exporter = Exporter::new();
+        let _pools = [2, 3].map(|threads| exporter.watch(|| bounded(threads, 1).build()));
+        let text = exporter.0.handle().render();
+        assert!(!text.contains("pool-"), "{text}");
+        assert_eq!(
+            Scrape(text).get(r#"executor_pool_core{name="unnamed"}"#),
+            Some(5.0)
+        );
+    });
+}
+
+#[test]
+fn a_queue_over_its_capacity_has_no_places_left_rather_than_fewer() {
+    watchdog(|| {
+        let (exporter, release) = (Exporter::new(), Latch::new());
+        let pool = exporter.pool(bounded(1, 3));
+        occupy(&pool, &release);
+        (0..3).for_each(|_| pool.execute(|| ()).unwrap());
+        pool.set_queue_capacity(1).unwrap();
+        exporter.shows(&[("executor_queued", 3), ("executor_queue_remaining", 0)]);
+        release.open();
+        assert!(pool.wait_idle(PATIENCE));
+        exporter.shows(&[("executor_queued", 0), ("executor_queue_remaining", 1)]);
+    });
+}
+
+#[test]
+fn a_worker_is_active_once_however_many_tasks_it_runs_in_place() {
+    fn nest(spawner: workcrew::Spawner, depth: u32, innermost: impl FnOnce() + Send + 'static) {
+        let same = spawner.clone();
+        match depth {
+            0 => innermost(),
+            _ => (spawner
+                .submit(move || nest(same, depth - 1, innermost))
+                .unwrap()
+                .join())
+            .unwrap(),
+        }
+    }
+
+    watchdog(|| {
+        let (exporter, reached, release) = (Exporter::new(), Latch::new(), Latch::new());
+        let pool = exporter.pool(bounded(1, 4));
+        let (spawner, reaching, held) = (pool.spawner(), reached.clone(), release.clone());
+        let innermost = move || {
+            reaching.open();
+            held.wait();
+        };
+        pool.execute(move || nest(spawner, 4, innermost)).unwrap();
+        reached.wait();
+        let seen = (pool.stats().active, exporter.get("executor_active"));
+        release.open();
+        assert_eq!(seen, (1, Some(1.0)));
+    });
+}
+
+#[test]
+fn gauges_that_many_threads_set_end_at_the_true_values() {
+    watchdog(|| {
+        let exporter = Exporter::new();
+        let pools = [(); 2].map(|()| exporter.pool(bounded(2, 1000)));
+        std::thread::scope(|scope| {
+            for pool in pools.iter().chain(&pools) {
+                scope.spawn(|| (0..500).for_each(|_| pool.execute(|| ()).unwrap()));
+            }
+        });
+        assert!(pools.iter().all(|pool| pool.wait_idle(PATIENCE)));
+        exporter.shows(&[
+            ("executor_completed", 2000),
+            ("executor_active", 0),
+            ("executor_queued", 0),
+            ("executor_queue_remaining", 2000),
+        ]);
     });
 }
 
@@ -343,6 +433,50 @@ fn a_recorder_may_call_the_pool() {
         });
         use_every_path(&pool);
     });
+}
+
+#[test]
+fn gauges_are_only_ever_set() {
+    /// Keeps what `executor.pool.max` was set to, as an exporter that ignores increments would.
+    #[derive(Default)]
+    struct Last(std::sync::Mutex<f64>);
+
+    impl metrics::GaugeFn for Last {
+        fn increment(&self, _: f64) {}
+        fn decrement(&self, _: f64) {}
+
+        fn set(&self, value: f64) {
+            *self.0.lock().unwrap() = value;
+        }
+    }
+
+    struct OnlySets(Arc<Last>);
+
+    impl Recorder for OnlySets {
+        fn describe_counter(&self, _: KeyName, _: Option<Unit>, _: SharedString) {}
+        fn describe_gauge(&self, _: KeyName, _: Option<Unit>, _: SharedString) {}
+        fn describe_histogram(&self, _: KeyName, _: Option<Unit>, _: SharedString) {}
+
+        fn register_counter(&self, _: &Key, _: &Metadata<'_>) -> Counter {
+            Counter::noop()
+        }
+
+        fn register_gauge(&self, key: &Key, _: &Metadata<'_>) -> Gauge {
+            match key.name() {
+                "executor.pool.max" => Gauge::from_arc(self.0.clone()),
+                _ => Gauge::noop(),
+            }
+        }
+
+        fn register_histogram(&self, _: &Key, _: &Metadata<'_>) -> Histogram {
+            Histogram::noop()
+        }
+    }
+
+    let recorder = OnlySets(Arc::default());
+    let build = |threads| metrics::with_local_recorder(&recorder, || bounded(threads, 1).build());
+    let _pools = [2, 3].map(build);
+    assert_eq!(*recorder.0.0.lock().unwrap(), 5.0);
 }
 
 #[test]

@@ -141,24 +141,59 @@ fn a_caller_that_runs_a_panicking_task_keeps_its_span() {
 }
 
 #[test]
-fn every_run_of_a_series_is_in_the_span_that_scheduled_it() {
+fn a_series_neither_runs_in_nor_keeps_the_span_that_scheduled_it() {
     traced(|| {
         let (clock, second) = (ManualClock::new(), Duration::from_secs(1));
         let builder = ScheduledExecutor::builder().threads(1).clock(clock.clone());
         let scheduler = builder.build().unwrap();
         let (report, reports) = mpsc::channel();
         let run = move || report.send(spans()).unwrap();
-        let series = info_span!("series")
-            .in_scope(|| scheduler.schedule_at_fixed_rate(second, second, run))
+        let span = info_span!("series").entered();
+        let series = scheduler
+            .schedule_at_fixed_rate(second, second, run)
             .unwrap();
+        let id = span.exit().id().unwrap();
+        assert!(!is_open(&id));
         let once = info_span!("once").in_scope(|| scheduler.schedule(second, spans).unwrap());
         let bare = scheduler.schedule(2 * second, spans).unwrap();
 
         info_span!("clock").in_scope(|| (0..3).for_each(|_| clock.advance(second)));
         series.cancel();
-        assert_eq!(Vec::from_iter(reports), [["series"]; 3]);
+        assert_eq!(Vec::from_iter(reports), [NO_SPAN; 3]);
         assert_eq!(once.join().unwrap(), ["once"]);
         assert_eq!(bare.join().unwrap(), NO_SPAN);
+    });
+}
+
+#[test]
+fn a_line_of_tasks_that_each_submit_the_next_starts_afresh() {
+    fn link(pool: workcrew::Spawner, left: u32, depths: mpsc::Sender<usize>) {
+        depths.send(spans().len()).unwrap();
+        if left > 0 {
+            let (_step, same) = (info_span!("step").entered(), pool.clone());
+            pool.execute(move || link(same, left - 1, depths)).unwrap();
+        }
+    }
+
+    traced(|| {
+        let (pool, (report, depths)) = (Executors::fixed(2).unwrap(), mpsc::channel());
+        link(pool.spawner(), 300, report);
+        let expected = (0..=128).cycle().take(301);
+        assert_eq!(Vec::from_iter(depths), Vec::from_iter(expected));
+    });
+}
+
+#[test]
+fn a_callback_runs_in_the_span_that_attached_it_or_in_none() {
+    traced(|| {
+        for (span, expected) in [(info_span!("mine"), vec!["mine"]), (Span::none(), vec![])] {
+            let ((job, handle), (report, seen)) = (Job::with_handle(|| ()), mpsc::channel());
+            span.in_scope(|| handle.on_done(move |_| report.send(spans()).unwrap()));
+            let _other = info_span!("other").entered();
+            drop(job);
+            assert_eq!(seen.recv().unwrap(), expected);
+            assert_eq!(spans(), ["other"]);
+        }
     });
 }
 
