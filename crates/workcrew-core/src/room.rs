@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::task::{Wake, Waker};
 
-use workcrew_sync::__private::{Alarm, Clock};
+use workcrew_sync::__private::{Alarm, RunOn};
 use workcrew_sync::atomic::{AtomicBool, Ordering::Relaxed};
 use workcrew_sync::{Deadline, Mutex, Parker};
 use workcrew_task::__private::{
@@ -131,7 +131,7 @@ impl WaitingStage {
         let state = Mutex::default();
         let stage = Arc::new(Self { deadline, state });
         let timed_out = stage.clone();
-        let _time_out = match Clock::System.set_alarm(deadline, || timed_out.wake()) {
+        let _time_out = match Alarm::set(RunOn::CallbackHelper, deadline, || timed_out.wake()) {
             Ok(alarm) => alarm,
             Err(cause) => {
                 return Err(Rejected::new(job, RejectReason::SpawnFailed).with_source(cause));

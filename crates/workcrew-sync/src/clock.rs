@@ -4,14 +4,14 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 use std::{fmt, io};
 
-use crate::timer::{Action, Timer};
+use crate::timer::{Action, RunOn, Running, SystemAlarm};
 use crate::timer_heap::{TimerHeap, TimerKey};
 use crate::{Deadline, Mutex, contain, drop_contained, now};
 
 /// A source of time that can also run an action at a given moment.
 #[derive(Clone, Debug, Default)]
 pub enum Clock {
-    /// Its alarms run on the timer's helper threads.
+    /// Its alarms run on the timer's [upkeep helpers](RunOn::UpkeepHelper).
     #[default]
     System,
     /// Its alarms run on the thread that moves it.
@@ -54,30 +54,61 @@ impl Clock {
         due: Deadline,
         action: impl FnOnce() + Send + 'static,
     ) -> io::Result<Alarm> {
-        let key = match self {
-            _ if due == Deadline::NEVER => None,
-            Self::System => Some(Timer::get().set(due, Box::new(action))?),
-            Self::Manual(time) => Some(time.0.lock().alarms.insert(due, Box::new(action))),
-        };
-        let clock = self.clone();
-        Ok(Alarm { clock, key })
+        match self {
+            Self::System => Alarm::set(RunOn::UpkeepHelper, due, action),
+            Self::Manual(_) if due == Deadline::NEVER => Ok(Alarm(Entry::Never)),
+            Self::Manual(time) => {
+                let key = time.0.lock().alarms.insert(due, Box::new(action));
+                Ok(Alarm(Entry::Manual(time.clone(), key)))
+            }
+        }
     }
 }
 
 /// A pending action. Dropping this withdraws it, unless it has fallen due: then it may still run.
-#[derive(Debug)]
 #[must_use = "dropping an alarm withdraws it"]
-pub struct Alarm {
-    clock: Clock,
-    key: Option<TimerKey>,
+pub struct Alarm(Entry);
+
+enum Entry {
+    Never,
+    System(SystemAlarm),
+    Manual(Arc<ManualTime>, TimerKey),
+}
+
+impl Alarm {
+    /// As [`Clock::set_alarm`] on the system's clock, with a choice of where the action runs.
+    ///
+    /// # Errors
+    /// If the timer thread is needed and cannot start.
+    pub fn set(
+        run_on: RunOn,
+        due: Deadline,
+        action: impl FnOnce() + Send + 'static,
+    ) -> io::Result<Self> {
+        if due == Deadline::NEVER {
+            return Ok(Self(Entry::Never));
+        }
+        let action = Box::new(action);
+        Ok(Self(Entry::System(
+            Running::get()?.set(run_on, due, action),
+        )))
+    }
 }
 
 impl Drop for Alarm {
     fn drop(&mut self) {
-        drop_contained(self.key.and_then(|key| match &self.clock {
-            Clock::System => Timer::get().clear(key),
-            Clock::Manual(time) => time.0.lock().alarms.remove(key),
-        }));
+        let action = match &self.0 {
+            Entry::Never => None,
+            Entry::System(alarm) => alarm.withdraw(),
+            Entry::Manual(time, key) => time.0.lock().alarms.remove(*key),
+        };
+        drop_contained(action);
+    }
+}
+
+impl fmt::Debug for Alarm {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Alarm").finish_non_exhaustive()
     }
 }
 

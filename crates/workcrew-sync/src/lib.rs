@@ -29,6 +29,6 @@ pub use wait_list::WaitList;
 pub mod __private {
     pub use crate::clock::{Alarm, Clock, ManualTime};
     pub use crate::event::{Event, Listener};
-    pub use crate::timer::{TimerGuard, start_timer};
+    pub use crate::timer::{RunOn, TimerGuard, hand_to_helper, start_timer};
     pub use crate::timer_heap::{TimerHeap, TimerKey, TimerRef};
 }

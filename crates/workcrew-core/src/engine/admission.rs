@@ -431,7 +431,7 @@ impl<S: Source> Pool<S> {
     pub(super) fn enqueue(&self, job: Job) {
         self.bind(&job);
         let start_by = if self.is_bounded {
-            job.start_by()
+            self.deadline_to_watch(&job)
         } else {
             Deadline::NEVER
         };

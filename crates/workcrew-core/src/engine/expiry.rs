@@ -2,15 +2,18 @@
 //!
 //! Nearly every task starts in time, so an alarm for each would be wasted. The pool keeps one, for
 //! the earliest deadline among the tasks that it has queued. If that comes while tasks still wait,
-//! each of them gets an alarm of its own.
+//! each of them gets an alarm of its own. Finding them takes a sweep of the queue, so the longer that
+//! was, the more of the following tasks get their own at once. The sweeps then cost a constant amount
+//! for each task.
 
 use std::time::Instant;
 
 use workcrew_sync::__private::{Alarm, Clock};
 use workcrew_sync::atomic::Ordering::{Relaxed, SeqCst};
-use workcrew_sync::atomic::{AtomicU64, fence};
+use workcrew_sync::atomic::{AtomicU64, AtomicUsize, fence};
 use workcrew_sync::{Deadline, Mutex, now};
 use workcrew_task::__private::HeldJob;
+use workcrew_task::Job;
 
 use super::{Pool, Source};
 
@@ -24,6 +27,8 @@ pub(super) struct Expiry {
     /// queue. So each task is covered by the alarm, or found by that look.
     due: AtomicU64,
     alarm: Mutex<Option<Alarm>>,
+    /// How many more tasks get an alarm of their own as they are queued.
+    own_alarms: AtomicUsize,
 }
 
 impl Expiry {
@@ -32,14 +37,32 @@ impl Expiry {
             epoch: now(),
             due: AtomicU64::new(NO_ALARM),
             alarm: Mutex::new(None),
+            own_alarms: AtomicUsize::new(0),
         }
     }
 }
 
 impl<S: Source> Pool<S> {
-    /// Call after pushing a task that has a start deadline, and fencing.
+    /// The job's start deadline, if it is left to the pool's alarm. Call it once the job is bound.
+    #[inline]
+    pub(super) fn deadline_to_watch(&self, job: &Job) -> Deadline {
+        let (start_by, own_alarms) = (job.start_by(), &self.expiry.own_alarms);
+        let take_one = |left: usize| left.checked_sub(1);
+        if start_by != Deadline::NEVER
+            && own_alarms.fetch_update(Relaxed, Relaxed, take_one).is_ok()
+            && let Some(task) = job.task()
+        {
+            task.expire_on_time();
+            return Deadline::NEVER;
+        }
+        start_by
+    }
+
+    /// Call after pushing a task that has a deadline to watch, and fencing.
     pub(super) fn watch_start_deadline(&self, start_by: Instant) {
-        let Expiry { epoch, due, alarm } = &self.expiry;
+        let Expiry {
+            epoch, due, alarm, ..
+        } = &self.expiry;
         let nanos = start_by.saturating_duration_since(*epoch).as_nanos();
         let nanos = u64::try_from(nanos).unwrap_or(NO_ALARM);
         if nanos >= due.load(Relaxed) {
@@ -82,9 +105,16 @@ impl<S: Source> Pool<S> {
         self.expiry.due.store(NO_ALARM, Relaxed);
         drop(alarm);
         fence(SeqCst);
-        let mut tasks = Vec::new();
-        let has_deadline = |job: &workcrew_task::Job| job.start_by() != Deadline::NEVER;
-        self.sweep(|job| tasks.extend(job.task().filter(|_| has_deadline(job)).cloned()));
+        let (mut tasks, mut visited) = (Vec::new(), 0);
+        self.sweep(|job| {
+            visited += 1;
+            tasks.extend(
+                job.task()
+                    .filter(|_| job.start_by() != Deadline::NEVER)
+                    .cloned(),
+            );
+        });
+        self.expiry.own_alarms.store(visited / 2, Relaxed);
         // Even those that are overdue, since expiring one runs user code that may be slow.
         tasks.iter().for_each(|task| task.expire_on_time());
     }
@@ -94,8 +124,6 @@ impl<S: Source> Pool<S> {
 mod tests {
     use std::sync::Arc;
     use std::time::Duration;
-
-    use workcrew_task::Job;
 
     use super::*;
     use crate::config::{CommonOptions, Limits};

@@ -6,7 +6,7 @@
 
 use std::time::{Duration, Instant};
 
-use workcrew_sync::__private::{Alarm, Clock};
+use workcrew_sync::__private::{Alarm, Clock, hand_to_helper};
 use workcrew_sync::atomic::{AtomicBool, Ordering::Relaxed};
 use workcrew_sync::{Deadline, Mutex, contain, now};
 
@@ -110,16 +110,20 @@ impl<S: Source> Pool<S> {
         drop(sizing);
         drop(state);
 
-        // The next look is set first, so that a slow factory or hook does not delay it.
+        // The next look is set first, so that a slow factory does not delay it.
         if !turns_off {
             self.look_at(next_look.min(Deadline::after(Duration::from_secs(1))));
         }
         if target.is_some() {
             self.staff_backlog(more_threads);
         }
-        if let Some(on_stall) = self.monitor.on_stall.as_ref().filter(|_| stalls > 0) {
-            let dump = self.dump();
-            (0..stalls).for_each(|_| _ = contain(|| (on_stall.hook)(&dump)));
+        if stalls > 0 {
+            let (dump, pool) = (self.dump(), self.shared());
+            hand_to_helper(move || {
+                if let Some(on_stall) = &pool.monitor.on_stall {
+                    (0..stalls).for_each(|_| _ = contain(|| (on_stall.hook)(&dump)));
+                }
+            });
         }
     }
 

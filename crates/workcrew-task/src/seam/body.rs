@@ -4,7 +4,7 @@ use std::io;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::time::Duration;
 
-use workcrew_sync::__private::{Alarm, Clock, start_timer};
+use workcrew_sync::__private::{Alarm, RunOn, hand_to_helper, start_timer};
 use workcrew_sync::{Deadline, drop_contained};
 
 use crate::job::Extras;
@@ -28,9 +28,28 @@ impl TimeLimit {
 
     fn start(self, task: &Task) -> io::Result<Alarm> {
         let task = task.clone();
-        let signal = move || _ = task.signal(CancelReason::TimedOut);
-        Clock::System.set_alarm(Deadline::after(self.0), signal)
+        Alarm::set(RunOn::TimerThread, Deadline::after(self.0), || {
+            time_out(task)
+        })
     }
+}
+
+/// Signals the task's token and all that depends on it, down through the tokens of other running
+/// tasks. This is the timer thread, so whatever may run user code goes to a helper.
+fn time_out(task: Task) {
+    let (mut tasks, mut signals) = (vec![(task.clone(), CancelReason::TimedOut)], Vec::new());
+    while let Some((task, reason)) = tasks.pop() {
+        task.signal_with(reason, |token, reason| {
+            let signal = token.signal(reason);
+            tasks.extend(signal.tasks().map(|task| (task.clone(), reason)));
+            signals.push(signal);
+        });
+    }
+    for signal in signals.into_iter().filter(|signal| !signal.is_finished()) {
+        hand_to_helper(|| signal.finish());
+    }
+    // The last reference to a task drops its result.
+    hand_to_helper(|| drop(task));
 }
 
 /// Runs the body inside its wrappers and its time limit. The error holds the first panic, or

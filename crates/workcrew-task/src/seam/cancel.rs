@@ -1,13 +1,13 @@
 //! Stopping a task from outside: withdrawing it if it has not started, or else signalling it.
 
-use workcrew_sync::__private::Clock;
+use workcrew_sync::__private::{Alarm, RunOn};
 use workcrew_sync::Deadline;
 
 use super::{Ending, abandon, owner};
 use crate::job::Extra;
 use crate::raw::context::{self, Frame};
 use crate::raw::{Claimant, Place, Purpose, Task};
-use crate::{CancelOutcome, CancelReason, TaskError};
+use crate::{CancelOutcome, CancelReason, CancelToken, TaskError};
 
 /// Runs a cancel of several steps. A worker may be waiting for a later step, so the destructors and
 /// callbacks of an earlier one do not wait for room.
@@ -45,6 +45,15 @@ impl Task {
 
     /// Signals the task's token if it is running. If it has not started, that happens when it does.
     pub fn signal(&self, reason: CancelReason) -> CancelOutcome {
+        self.signal_with(reason, CancelToken::cancel_because)
+    }
+
+    /// As `signal`, but leaves it to `signal_token` to signal the token, if there is one.
+    pub(super) fn signal_with(
+        &self,
+        reason: CancelReason,
+        signal_token: impl FnOnce(&CancelToken, CancelReason),
+    ) -> CancelOutcome {
         // A pool that stops signals only the tokens that exist, but that reason came first even if
         // this task asks for its token later.
         let state = self.state().load();
@@ -64,7 +73,7 @@ impl Task {
         // one side signals the token.
         let token = self.contacts().token.clone();
         if let Some(token) = token {
-            token.cancel_because(before.signal().unwrap_or(reason));
+            signal_token(&token, before.signal().unwrap_or(reason));
         }
         CancelOutcome::Signalled
     }
@@ -89,7 +98,8 @@ impl Task {
             return;
         }
         let task = self.clone();
-        if let Ok(alarm) = Clock::System.set_alarm(self.start_by(), move || _ = task.expire()) {
+        let expire = move || _ = task.expire();
+        if let Ok(alarm) = Alarm::set(RunOn::CallbackHelper, self.start_by(), expire) {
             self.add(Extra::Expiry(Box::new(alarm)));
         }
     }

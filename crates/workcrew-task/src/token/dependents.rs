@@ -162,7 +162,7 @@ impl Shared {
         drop_contained(unfired);
     }
 
-    pub(super) fn cancel(self: &Arc<Self>, reason: CancelReason) {
+    pub(super) fn signal(self: &Arc<Self>, reason: CancelReason) -> Signal {
         // The whole tree is signalled before any user code runs, so slow code delays no child.
         let (mut tokens, mut tasks, mut firings) = (vec![self.clone()], Vec::new(), Vec::new());
         while let Some(token) = tokens.pop() {
@@ -183,10 +183,37 @@ impl Shared {
                 firings.push(Firing::begin(&token, &mut state, keys));
             }
         }
-        if !tasks.is_empty() || !firings.is_empty() {
+        Signal {
+            reason,
+            tasks,
+            firings,
+        }
+    }
+}
+
+/// What is left of a cancel once its tokens are signalled: the part that runs user code.
+#[must_use]
+pub(crate) struct Signal {
+    reason: CancelReason,
+    tasks: Vec<Task>,
+    firings: Vec<Firing>,
+}
+
+impl Signal {
+    /// The tasks that are still to be cancelled.
+    pub(crate) fn tasks(&self) -> impl Iterator<Item = &Task> {
+        self.tasks.iter()
+    }
+
+    pub(crate) fn is_finished(&self) -> bool {
+        self.tasks.is_empty() && self.firings.is_empty()
+    }
+
+    pub(crate) fn finish(self) {
+        if !self.is_finished() {
             nest(move || {
-                Task::cancel_all(tasks.iter(), reason);
-                firings.into_iter().for_each(Firing::run);
+                Task::cancel_all(self.tasks.iter(), self.reason);
+                self.firings.into_iter().for_each(Firing::run);
             });
         }
     }

@@ -102,7 +102,12 @@ impl CancelToken {
     }
 
     pub(crate) fn cancel_because(&self, reason: CancelReason) {
-        self.0.cancel(reason);
+        self.signal(reason).finish();
+    }
+
+    /// The half of a cancel that runs no user code.
+    pub(crate) fn signal(&self, reason: CancelReason) -> dependents::Signal {
+        self.0.signal(reason)
     }
 
     /// Whether the token has been signalled.

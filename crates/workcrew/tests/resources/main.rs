@@ -3,7 +3,11 @@
 mod bursts;
 mod heap;
 #[cfg(target_os = "linux")]
+mod helpers;
+#[cfg(target_os = "linux")]
 mod idleness;
+#[cfg(target_os = "linux")]
+mod inheritance;
 mod links;
 mod memory;
 #[cfg(target_os = "linux")]

@@ -3,6 +3,7 @@
 use std::task::Poll;
 
 use workcrew::policy::{Block, CallerRuns};
+use workcrew::queue::{CustomBlockingQueue, Storage};
 use workcrew_testkit::prelude::*;
 
 fn let_the_deadline_pass() {
@@ -192,5 +193,44 @@ fn a_blocked_submitter_stops_waiting_at_the_deadline() {
         assert_matches!(handle.unwrap().join(), Err(TaskError::Expired));
         assert!(start.elapsed() >= MOMENT);
         probe.assert_dropped_unrun(1);
+    });
+}
+
+/// Counts the jobs that sweeps look at.
+struct Swept(Fifo, Counter);
+
+impl Storage<Job> for Swept {
+    fn push(&mut self, job: Job) {
+        self.0.push(job);
+    }
+
+    fn pop(&mut self) -> Option<Job> {
+        self.0.pop()
+    }
+
+    fn retain(&mut self, keep: &mut dyn FnMut(&Job) -> bool) {
+        self.0.retain(&mut |job| {
+            self.1.add();
+            keep(job)
+        });
+    }
+}
+
+#[test]
+fn tasks_that_expire_one_after_another_do_not_each_sweep_the_backlog() {
+    const BACKLOG: usize = 200;
+    watchdog(|| {
+        let looks = Counter::new();
+        let storage = Swept(Fifo::default(), looks.clone());
+        let queue = CustomBlockingQueue::bounded(BACKLOG + 1, storage).unwrap();
+        let pool = sized(1, 1).queue(queue).build().unwrap();
+        let _busy = occupy(&pool);
+        (0..BACKLOG).for_each(|_| pool.execute(|| ()).unwrap());
+        for expired in 1..=BACKLOG as u64 {
+            let task = pool.task().start_within(Duration::from_micros(500));
+            task.execute(|| ()).unwrap();
+            wait_until("it expires", || pool.stats().expired == expired);
+        }
+        assert!(looks.get() < 10 * BACKLOG, "{} looks", looks.get());
     });
 }
