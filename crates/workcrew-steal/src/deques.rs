@@ -9,50 +9,42 @@
 //! job of the shared queue, and more rarely the oldest of every deque in turn.
 
 use std::cell::Cell;
+use std::iter;
 use std::sync::Arc;
 
-use crossbeam_deque::Steal;
 #[cfg(not(workcrew_loom))]
-use crossbeam_deque::{Injector, Stealer, Worker};
+use crossbeam_deque::Injector;
 use workcrew_core::__private::{Pool, Source};
 use workcrew_sync::{CachePadded, Mutex, RwLock};
 use workcrew_task::Job;
 
 use crate::WorkStealingSpawner;
+use crate::deque::{Deque, Owner, insist};
 #[cfg(workcrew_loom)]
-use crate::model::{Injector, Stealer, Worker};
+use crate::model::Injector;
 
 /// How many jobs a worker takes for each that it takes from the shared queue out of turn.
 const SHARED_QUEUE_TURN: u32 = 61;
 /// How many it takes between its visits to the deques. Each visit opens another branch of a tree,
 /// so they are as rare as they can be while no job is overtaken by more than 512.
 const DEQUES_TURN: u32 = SHARED_QUEUE_TURN * 8;
-/// A longer deque moves its older half to the shared queue, which gives memory back as it drains.
-const MAX_DEQUE_LEN: usize = 1024;
 
 #[derive(Default)]
 pub(crate) struct Deques {
     shared: Injector<Job>,
-    stealers: CachePadded<RwLock<Vec<Arc<Stealer<Job>>>>>,
+    /// Never locked during a steal, which may run code that uses the pool.
+    deques: CachePadded<RwLock<Vec<Arc<Deque>>>>,
     /// Held while jobs are out of the queues for a sweep, so that a drain misses none.
     sweeping: Mutex<()>,
 }
 
 pub(crate) struct Local {
-    deque: Worker<Job>,
-    stealer: Arc<Stealer<Job>>,
+    own: Owner,
     turn: Cell<u32>,
     /// How many queues are still to be visited out of turn. The last is the shared queue.
     visits_left: Cell<usize>,
     /// The spawner that clones made on this worker share, so that they count on its cache line.
     pub(crate) spawner: WorkStealingSpawner,
-}
-
-/// "Retry" means that another thread got in the way, not that there is nothing.
-fn insist(mut steal: impl FnMut() -> Steal<Job>) -> Option<Job> {
-    std::iter::repeat_with(&mut steal)
-        .find(|attempt| !attempt.is_retry())?
-        .success()
 }
 
 impl Deques {
@@ -61,14 +53,12 @@ impl Deques {
     fn visit(&self, local: &Local, turn: u32) -> Option<Job> {
         let visits_left = &local.visits_left;
         if turn.is_multiple_of(DEQUES_TURN) && visits_left.get() == 0 {
-            visits_left.set(self.stealers.read().len() + 1);
+            visits_left.set(self.deques.read().len() + 1);
         }
         visits_left.set(visits_left.get().max(1));
         while let Some(next) = visits_left.get().checked_sub(1) {
             let job = match next.checked_sub(1) {
-                Some(deque) => {
-                    (self.stealers.read().get(deque)).and_then(|it| insist(|| it.steal()))
-                }
+                Some(index) => self.deque(index).and_then(|deque| deque.steal()),
                 None => insist(|| self.shared.steal()),
             };
             // A tombstone does not use up the visit, since the oldest task is behind it.
@@ -82,34 +72,41 @@ impl Deques {
         None
     }
 
-    #[cold]
-    fn overflow(&self, local: &Local) {
-        let older = (0..MAX_DEQUE_LEN / 2).map_while(|_| insist(|| local.stealer.steal()));
-        older.for_each(|job| self.shared.push(job));
+    /// The deque at `index`, unless it is empty.
+    fn deque(&self, index: usize) -> Option<Arc<Deque>> {
+        let deques = self.deques.read();
+        deques.get(index).filter(|it| !it.is_empty()).cloned()
+    }
+
+    /// A deque that has jobs. Workers start to look in different places, by their `turn`.
+    fn victim(&self, turn: u32) -> Option<Arc<Deque>> {
+        let deques = self.deques.read();
+        let (before, after) = deques.split_at(turn as usize % deques.len().max(1));
+        after
+            .iter()
+            .chain(before)
+            .find(|it| !it.is_empty())
+            .cloned()
     }
 
     /// One job at a time: a batch on its way between deques would be hidden from a searcher.
     #[inline(never)]
     fn steal(&self, turn: u32) -> Option<Job> {
-        insist(|| self.shared.steal()).or_else(|| {
-            let stealers = self.stealers.read();
-            let (before, after) = stealers.split_at(turn as usize % stealers.len().max(1));
-            let mut victims = after
-                .iter()
-                .chain(before)
-                .filter(|stealer| !stealer.is_empty());
-            victims.find_map(|stealer| insist(|| stealer.steal()))
-        })
+        insist(|| self.shared.steal())
+            .or_else(|| iter::from_fn(|| self.victim(turn)).find_map(|victim| victim.steal()))
     }
 
-    fn take_all(&self) -> Vec<Job> {
-        let mut jobs: Vec<_> = (0..self.shared.len())
-            .map_while(|_| insist(|| self.shared.steal()))
-            .collect();
-        for stealer in self.stealers.read().iter() {
-            jobs.extend((0..stealer.len()).map_while(|_| insist(|| stealer.steal())));
+    /// Gives every job to `sweep`. They are first gathered in the shared queue, because taking
+    /// from that runs no foreign code and so can be done under a lock.
+    fn take_all<R>(&self, sweep: impl FnOnce(Vec<Job>) -> R) -> R {
+        let deques = self.deques.read().clone();
+        for deque in deques {
+            let jobs = (0..deque.len()).map_while(|_| deque.steal());
+            jobs.for_each(|job| self.shared.push(job));
         }
-        jobs
+        let _alone = self.sweeping.lock();
+        let jobs = (0..self.shared.len()).map_while(|_| insist(|| self.shared.steal()));
+        sweep(jobs.collect())
     }
 }
 
@@ -119,12 +116,10 @@ impl Source for Deques {
     const HAS_LOCAL_QUEUES: bool = true;
 
     fn attach(pool: &Arc<Pool<Self>>) -> Local {
-        let deque = Worker::new_lifo();
-        let stealer = Arc::new(deque.stealer());
-        pool.source().stealers.write().push(stealer.clone());
+        let own = Owner::new();
+        pool.source().deques.write().push(own.deque().clone());
         Local {
-            deque,
-            stealer,
+            own,
             turn: Cell::new(0),
             visits_left: Cell::new(0),
             spawner: WorkStealingSpawner::new(pool.clone()),
@@ -132,10 +127,10 @@ impl Source for Deques {
     }
 
     fn detach(&self, local: &Local) {
-        std::iter::from_fn(|| local.deque.pop()).for_each(|job| self.shared.push(job));
-        self.stealers
+        iter::from_fn(|| local.own.pop()).for_each(|job| self.shared.push(job));
+        self.deques
             .write()
-            .retain(|other| !Arc::ptr_eq(other, &local.stealer));
+            .retain(|other| !Arc::ptr_eq(other, local.own.deque()));
     }
 
     #[inline]
@@ -145,10 +140,7 @@ impl Source for Deques {
 
     #[inline]
     fn push_local(&self, local: &Local, job: Job) {
-        if local.deque.len() >= MAX_DEQUE_LEN {
-            self.overflow(local);
-        }
-        local.deque.push(job);
+        local.own.push(job, |oldest| self.shared.push(oldest));
     }
 
     #[inline]
@@ -160,37 +152,32 @@ impl Source for Deques {
         {
             return Some(job);
         }
-        local.deque.pop().or_else(|| self.steal(turn))
+        local.own.pop().or_else(|| self.steal(turn))
     }
 
     fn has_work(&self) -> bool {
-        !self.shared.is_empty()
-            || self
-                .stealers
-                .read()
-                .iter()
-                .any(|stealer| !stealer.is_empty())
+        !self.shared.is_empty() || self.deques.read().iter().any(|deque| !deque.is_empty())
     }
 
     fn stored(&self) -> usize {
         self.shared.len()
             + self
-                .stealers
+                .deques
                 .read()
                 .iter()
-                .map(|stealer| stealer.len())
+                .map(|deque| deque.len())
                 .sum::<usize>()
     }
 
     fn drain(&self) -> Vec<Job> {
-        let _no_sweep = self.sweeping.lock();
-        self.take_all()
+        self.take_all(|jobs| jobs)
     }
 
     fn retain(&self, keep: impl FnMut(&Job) -> bool) -> usize {
-        let _alone = self.sweeping.lock();
-        let (live, tombstones): (Vec<_>, Vec<_>) = self.take_all().into_iter().partition(keep);
-        live.into_iter().for_each(|job| self.shared.push(job));
-        tombstones.len()
+        self.take_all(|jobs| {
+            let (live, tombstones): (Vec<_>, Vec<_>) = jobs.into_iter().partition(keep);
+            live.into_iter().for_each(|job| self.shared.push(job));
+            tombstones.len()
+        })
     }
 }

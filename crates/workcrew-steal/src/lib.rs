@@ -1,11 +1,13 @@
 #![doc = include_str!("../README.md")]
 #![forbid(unsafe_code)]
 
+mod deque;
 mod deques;
 mod executor;
 #[cfg(workcrew_loom)]
 mod model;
 mod spawner;
+mod thread_exit;
 
 pub use executor::{WorkStealingBuilder, WorkStealingExecutor};
 pub use spawner::WorkStealingSpawner;
