@@ -2,6 +2,7 @@
 
 mod controller;
 mod estimator;
+mod os;
 #[cfg(test)]
 mod simulation;
 mod stall;
@@ -10,4 +11,5 @@ mod tests;
 mod usage;
 
 pub(crate) use controller::{Controller, Sample};
-pub(crate) use usage::{Listed, Usage, WorkerThreads};
+pub(crate) use os::{Listed, WorkerThreads};
+pub(crate) use usage::Usage;

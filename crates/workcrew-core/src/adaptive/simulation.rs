@@ -36,6 +36,10 @@ pub(super) struct Load {
     pub(super) limit: Limit,
     /// The tasks that are queued or running at any time.
     pub(super) clients: usize,
+    /// How many tasks arrive each second, whatever the pool does. `clients` then plays no part.
+    pub(super) arrivals: Option<f64>,
+    /// The most by which a task's length differs from the mean, as a share of it.
+    pub(super) spread: f64,
 }
 
 impl Load {
@@ -44,7 +48,14 @@ impl Load {
             task,
             limit,
             clients: usize::MAX,
+            arrivals: None,
+            spread: 0.5,
         }
+    }
+
+    /// How many tasks are simulated as one.
+    fn batch(&self) -> f64 {
+        (BATCH / self.task).ceil()
     }
 
     /// The fewest threads that reach the most throughput, or nearly where it never stops rising.
@@ -77,6 +88,8 @@ pub(super) struct Report {
     pub(super) threads: f64,
     pub(super) peak_threads: usize,
     pub(super) ended: u64,
+    /// The longest that an arrival had been waiting at a sample, in seconds.
+    pub(super) longest_wait: f64,
 }
 
 pub(super) struct Simulation {
@@ -94,6 +107,8 @@ pub(super) struct Simulation {
     next_sample: Duration,
     now: f64,
     noise_seed: u64,
+    /// The tasks that have arrived and not started.
+    arrived: f64,
     /// All running tasks progress at one rate. This is the progress of a task that never ends.
     progress: f64,
     /// For each running task, the bits of the `progress` at which it ends. They sort as floats do.
@@ -116,6 +131,7 @@ impl Simulation {
             rng,
             next_sample: Duration::from_millis(5),
             now: 0.0,
+            arrived: 0.0,
             progress: 0.0,
             running: BinaryHeap::new(),
         }
@@ -131,44 +147,59 @@ impl Simulation {
             let decision: Decision = self.controller.step(Sample {
                 elapsed,
                 ended,
-                queued: load.clients.saturating_sub(active),
+                queued: self.queued(load),
                 threads: active,
                 active,
-                usage: self.usage,
+                usage: match Sample::needs_usage(ended, active) {
+                    true => self.usage,
+                    false => Usage::Unknown,
+                },
                 min: self.min,
                 max: self.max,
             });
             assert!((self.min..=self.max).contains(&decision.threads));
             (self.limit, self.next_sample) = (decision.threads, decision.next_sample);
             report.ended += ended;
+            let wait = load.arrivals.map_or(0.0, |rate| self.arrived / rate);
+            report.longest_wait = report.longest_wait.max(wait);
         }
         report.speed /= self.now - start;
         report.threads /= self.now - start;
         report
     }
 
+    fn queued(&self, load: Load) -> usize {
+        match load.arrivals {
+            Some(_) => (self.arrived / load.batch()) as usize,
+            None => load.clients.saturating_sub(self.running.len()),
+        }
+    }
+
     /// Lets time pass, and returns how many tasks ended.
     fn advance(&mut self, load: Load, seconds: f64, report: &mut Report) -> u64 {
-        let batch = (BATCH / load.task).ceil();
+        let batch = load.batch();
         let (machine, end) = (self.machine_speed(), self.now + seconds);
         let mut ended = 0;
         while self.now < end {
-            while self.running.len() < self.limit.min(load.clients) {
-                let length = load.task * batch * (0.5 + self.rng.f64());
+            while self.running.len() < self.limit && self.queued(load) > 0 {
+                self.arrived = (self.arrived - batch).max(0.0);
+                let length = load.task * batch * (1.0 + load.spread * (2.0 * self.rng.f64() - 1.0));
                 self.running
                     .push(Reverse((self.progress + length).to_bits()));
             }
             let active = self.running.len();
             let speed = load.speed(active);
-            let rate = machine * speed / active as f64;
-            let first = f64::from_bits(self.running.peek().expect("a running task").0);
-            let mut step = end - self.now;
+            let rate = machine * speed / active.max(1) as f64;
+            let first = (self.running.peek()).map_or(f64::INFINITY, |it| f64::from_bits(it.0));
+            let next_arrival = load.arrivals.map_or(f64::INFINITY, |rate| batch / rate);
+            let mut step = (end - self.now).min(next_arrival);
             if first - self.progress < rate * step {
                 step = (first - self.progress).max(0.0) / rate;
                 self.running.pop();
                 ended += batch as u64;
             }
             self.now += step;
+            self.arrived += step * load.arrivals.unwrap_or(0.0);
             self.progress += rate * step;
             report.speed += speed * step;
             report.threads += active as f64 * step;

@@ -2,10 +2,14 @@
 
 use std::time::Duration;
 
-use super::Usage;
+use super::usage::{Stretch, Usage};
 
 /// The shortest time without an end that counts as a stall.
-const STALL: Duration = Duration::from_millis(300);
+pub(super) const STALL: Duration = Duration::from_millis(300);
+/// Workers that compute are far more likely to be on long tasks than to be spinning for a queued
+/// one, so they get this long before the first report, and at least `COMPUTING_AGAIN` after each.
+const COMPUTING_FIRST: Duration = Duration::from_secs(5);
+const COMPUTING_AGAIN: Duration = Duration::from_secs(2);
 /// This many reports of one stall come quickly, which is enough to reach 48 threads from 1.
 const QUICK_REPORTS: u32 = 8;
 
@@ -18,34 +22,6 @@ pub(super) struct StallDetector {
     /// How often the present gap has been reported.
     reports: u32,
     unreported: Stretch,
-}
-
-/// A part of a gap, and what the workers did during it.
-#[derive(Debug, Default)]
-struct Stretch {
-    length: Duration,
-    blocked: Duration,
-    computing: Duration,
-}
-
-impl Stretch {
-    fn extend(&mut self, elapsed: Duration, usage: Usage) {
-        self.length += elapsed;
-        match usage {
-            Usage::Blocked => self.blocked += elapsed,
-            Usage::Computing => self.computing += elapsed,
-            Usage::Unknown => {}
-        }
-    }
-
-    /// What held for most of it, so that one odd sample decides nothing.
-    fn usage(&self) -> Usage {
-        match self.length / 2 {
-            half if self.blocked > half => Usage::Blocked,
-            half if self.computing > half => Usage::Computing,
-            _ => Usage::Unknown,
-        }
-    }
 }
 
 impl StallDetector {
@@ -70,10 +46,11 @@ impl StallDetector {
         self.unreported.extend(elapsed, usage);
         let usage = self.unreported.usage();
         let wait = match (self.reports, usage) {
+            (0, Usage::Computing) => COMPUTING_FIRST.max(self.usual_gap * 2),
             (0, _) => STALL.max(self.usual_gap * 2),
             (_, Usage::Blocked) => STALL,
             // Each new thread slows tasks that compute, so at a steady pace none might ever end.
-            (reports, Usage::Computing) => STALL * (reports + 1),
+            (reports, Usage::Computing) => COMPUTING_AGAIN.max(STALL * (reports + 1)),
             (reports, Usage::Unknown) => STALL * (reports + 1).saturating_sub(QUICK_REPORTS).max(1),
         };
         (self.unreported.length >= wait).then(|| {

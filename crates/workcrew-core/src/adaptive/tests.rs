@@ -73,7 +73,7 @@ fn long_tasks_take_longer_in_proportion() {
 
 #[test]
 fn long_tasks_that_are_seen_to_compute_get_few_threads() {
-    for (cpus, task, most) in [(2, 1.0, 12), (2, 10.0, 24), (8, 1.0, 24)] {
+    for (cpus, task, most) in [(2, 1.0, 2), (2, 4.0, 2), (8, 1.0, 8), (2, 10.0, 10)] {
         let load = Load::backlog(task, Limit::Shared(cpus));
         let pool = |seed| pool_seen_as(Usage::Computing, cpus, seed);
         for seed in 0..SEEDS {
@@ -81,6 +81,76 @@ fn long_tasks_that_are_seen_to_compute_get_few_threads() {
             assert!(report.peak_threads <= most, "{report:?} for {load:?}");
         }
         assert_follows(&[load], task * 600.0, 0.9, pool);
+    }
+}
+
+/// Tasks of nearly one length that sleep, and arrive fast enough to keep 100 threads busy.
+fn rush(task: f64, spread: f64) -> Load {
+    Load {
+        arrivals: Some(100.0 / task),
+        spread,
+        ..Load::backlog(task, Limit::Shared(MAX))
+    }
+}
+
+fn pool_of_sleepers(cpus: usize, seed: u64) -> Simulation {
+    let mut pool = pool_seen_as(Usage::Blocked, cpus, seed);
+    (pool.max, pool.noise) = (200, 0.0);
+    pool
+}
+
+#[test]
+fn no_task_waits_three_seconds_in_a_rush_from_cold() {
+    for cpus in [1, 2, 8, 64] {
+        for (seed, spread) in (0..).zip([0.0, 0.05, 0.05, 0.5]) {
+            let report = pool_of_sleepers(cpus, seed).run(rush(1.0, spread), 12.0);
+            assert!(report.longest_wait < 2.6, "{report:?} on {cpus} CPUs");
+        }
+    }
+}
+
+#[test]
+fn tasks_of_one_length_keep_the_threads_that_they_need() {
+    for task in [1e-3, 0.01, 0.1, 0.3, 0.5, 1.0, 3.0, 10.0] {
+        for (seed, spread) in (0..).zip([0.0, 0.01, 0.05, 0.05]) {
+            let (mut pool, load) = (pool_of_sleepers(2, seed), rush(task, spread));
+            pool.run(load, 3.0 + task * 30.0);
+            let report = pool.run(load, 3.0 + task * 60.0);
+            assert!(
+                report.threads > 98.0 && report.longest_wait < task.max(0.1),
+                "{report:?} for {load:?}"
+            );
+        }
+    }
+}
+
+#[test]
+fn a_backlog_of_tasks_of_one_length_is_followed() {
+    for task in [1e-3, 0.01, 0.1, 1.0, 10.0] {
+        for knee in [24, 100] {
+            let load = Load {
+                spread: 0.05,
+                ..Load::backlog(task, Limit::Shared(knee))
+            };
+            let pool = |seed| pool_seen_as(Usage::Blocked, 2, seed);
+            assert_follows(&[load], 3.0 + task * 200.0, 0.9, pool);
+        }
+    }
+}
+
+#[test]
+fn a_backlog_that_max_cannot_clear_keeps_the_pool_near_max() {
+    for task in [0.1, 1.0, 10.0] {
+        for seed in 0..SEEDS {
+            let mut pool = pool_of_sleepers(2, seed);
+            let load = Load {
+                arrivals: None,
+                ..rush(task, 0.05)
+            };
+            pool.run(load, task * 20.0);
+            let report = pool.run(load, task * 100.0);
+            assert!(report.threads > 180.0, "{report:?} for {load:?}");
+        }
     }
 }
 

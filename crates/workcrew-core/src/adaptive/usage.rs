@@ -1,15 +1,6 @@
-//! Asks the operating system whether a pool's workers compute or are blocked.
-//!
-//! The counters cannot tell these apart while no task ends. Only Linux is asked, through `/proc`.
+//! Whether a pool's workers compute or are blocked, which its counters cannot tell for long tasks.
 
-use std::collections::BTreeSet;
-use std::fs;
-
-use workcrew_sync::Mutex;
-
-const CAN_ASK: bool = cfg!(all(target_os = "linux", not(any(miri, workcrew_loom))));
-/// The most threads that are asked about at one time, since each costs a read of a file.
-const MOST_ASKED: usize = 8;
+use std::time::Duration;
 
 /// What most of a pool's workers are doing.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -22,114 +13,30 @@ pub(crate) enum Usage {
     Unknown,
 }
 
-impl Usage {
-    /// Judges all `workers` by the few that were `asked` about.
-    fn of(asked: &[Self], workers: usize, cpus: usize) -> Self {
-        let count = |usage| asked.iter().filter(|&&it| it == usage).count();
-        let are_most = |usage| !asked.is_empty() && count(usage) * 4 >= asked.len() * 3;
-        if are_most(Self::Blocked) {
-            Self::Blocked
-        } else if are_most(Self::Computing) && workers >= cpus {
-            Self::Computing
-        } else {
-            Self::Unknown
+/// A stretch of time, and what the workers did during it.
+#[derive(Debug, Default)]
+pub(super) struct Stretch {
+    pub(super) length: Duration,
+    blocked: Duration,
+    computing: Duration,
+}
+
+impl Stretch {
+    pub(super) fn extend(&mut self, elapsed: Duration, usage: Usage) {
+        self.length += elapsed;
+        match usage {
+            Usage::Blocked => self.blocked += elapsed,
+            Usage::Computing => self.computing += elapsed,
+            Usage::Unknown => {}
         }
     }
 
-    /// Reads one thread's `stat` file.
-    fn from_stat(stat: &[u8]) -> Option<Self> {
-        // The thread's name comes first, in parentheses, and may contain any bytes.
-        let after_name = stat.rsplit(|&byte| byte == b')').next()?;
-        let mut fields = str::from_utf8(after_name).ok()?.split_ascii_whitespace();
-        let is_runnable = fields.next()? == "R";
-        let user_ticks: u64 = fields.nth(10)?.parse().ok()?;
-        let system_ticks: u64 = fields.next()?.parse().ok()?;
-        Some(match is_runnable {
-            false => Self::Blocked,
-            // A task that waits by yielding is runnable too, but spends its time in the kernel.
-            true if user_ticks >= 3 * system_ticks => Self::Computing,
-            true => Self::Unknown,
-        })
-    }
-}
-
-/// The kernel's ids of a pool's workers.
-#[derive(Default)]
-pub(crate) struct WorkerThreads(Mutex<BTreeSet<u32>>);
-
-/// Keeps a thread in [`WorkerThreads`].
-pub(crate) struct Listed<'a> {
-    threads: &'a WorkerThreads,
-    id: u32,
-}
-
-impl WorkerThreads {
-    pub(crate) fn list_this_thread(&self) -> Option<Listed<'_>> {
-        let path = CAN_ASK.then(|| fs::read_link("/proc/thread-self"))?.ok()?;
-        let id = path.file_name()?.to_str()?.parse().ok()?;
-        self.0.lock().insert(id);
-        Some(Listed { threads: self, id })
-    }
-
-    pub(crate) fn usage(&self, cpus: usize) -> Usage {
-        let ids: Vec<_> = self.0.lock().iter().copied().collect();
-        let ask = |id| Usage::from_stat(&fs::read(format!("/proc/self/task/{id}/stat")).ok()?);
-        let spread = ids.iter().step_by(ids.len().div_ceil(MOST_ASKED).max(1));
-        Usage::of(&Vec::from_iter(spread.filter_map(ask)), ids.len(), cpus)
-    }
-}
-
-impl Drop for Listed<'_> {
-    fn drop(&mut self) {
-        self.threads.0.lock().remove(&self.id);
-    }
-}
-
-#[cfg(all(test, not(workcrew_loom)))]
-mod tests {
-    use super::Usage::{Blocked, Computing, Unknown};
-    use super::*;
-
-    #[test]
-    fn a_stat_file_is_read_whatever_the_threads_name() {
-        let read = |state: &str, user: u32, system: u32| {
-            let rest = format!(") {state} 1 1 1 0 -1 64 99 0 0 0 {user} {system} 0 0 20 0\n");
-            Usage::from_stat(&[b"77 (a) R \xc3", rest.as_bytes()].concat())
-        };
-        assert_eq!(read("S", 90, 1), Some(Blocked));
-        assert_eq!(read("R", 90, 1), Some(Computing));
-        assert_eq!(read("R", 30, 60), Some(Unknown));
-        assert_eq!(Usage::from_stat(b"77 (cut short) R 1"), None);
-    }
-
-    #[test]
-    fn it_takes_most_workers_to_decide_and_one_for_each_cpu_to_be_computing() {
-        let mostly = |usage, other| [usage, usage, other, usage];
-        assert_eq!(Usage::of(&mostly(Blocked, Computing), 4, 2), Blocked);
-        assert_eq!(Usage::of(&mostly(Computing, Blocked), 4, 2), Computing);
-        assert_eq!(Usage::of(&mostly(Computing, Blocked), 4, 8), Unknown);
-        assert_eq!(Usage::of(&[Computing, Blocked], 4, 2), Unknown);
-        assert_eq!(Usage::of(&[], 4, 2), Unknown);
-    }
-
-    #[test]
-    #[cfg(all(target_os = "linux", not(miri)))]
-    fn the_kernel_tells_a_running_thread_from_a_blocked_one() {
-        use std::time::{Duration, Instant};
-
-        let (threads, start) = (WorkerThreads::default(), Instant::now());
-        let listed = threads.list_this_thread().unwrap();
-        assert_ne!(threads.usage(1), Blocked);
-        std::thread::scope(|scope| {
-            let watcher = scope.spawn(|| {
-                while threads.usage(1) != Blocked {
-                    assert!(start.elapsed() < Duration::from_secs(30));
-                    std::thread::yield_now();
-                }
-            });
-            watcher.join().unwrap();
-        });
-        drop(listed);
-        assert!(threads.0.lock().is_empty());
+    /// What held for most of it, so that one odd sample decides nothing.
+    pub(super) fn usage(&self) -> Usage {
+        match self.length / 2 {
+            half if self.blocked > half => Usage::Blocked,
+            half if self.computing > half => Usage::Computing,
+            _ => Usage::Unknown,
+        }
     }
 }

@@ -153,8 +153,8 @@ impl<S: Source> Pool<S> {
             sizing.next_sample = Deadline::from_start(now, STALL_LOOKS[1]);
             return Some(sizing.controller.threads());
         };
-        let may_be_stalled = ended == 0 && stats.queued > 0 && stats.threads < stats.max_threads;
-        let usage = match may_be_stalled {
+        let may_grow = stats.queued > 0 && stats.threads < stats.max_threads;
+        let usage = match may_grow && Sample::needs_usage(ended, stats.threads) {
             true => self.monitor.workers.usage(sizing.cpus),
             false => Usage::Unknown,
         };
