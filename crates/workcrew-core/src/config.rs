@@ -162,11 +162,29 @@ pub fn default_threads() -> usize {
     std::thread::available_parallelism().map_or(1, NonZero::get)
 }
 
+/// The default maximum of an adaptive pool, which uses only as many of them as do it good.
+const ADAPTIVE_MAX_THREADS: usize = 512;
+
+/// The sizes that the user has set. One that is `None` follows from the other settings.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) struct GivenSizes {
+    pub(crate) core: Option<usize>,
+    pub(crate) max: Option<usize>,
+}
+
+impl GivenSizes {
+    fn both(core: usize, max: usize) -> Self {
+        let (core, max) = (Some(core), Some(max));
+        Self { core, max }
+    }
+}
+
 /// The settings that decide how many threads and tasks a pool holds.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Limits {
     pub(crate) core: usize,
     pub(crate) max: usize,
+    pub(crate) given: GivenSizes,
     pub(crate) keep_alive: Duration,
     pub(crate) core_timeout: bool,
     pub(crate) growth: Growth,
@@ -180,6 +198,7 @@ impl Limits {
         Self {
             core: threads,
             max: threads,
+            given: GivenSizes::both(threads, threads),
             keep_alive: Duration::from_secs(60),
             core_timeout: false,
             growth: Growth::QueueFirst,
@@ -190,6 +209,26 @@ impl Limits {
     /// The same limits with other sizes.
     #[must_use]
     pub fn resized(self, core: usize, max: usize) -> Self {
+        let given = GivenSizes::both(core, max);
+        Self { given, ..self }.with_derived_sizes()
+    }
+
+    /// Works out `core` and `max` from the sizes that were given, and from the growth.
+    pub(crate) fn with_derived_sizes(self) -> Self {
+        let GivenSizes { core, max } = self.given;
+        let (core, default_max) = if self.growth == Growth::Adaptive {
+            // A pool whose core is its maximum would have nothing to adapt.
+            let core = core.unwrap_or(1);
+            (
+                core,
+                core.saturating_mul(2)
+                    .clamp(ADAPTIVE_MAX_THREADS, MAX_THREADS),
+            )
+        } else {
+            let core = core.or(max).unwrap_or_else(default_threads);
+            (core, core.max(1))
+        };
+        let max = max.unwrap_or(default_max);
         Self { core, max, ..self }
     }
 

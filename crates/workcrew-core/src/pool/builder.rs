@@ -10,7 +10,7 @@ use workcrew_queue::{BlockingQueue, MAX_CAPACITY};
 use workcrew_task::Job;
 
 use super::queue::Queue;
-use crate::config::{CommonOptions, Limits, default_threads};
+use crate::config::{CommonOptions, GivenSizes, Limits};
 use crate::engine::Pool;
 use crate::rejection::Policy;
 use crate::{
@@ -47,9 +47,7 @@ const MAX_SPARE_SLOTS: usize = 1024;
 /// ```
 #[must_use = "no pool exists until `build`"]
 pub struct ThreadPoolBuilder {
-    core: Option<usize>,
-    max: Option<usize>,
-    /// But for the two sizes and the capacity, which `build` fills in.
+    /// But for the derived sizes and the capacity, which `build` fills in.
     limits: Limits,
     queue: Box<Parts<Job>>,
     /// From a configuration. It overrides the capacity of `queue`.
@@ -61,9 +59,10 @@ pub struct ThreadPoolBuilder {
 impl Default for ThreadPoolBuilder {
     fn default() -> Self {
         Self {
-            core: None,
-            max: None,
-            limits: Limits::fixed(1),
+            limits: Limits {
+                given: GivenSizes::default(),
+                ..Limits::fixed(1)
+            },
             queue: Box::new(Parts {
                 store: Store::linked(),
                 capacity: None,
@@ -89,14 +88,15 @@ impl ThreadPoolBuilder {
     /// ```
     #[doc(alias = "corePoolSize")]
     pub fn core_threads(mut self, threads: usize) -> Self {
-        self.core = Some(threads);
+        self.limits.given.core = Some(threads);
         self
     }
 
-    /// Sets the most threads there can be. The default is `core_threads`, and at least 1.
+    /// Sets the most threads there can be. The default is `core_threads`, and at least 1. Under
+    /// [`Growth::Adaptive`] it is 512, or twice `core_threads` if that is more.
     #[doc(alias = "maximumPoolSize")]
     pub fn max_threads(mut self, threads: usize) -> Self {
-        self.max = Some(threads);
+        self.limits.given.max = Some(threads);
         self
     }
 
@@ -147,8 +147,6 @@ impl ThreadPoolBuilder {
     /// # Ok::<(), workcrew_core::ConfigError>(())
     /// ```
     pub fn config(mut self, config: &PoolConfig) -> Self {
-        self.core = config.core_threads.or(self.core);
-        self.max = config.max_threads.or(self.max);
         self.capacity = config.queue_capacity.or(self.capacity);
         self.limits = config.applied_to(self.limits);
         self.policy = config.policy.map_or(self.policy, |policy| policy.build());
@@ -190,15 +188,12 @@ impl ThreadPoolBuilder {
     }
 
     fn limits(&self) -> Limits {
-        let size = self.core.or(self.max).unwrap_or_else(default_threads);
-        let is_adaptive = self.limits.growth == Growth::Adaptive;
+        let capacity = self.queue.capacity;
         Limits {
-            // A pool whose core is its maximum would have nothing to adapt.
-            core: self.core.unwrap_or(if is_adaptive { 1 } else { size }),
-            max: self.max.unwrap_or(size.max(1)),
-            capacity: self.queue.capacity,
+            capacity,
             ..self.limits
         }
+        .with_derived_sizes()
     }
 
     fn assemble(self, limits: Limits) -> ThreadPoolExecutor {

@@ -8,7 +8,7 @@ use workcrew_policy::{Abort, Block, CallerRuns, Discard, DiscardOldest};
 use workcrew_queue::__private::check_capacity;
 use workcrew_queue::MAX_CAPACITY;
 
-use crate::config::Limits;
+use crate::config::{GivenSizes, Limits};
 use crate::rejection::Policy;
 use crate::{ConfigError, Growth, PolicyConfig, PoolConfig, ThreadPoolExecutor};
 
@@ -34,7 +34,8 @@ impl ThreadPoolExecutor {
         }
     }
 
-    /// Applies all of `config` in one step, or none of it. What it leaves out stays as it is.
+    /// Applies all of `config` in one step, or none of it. What it leaves out stays as it is,
+    /// except that a size which has never been set is derived again, as on the builder.
     ///
     /// ```
     /// use workcrew_core::{PoolConfig, ThreadPoolExecutor};
@@ -115,13 +116,16 @@ impl PoolConfig {
     /// `limits` with every setting that this has, except the capacity.
     pub(super) fn applied_to(&self, limits: Limits) -> Limits {
         Limits {
-            core: self.core_threads.unwrap_or(limits.core),
-            max: self.max_threads.unwrap_or(limits.max),
+            given: GivenSizes {
+                core: self.core_threads.or(limits.given.core),
+                max: self.max_threads.or(limits.given.max),
+            },
             keep_alive: self.keep_alive.unwrap_or(limits.keep_alive),
             core_timeout: self.allow_core_timeout.unwrap_or(limits.core_timeout),
             growth: self.growth.unwrap_or(limits.growth),
-            capacity: limits.capacity,
+            ..limits
         }
+        .with_derived_sizes()
     }
 }
 

@@ -11,7 +11,8 @@ use std::time::Duration;
 
 use crate::Growth;
 
-/// The settings of a pool that can come from a file. One that is `None` stays as it is.
+/// The settings of a pool that can come from a file. One that is `None` stays as it is, or goes
+/// on following the others if it is a size that has never been set.
 ///
 /// ```
 /// use workcrew_core::{PolicyConfig, PoolConfig};
@@ -47,9 +48,10 @@ use crate::Growth;
 /// ```
 ///
 /// Keys are spelt exactly as above. In values, letter case does not matter (so `1M` is a minute),
-/// and `_` may stand for `-`. A duration other than 0 needs a unit. An unknown key or value is an
-/// error that names it and the choices. Whether the settings make sense together is checked when
-/// they are given to a pool.
+/// and `_` may stand for `-`. Numbers and booleans may be strings, as environment variables give
+/// them. Each term of a duration other than 0 needs a unit. An unknown key or value is an error
+/// that names it and the choices. Whether the settings make sense together is checked when they
+/// are given to a pool.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct PoolConfig {

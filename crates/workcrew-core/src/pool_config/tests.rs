@@ -156,6 +156,10 @@ fn a_duration_without_a_unit_or_out_of_range_is_refused() {
         r#""-5s""#,
         r#""1,5s""#,
         r#""1m 30""#,
+        r#""1 30s""#,
+        r#""1h 1 30s""#,
+        r#""1 .5s""#,
+        r#""1m0""#,
         r#""10 sekunden""#,
         r#""99999999999999999999s""#,
         r#""18446744073709551615s 1000ms""#,
@@ -167,9 +171,39 @@ fn a_duration_without_a_unit_or_out_of_range_is_refused() {
 }
 
 #[test]
+fn every_value_may_be_a_string_as_in_an_environment_variable() {
+    use serde::Deserialize;
+    use serde::de::value::{Error, MapDeserializer};
+
+    let variables = [
+        ("core_threads", "5"),
+        ("max_threads", " 200 "),
+        ("keep_alive", "90s"),
+        ("allow_core_timeout", "FALSE"),
+        ("queue_capacity", "100000"),
+        ("growth", "queue-first"),
+        ("policy", "abort"),
+    ];
+    let config = PoolConfig::deserialize(MapDeserializer::<_, Error>::new(variables.into_iter()));
+    assert_eq!(
+        config.unwrap(),
+        toml::from_str::<Pools>(STORED).unwrap()["web"]
+    );
+    assert_eq!(
+        read("allow_core_timeout = 'true'").allow_core_timeout,
+        Some(true)
+    );
+    assert_refused(
+        "queue_capacity",
+        &format!(r#""{}""#, usize::MAX),
+        &["unbounded"],
+    );
+}
+
+#[test]
 fn a_count_that_is_negative_huge_or_not_whole_is_refused() {
     for key in ["core_threads", "max_threads", "queue_capacity"] {
-        for value in ["-1", "2.5", r#""many""#, "true"] {
+        for value in ["-1", "2.5", r#""many""#, r#""-1""#, r#""1 0""#, "true"] {
             assert_refused(key, value, &[value, "a number of"]);
         }
         assert_refused(key, "99999999999999999999", &["a number of"]);

@@ -69,6 +69,10 @@ impl Value for bool {
     fn from_bool(value: bool) -> Option<Self> {
         Some(value)
     }
+
+    fn from_text(text: &str) -> Option<Self> {
+        text.parse().ok()
+    }
 }
 
 impl Value for usize {
@@ -76,6 +80,10 @@ impl Value for usize {
 
     fn from_number(number: u64) -> Option<Self> {
         number.try_into().ok()
+    }
+
+    fn from_text(text: &str) -> Option<Self> {
+        text.parse().ok()
     }
 }
 
@@ -91,7 +99,10 @@ impl Value for Capacity {
     }
 
     fn from_text(text: &str) -> Option<Self> {
-        (text == "unbounded").then_some(Self(PoolConfig::UNBOUNDED))
+        match text {
+            "unbounded" => Some(Self(PoolConfig::UNBOUNDED)),
+            _ => Self::from_number(text.parse().ok()?),
+        }
     }
 }
 
@@ -115,12 +126,22 @@ impl Value for HumanDuration {
     }
 
     fn from_text(text: &str) -> Option<Self> {
+        if text == "0" {
+            return Self::from_number(0);
+        }
         // The terms are added here because humantime panics if their sum is just too large.
         let same_term = |a: &u8, b: &u8| !a.is_ascii_alphabetic() || b.is_ascii_alphabetic();
         let terms = text.as_bytes().chunk_by(same_term);
-        let terms = terms.map(|term| humantime::parse_duration(str::from_utf8(term).ok()?).ok());
+        let terms = terms.map(|term| read_term(str::from_utf8(term).ok()?));
         terms.reduce(|a, b| a?.checked_add(b?))?.map(Self)
     }
+}
+
+/// Reads one number and its unit. humantime alone would take `1 30s` for 130 seconds.
+fn read_term(term: &str) -> Option<Duration> {
+    let (number, _unit) = term.split_once(char::is_alphabetic)?;
+    let is_one_number = number.split_whitespace().count() == 1;
+    is_one_number.then(|| humantime::parse_duration(term).ok())?
 }
 
 impl Serialize for HumanDuration {

@@ -133,7 +133,7 @@ fn one_bad_value_keeps_all_the_others_out() {
 
 #[test]
 fn what_cannot_change_live_is_refused_by_name() {
-    let (unbounded, cached) = (Executors::fixed(2).unwrap(), Executors::cached());
+    let (unbounded, cached) = (sized(2, 2).build().unwrap(), Executors::cached());
     let array = Queue::Array.pool(1, 1, 3).build().unwrap();
     let capacity = only(|it| it.queue_capacity = Some(8));
     for (pool, from) in [(&unbounded, "unbounded"), (&cached, "0"), (&array, "3")] {
@@ -146,6 +146,67 @@ fn what_cannot_change_live_is_refused_by_name() {
     assert_refused(&cached, &growth(Growth::Adaptive), &["Adaptive"]);
     let unreachable = only(|it| it.max_threads = Some(3));
     assert_refused(&unbounded, &unreachable, &["max_threads (3)"]);
+}
+
+#[test]
+fn an_edited_file_gives_the_same_sizes_by_a_reload_as_by_a_restart() {
+    let edits: [fn(&mut PoolConfig, usize); 3] = [
+        |it, threads| it.max_threads = Some(threads),
+        |it, threads| it.core_threads = Some(threads),
+        |it, threads| (it.core_threads, it.growth) = (Some(threads), Some(Growth::Adaptive)),
+    ];
+    for edit in edits {
+        for capacity in [None, Some(10)] {
+            let mut file = only(|it| it.queue_capacity = capacity);
+            let start = |file: &_| ThreadPoolExecutor::builder().config(file).build().unwrap();
+            edit(&mut file, 4);
+            let pool = start(&file);
+            for threads in [16, 2, 600] {
+                edit(&mut file, threads);
+                pool.reconfigure(&file).unwrap();
+                assert_eq!(pool.config(), start(&file).config());
+            }
+        }
+    }
+}
+
+#[test]
+fn a_size_that_was_once_set_is_not_derived_again() {
+    let bounded = || only(|it| (it.max_threads, it.queue_capacity) = (Some(4), Some(10)));
+    let setters: [fn(&ThreadPoolExecutor); 2] = [
+        |pool| pool.resize(4, 4).unwrap(),
+        |pool| {
+            pool.reconfigure(&only(|it| it.core_threads = Some(4)))
+                .unwrap()
+        },
+    ];
+    for set_core in setters {
+        let pool = ThreadPoolExecutor::builder()
+            .config(&bounded())
+            .build()
+            .unwrap();
+        set_core(&pool);
+        pool.reconfigure(&only(|it| it.max_threads = Some(16)))
+            .unwrap();
+        assert_eq!(
+            (pool.stats().core_threads, pool.stats().max_threads),
+            (4, 16)
+        );
+    }
+}
+
+#[test]
+fn adaptive_growth_alone_has_room_to_grow() {
+    let adaptive = only(|it| it.growth = Some(Growth::Adaptive));
+    let built = ThreadPoolExecutor::builder()
+        .config(&adaptive)
+        .build()
+        .unwrap();
+    let reloaded = ThreadPoolExecutor::builder().build().unwrap();
+    reloaded.reconfigure(&adaptive).unwrap();
+    for stats in [built.stats(), reloaded.stats()] {
+        assert_eq!((stats.core_threads, stats.max_threads), (1, 512));
+    }
 }
 
 #[test]
