@@ -198,7 +198,7 @@ impl<S: Source> StateGuard<'_, S> {
         self.hold_gate();
         // Pairs with the fence in `push_local`, whose tasks do not pass the gate.
         fence(SeqCst);
-        self.pool.counts().needing_a_worker() < self.live as u64
+        self.pool.counts().needing_a_worker() < (self.live - self.setting_up) as u64
     }
 
     fn unlist(&mut self, sleeper: &Arc<Sleeper>) {

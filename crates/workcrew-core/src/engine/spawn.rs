@@ -80,12 +80,15 @@ impl<S: Source> Pool<S> {
     /// Takes back a confirmed start whose thread will run no task. Its first job goes to the other
     /// workers. If there are none, it fails with the rest of the queue.
     pub(super) fn undo_start(&self, first_job: Option<Job>) {
-        // Queued while this worker still counts, so that the others stay for it.
+        // Queued while this worker still counts, so that whoever leaves last finds it.
         if let Some(job) = first_job {
             self.counters.handed_over.fetch_sub(1, Relaxed);
             workcrew_sync::contain(|| self.push_or_discard(job));
         }
-        self.lock().live -= 1;
+        let mut state = self.lock();
+        state.live -= 1;
+        state.setting_up -= 1;
+        drop(state);
         self.after_departure();
         self.abandon_stranded();
     }
@@ -141,6 +144,7 @@ impl<S: Source> StateGuard<'_, S> {
         let pool = self.pool;
         self.end_start(first_job);
         self.live += 1;
+        self.setting_up += 1;
         if let Some(job) = first_job {
             // Before the unlock adds the worker's seat, so that nobody else can take it.
             pool.gate.force_enter();

@@ -43,6 +43,8 @@ pub(super) struct State {
     pub(super) target: Option<usize>,
     /// Workers whose thread is known to have started.
     pub(super) live: usize,
+    /// Those of `live` that have yet to get through `on_thread_start`, and so may run no task.
+    pub(super) setting_up: usize,
     /// Workers whose thread is being started, and may yet fail to.
     pub(super) starting: usize,
     /// Those of `starting` that bring a job, which is not yet counted as accepted.
@@ -136,6 +138,7 @@ impl State {
             limits,
             target: (limits.growth == Growth::Adaptive).then(default_threads),
             live: 0,
+            setting_up: 0,
             starting: 0,
             starting_with_job: 0,
             awaiting_start: 0,

@@ -38,6 +38,7 @@ pub(super) fn work<S: Source>(pool: &Arc<Pool<S>>, first_job: Option<Job>) {
         pool.wake_monitor();
         is_set_up = pool.observers.thread_started();
         if is_set_up {
+            pool.lock().setting_up -= 1;
             worker.run_jobs(first_job.take());
         }
     });

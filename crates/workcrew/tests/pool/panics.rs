@@ -146,26 +146,26 @@ fn a_thread_whose_set_up_panicked_runs_no_task_and_the_next_one_does() {
 }
 
 #[test]
-fn the_task_of_a_thread_whose_set_up_panicked_goes_to_another_worker() {
+fn another_worker_stays_for_the_task_of_a_thread_whose_set_up_panics() {
     on_every_executor!(|| {
-        let has_worker = Mutex::new(false);
+        let (gate, is_first) = (Gate::default(), Mutex::new(true));
+        let starting = gate.clone();
         let set_up = move || {
-            if std::mem::replace(
-                &mut *has_worker.lock().unwrap_or_else(|it| it.into_inner()),
-                true,
-            ) {
+            if !std::mem::take(&mut *is_first.lock().unwrap()) {
+                starting.pass();
                 boom();
             }
         };
         let pool = builder!(2).on_thread_start(set_up).build().unwrap();
-        let (gate, only_worker) = (Gate::default(), worker_of(&pool));
-        let held = gate.clone();
-        pool.execute(move || held.pass()).unwrap();
+        let only_worker = worker_of(&pool);
         let task = pool.submit(|| thread::current().id()).unwrap();
+        gate.started.wait_for(1);
+        pool.shutdown();
+        assert!(!pool.await_termination(std::time::Duration::from_millis(20)));
         gate.open();
         assert_eq!(task.join().unwrap(), only_worker);
         pool.close();
-        assert_eq!(pool.stats().completed, 3);
+        assert_balanced(&pool.stats());
     });
 }
 
