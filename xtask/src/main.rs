@@ -17,8 +17,8 @@ use xshell::{Shell, cmd};
 enum Command {
     /// Time workcrew beside its peers
     Compare(Forwarded),
-    /// Check the API, and run the released commit's tests, against today's crates
-    Compat(compat::Options),
+    /// Run the programs that the released documentation shows against today's crates
+    Compat,
     /// Check the loom models of the concurrency protocols
     Loom(Forwarded),
     /// Package the library crates, and use them from new projects
@@ -45,7 +45,7 @@ fn main() -> Result<()> {
     sh.change_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join(".."));
     match command {
         Command::Compare(rest) => run_release(&sh, "workcrew-benches", "compare", &rest.args),
-        Command::Compat(options) => compat::run(&sh, &options),
+        Command::Compat => compat::run(&sh),
         Command::Loom(rest) => loom::run(&sh, &rest.args),
         Command::Packages => packages::run(&sh),
         Command::Parity(rest) => run_release(&sh, "workcrew-parity", "parity", &rest.args),

@@ -1,40 +1,40 @@
-//! Checks that programs written against the released commit still build and work.
-//!
-//! cargo-semver-checks sees every public item, but compares no types and follows no re-export from
-//! another crate. The released tests see both, and behaviour too, in the items that they use.
+//! Builds and runs, against today's crates, the programs that the released commit shows its users.
 
-mod suite;
+mod exceptions;
+mod package;
+mod programs;
+mod runner;
+mod rustdoc;
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use anyhow::{Context, Result, ensure};
-use clap::Args;
+use anyhow::{Context, Result};
 use xshell::{Shell, cmd};
 
-const RELEASED: &str = "0bf1d1e96e1bbc1c2fc0565b055351bda6511961";
+const RELEASED: &str = "6137530dc6b83b9aa099ce8e3928174b48b7fae9";
 const HOME: &str = "target/compat";
-/// This crate was released with the notice that it has no stable API.
-const INTERNAL: &str = "workcrew-sync";
 
-#[derive(Debug, Args)]
-pub struct Options {
-    /// Run the released tests, and neither cargo-semver-checks nor the check of the skipped ones
-    #[arg(long)]
-    tests_only: bool,
-    /// Arguments for `cargo test`, such as `--test pool shutdown`
-    #[arg(last = true)]
-    args: Vec<String>,
-}
-
-pub fn run(sh: &Shell, options: &Options) -> Result<()> {
+pub fn run(sh: &Shell) -> Result<()> {
     let released = unpack_release(sh)?;
-    suite::prepare(sh, &released)?;
-    if options.tests_only {
-        return suite::run(sh, &options.args);
-    }
-    check_api(sh, &released)?;
-    suite::run(sh, &options.args)?;
-    suite::check_skipped(sh)
+    let mut programs = programs::collect(sh, &released)?;
+    let excepted = exceptions::apply(
+        &sh.read_file(exceptions::PATH)?,
+        &sh.read_file("CHANGELOG.md")?,
+        &mut programs,
+    );
+    let excepted = excepted.context(exceptions::PATH)?;
+    let advice = || {
+        format!(
+            "a released program is broken; restore what it uses, \
+             or add an upgrade step to CHANGELOG.md and an exception to {}",
+            exceptions::PATH
+        )
+    };
+    package::build(sh, &programs).with_context(advice)?;
+    runner::run_all(sh, &released, &programs).with_context(advice)?;
+    let count = programs.len();
+    println!("{count} released programs work; exceptions: {excepted}");
+    Ok(())
 }
 
 /// Returns the folder that holds the released sources.
@@ -57,44 +57,4 @@ fn unpack_release(sh: &Shell) -> Result<PathBuf> {
     cmd!(sh, "tar -xf - -C {partial}").stdin(archive).run()?;
     std::fs::rename(partial, &released)?;
     Ok(released)
-}
-
-fn check_api(sh: &Shell, released: &Path) -> Result<()> {
-    cmd!(sh, "cargo semver-checks --version").run().context(
-        "cargo-semver-checks is missing; \
-         run `cargo install --locked cargo-semver-checks`, or pass `--tests-only`",
-    )?;
-    // Naming the release type keeps a new version number from excusing a break.
-    let mut check = cmd!(
-        sh,
-        "cargo semver-checks --baseline-root {released} --release-type minor --all-features"
-    );
-    for name in stable_crates(sh, released)? {
-        let is_kept = sh.path_exists(format!("crates/{name}/Cargo.toml"));
-        ensure!(is_kept, "{name} was released, and is gone from crates/");
-        check = check.args(["--package", &name]);
-    }
-    Ok(check.run()?)
-}
-
-/// The released crates that have a stable API. A newer crate has no promise to keep.
-fn stable_crates(sh: &Shell, released: &Path) -> Result<Vec<String>> {
-    #[derive(serde::Deserialize)]
-    struct Manifest {
-        package: Package,
-    }
-    #[derive(serde::Deserialize)]
-    struct Package {
-        name: String,
-        publish: Option<bool>,
-    }
-
-    let mut names = Vec::new();
-    for folder in sh.read_dir(released.join("crates"))? {
-        let Manifest { package } = toml::from_str(&sh.read_file(folder.join("Cargo.toml"))?)?;
-        if package.publish != Some(false) && package.name != INTERNAL {
-            names.push(package.name);
-        }
-    }
-    Ok(names)
 }
