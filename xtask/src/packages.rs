@@ -57,9 +57,10 @@ pub fn run(sh: &Shell) -> Result<()> {
 /// Returns the manifest lines that put the unpacked crates in the registry's place.
 fn unpack_packages(sh: &Shell, folder: &Path) -> Result<String> {
     let packages: Vec<_> = LIBRARIES.iter().flat_map(|name| ["-p", name]).collect();
+    // The first trial builds every package, so cargo need not.
     cmd!(
         sh,
-        "cargo package --allow-dirty --target-dir target {packages...}"
+        "cargo package --no-verify --allow-dirty --target-dir target {packages...}"
     )
     .run()?;
     let id = cmd!(sh, "cargo pkgid -p workcrew").read()?;
