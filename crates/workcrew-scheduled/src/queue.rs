@@ -74,26 +74,25 @@ impl TimerQueue {
     }
 
     #[inline]
-    fn entry(&self, due: Deadline, job: Job) -> Entry {
+    fn turn(&self, due: Deadline) -> Turn {
         let submission = self.submissions.fetch_add(1, Relaxed);
-        let turn = Turn { due, submission };
-        Entry { turn, job }
+        Turn { due, submission }
     }
 
     /// Puts an accepted job in the timetable.
     #[inline]
     pub(crate) fn set(pool: &TimerPool, due: Deadline, kind: Kind, job: Job) -> Set {
         let queue = pool.source();
-        let entry = queue.entry(due, job);
+        let turn = queue.turn(due);
         let mut timetable = queue.timetable.lock();
         // Under the lock, so that a cancel that finds the job bound also finds it here.
-        if let Err(ending) = entry.job.bind(Some(pool.id()), Place::Delayed) {
+        if let Err(ending) = job.bind(Some(pool.id()), Place::Delayed) {
             return Set::Tombstone(ending);
         }
         if !timetable.keeps(kind, due, &queue.clock) {
-            return Set::TooLate(entry.job);
+            return Set::TooLate(job);
         }
-        timetable.insert(entry, kind);
+        timetable.insert(turn, kind, job);
         match timetable.needs_a_worker(&queue.clock) {
             true => Set::NeedsWorker,
             false => Set::Watched,
@@ -200,10 +199,10 @@ impl Source for TimerQueue {
     }
 
     fn push(&self, job: Job) {
-        let entry = self.entry(Deadline::at(self.clock.now()), job);
+        let turn = self.turn(Deadline::at(self.clock.now()));
         match self.is_advancing.load(Relaxed) {
-            true => self.timetable.lock().insert(entry, Kind::OneShot),
-            false => self.immediate.lock().push_back(entry),
+            true => self.timetable.lock().insert(turn, Kind::OneShot, job),
+            false => self.immediate.lock().push_back(Entry { turn, job }),
         }
     }
 

@@ -96,8 +96,8 @@ impl Timetable {
         }
     }
 
-    #[inline]
-    pub(crate) fn insert(&mut self, Entry { turn, job }: Entry, kind: Kind) {
+    #[inline(always)]
+    pub(crate) fn insert(&mut self, turn: Turn, kind: Kind, job: Job) {
         let submission = turn.submission;
         let timer = Timer {
             submission,
@@ -123,7 +123,7 @@ impl Timetable {
         self.heap.first().map(Found::from)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn remove(&mut self, found: Found) -> Job {
         let timer = self.heap.remove(found.key);
         timer.expect("the timer was found under this lock").job

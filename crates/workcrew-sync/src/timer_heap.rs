@@ -4,6 +4,7 @@
 //! heap its value is now.
 
 use std::fmt;
+use std::mem::ManuallyDrop;
 use std::time::Instant;
 
 use crate::Deadline;
@@ -38,17 +39,21 @@ pub struct TimerRef<'a, T> {
     pub value: &'a T,
 }
 
+/// The value comes first, with no padding before it. Otherwise it is copied together with that
+/// padding, out of alignment, which stalls the CPU.
+#[repr(C)]
 struct Node<T> {
-    due: Deadline,
-    serial: u64,
-    slot: u32,
     value: T,
+    serial: u64,
+    due: Deadline,
+    slot: u32,
 }
 
 impl<T> Node<T> {
     #[inline]
-    fn rank(&self) -> impl Ord + use<T> {
-        (self.due, self.serial)
+    fn precedes(&self, other: &Self) -> bool {
+        let by_due = self.due.cmp(&other.due);
+        by_due.then(self.serial.cmp(&other.serial)).is_lt()
     }
 
     #[inline]
@@ -105,8 +110,11 @@ impl<T> TimerHeap<T> {
     ///
     /// # Panics
     /// If it holds `u32::MAX` values already.
-    #[inline]
+    #[inline(always)]
     pub fn insert(&mut self, due: Deadline, value: T) -> TimerKey {
+        // With nothing to drop on a panic, the node is built in its place. A copy by way of the
+        // stack would stall the CPU.
+        let value = ManuallyDrop::new(value);
         let mut slot = self.first_free;
         if slot == NO_SLOT {
             assert!(self.slots.len() < NO_SLOT as usize, "too many timers");
@@ -116,21 +124,24 @@ impl<T> TimerHeap<T> {
         self.first_free = self.slots[slot as usize];
         self.inserted += 1;
         let serial = self.inserted;
-        self.nodes.push(Node {
-            due,
+        self.nodes.extend(std::iter::once_with(move || Node {
+            value: ManuallyDrop::into_inner(value),
             serial,
+            due,
             slot,
-            value,
-        });
+        }));
         self.sift_up(self.nodes.len() - 1);
         TimerKey { serial, slot }
     }
 
     /// Takes a value out, unless it has left.
-    #[inline]
+    #[inline(always)]
     pub fn remove(&mut self, key: TimerKey) -> Option<T> {
         let position = *self.slots.get(key.slot as usize)? as usize;
-        (self.nodes.get(position)?.serial == key.serial).then(|| self.remove_at(position))
+        if self.nodes.get(position)?.serial != key.serial {
+            return None;
+        }
+        Some(self.remove_at(position))
     }
 
     /// Takes the first value out, if it is due at `now`.
@@ -183,7 +194,7 @@ impl<T> TimerHeap<T> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn remove_at(&mut self, position: usize) -> T {
         let node = self.nodes.swap_remove(position);
         self.slots[node.slot as usize] = std::mem::replace(&mut self.first_free, node.slot);
@@ -223,9 +234,9 @@ impl<T> TimerHeap<T> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn sift_up(&mut self, mut position: usize) -> usize {
-        while position > 0 && self.nodes[position].rank() < self.nodes[(position - 1) / 2].rank() {
+        while position > 0 && self.nodes[position].precedes(&self.nodes[(position - 1) / 2]) {
             position = self.step(position, (position - 1) / 2);
         }
         self.record(position);
@@ -234,13 +245,13 @@ impl<T> TimerHeap<T> {
 
     fn sift_down(&mut self, mut position: usize) {
         loop {
-            let children = (2 * position + 1..self.nodes.len()).take(2);
-            match children.min_by_key(|&child| self.nodes[child].rank()) {
-                Some(child) if self.nodes[child].rank() < self.nodes[position].rank() => {
-                    position = self.step(position, child);
-                }
-                _ => return self.record(position),
+            let (nodes, left) = (&self.nodes, 2 * position + 1);
+            let right_is_first = (nodes.get(left + 1)).is_some_and(|it| it.precedes(&nodes[left]));
+            let child = left + usize::from(right_is_first);
+            if !(nodes.get(child)).is_some_and(|it| it.precedes(&nodes[position])) {
+                return self.record(position);
             }
+            position = self.step(position, child);
         }
     }
 
