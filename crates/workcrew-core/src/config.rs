@@ -5,6 +5,7 @@ use std::time::Duration;
 use std::{fmt, io};
 
 use workcrew_queue::CapacityError;
+use workcrew_sync::Deadline;
 use workcrew_sync::thread::{Builder, JoinHandle};
 use workcrew_task::__private::Decorator;
 use workcrew_task::Panic;
@@ -149,12 +150,66 @@ pub enum ConfigError {
     /// The period of a lane's rate was zero.
     #[error("a rate with a period of 0 limits nothing: use a longer period, or set no rate")]
     ZeroRatePeriod,
+    /// The period of a lane's rate was longer than the clock can count.
+    #[error(
+        "a rate's period of {period:?} never ends, so later tasks would never start: use a shorter period"
+    )]
+    #[non_exhaustive]
+    EndlessRatePeriod {
+        /// What was asked for.
+        period: Duration,
+    },
+    /// A lane was to be built on too many others.
+    #[error(
+        "lanes can be nested at most {limit} deep: build this one on the pool, or on a lane nearer to it"
+    )]
+    #[non_exhaustive]
+    NestedTooDeep {
+        /// The most lanes that a task can pass.
+        limit: usize,
+    },
+    /// A weight was zero.
+    #[error("a weight of 0 would give the key no share of the threads: use at least 1")]
+    ZeroWeight,
+    /// A weight was given for lanes whose keys do not share a limit.
+    #[error(
+        "a weight has no effect unless the keys share a limit: build the lanes with total_limit"
+    )]
+    WeightWithoutTotalLimit,
+    /// A lane without keys was given a limit over all keys.
+    #[error(
+        "total_limit is shared between keys, and this lane has none: use limit, or build_keyed"
+    )]
+    TotalLimitWithoutKeys,
+    /// A lane's limit over all keys was zero.
+    #[error("a total_limit of 0 could run nothing: allow at least 1 task at once")]
+    ZeroTotalLimit,
     /// A lane's capacity was zero.
     #[error("a capacity of 0 lets no task wait its turn: allow at least 1")]
     ZeroCapacity,
     /// A lane's capacity for each key was zero.
     #[error("a capacity_per_key of 0 lets no task wait its turn: allow at least 1")]
     ZeroCapacityPerKey,
+}
+
+/// Refuses a period that a lane's rate cannot have.
+pub fn check_rate_period(period: Duration) -> Result<(), ConfigError> {
+    // The clock must be able to count it from any moment of the process's life, and not only now.
+    match Deadline::after(period.saturating_mul(2)) {
+        _ if period.is_zero() => Err(ConfigError::ZeroRatePeriod),
+        Deadline::NEVER => Err(ConfigError::EndlessRatePeriod { period }),
+        _ => Ok(()),
+    }
+}
+
+/// Refuses to nest a lane on `depth` others if that is too many.
+pub fn check_nesting(depth: usize) -> Result<(), ConfigError> {
+    /// A job passes each of them by a call inside the last one's.
+    const LIMIT: usize = 128;
+    match depth < LIMIT {
+        true => Ok(()),
+        false => Err(ConfigError::NestedTooDeep { limit: LIMIT }),
+    }
 }
 
 /// One thread per CPU that this process may use.
@@ -298,6 +353,8 @@ pub struct CommonOptions {
     pub decorator: Option<Decorator>,
     pub on_stall: Option<StallHook>,
     pub no_metrics: bool,
+    /// Whether the pool promises to start its tasks in order.
+    pub keeps_order: bool,
 }
 
 impl CommonOptions {

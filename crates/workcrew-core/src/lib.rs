@@ -4,16 +4,15 @@
 mod adaptive;
 mod config;
 mod engine;
+mod lifecycle;
+mod line;
 mod macros;
 mod managed;
 mod observe;
 mod pool;
 mod pool_config;
 mod rejection;
-mod room;
 mod stats;
-mod tenants;
-mod waiters;
 
 pub use config::{ConfigError, Growth, MAX_THREADS, OnDrop};
 pub use managed::{Drain, Idle, ManagedExecutor, Terminated};
@@ -60,12 +59,14 @@ pub mod __private {
     pub use workcrew_sync::thread;
     pub use workcrew_task::__private::{Admit, Backend, Decorator};
 
-    pub use crate::config::{CommonOptions, Limits, StallHook, default_threads};
+    pub use crate::config::{
+        CommonOptions, Limits, StallHook, check_nesting, check_rate_period, default_threads,
+    };
     pub use crate::engine::{Closing, Owned, Pool, Source};
+    pub use crate::lifecycle::Lifecycle;
+    pub use crate::line::Line;
     pub use crate::managed::{HasService, Managed, Service};
-    pub use crate::observe::{Meter, Sizes};
+    pub use crate::observe::{Meter, Sizes, restamp};
     pub use crate::pool::{cached, single};
-    pub use crate::rejection::{Bounded, Policy, refused};
-    pub use crate::tenants::Tenants;
-    pub use crate::waiters::Waiters;
+    pub use crate::rejection::{Bounded, Policy, ask_policy};
 }

@@ -9,14 +9,14 @@ use std::time::Duration;
 
 use workcrew_sync::__private::{Alarm, Clock, Event, Listener};
 use workcrew_sync::{Deadline, Mutex};
-use workcrew_task::__private::run_deferred;
+use workcrew_task::__private::{Awaited, Need, block_on, run_deferred};
 use workcrew_task::{ExecutorService, Job};
 
 use crate::{Dump, Stats};
 
 /// What a pool or a lane provides for [`ManagedExecutor`] to be built on.
 #[allow(missing_docs)]
-pub trait Service: Send + Sync {
+pub trait Service: Awaited {
     fn stats(&self) -> Stats;
     fn dump(&self) -> Dump;
     /// Whether no task is unsettled now. It may wait out a handle being published.
@@ -45,7 +45,9 @@ impl Managed {
         }
         // A task may be waiting for a callback that this thread has put off.
         run_deferred();
-        let wait = || !timeout.is_zero() && self.0.idle_event().wait(Deadline::after(timeout));
+        let need = Need::Idle(self.0.clone());
+        let wait =
+            || !timeout.is_zero() && block_on(self.0.idle_event(), need, Deadline::after(timeout));
         self.0.is_idle() || wait() || self.0.is_idle()
     }
 
@@ -59,7 +61,9 @@ impl Managed {
 
     pub fn drain(self, timeout: Duration) -> Vec<Job> {
         self.0.begin_drain();
-        match self.0.is_waiting_for_this_thread() || self.0.await_termination(timeout) {
+        // A wait with no time-out fails only if the executor is waiting for this thread after all.
+        let is_over = || self.0.await_termination(timeout) || timeout == Duration::MAX;
+        match self.0.is_waiting_for_this_thread() || is_over() {
             true => Vec::new(),
             false => self.0.shutdown_now(),
         }
@@ -205,12 +209,7 @@ macro_rules! through_pointer {
             }
         }
 
-        impl<E: ManagedExecutor + ?Sized> ManagedExecutor for $pointer {
-            // A lane has its own way to wait.
-            fn wait_idle(&self, timeout: Duration) -> bool {
-                (**self).wait_idle(timeout)
-            }
-        }
+        impl<E: ManagedExecutor + ?Sized> ManagedExecutor for $pointer {}
     )*};
 }
 

@@ -6,27 +6,31 @@ use std::time::Duration;
 
 use workcrew_policy::{Admission, RejectionPolicy};
 use workcrew_sync::{Deadline, Spinner, drop_contained};
-use workcrew_task::__private::{Admit, Backend, HeldJob, Waiter, run_on_caller};
+use workcrew_task::__private::{
+    Admit, Backend, Blocker, HeldJob, Link, Need, Strand, Task, Unmet, Waiter, block,
+    is_continuing, is_in_cleanup, run_on_caller,
+};
 use workcrew_task::{Job, RejectReason, Rejected};
-
-use crate::room::{WaitingStage, block_for_room};
 
 /// An executor's rejection policy.
 pub type Policy = Arc<dyn RejectionPolicy<Job>>;
 
 /// An executor that can be full. None of these methods asks the policy or counts a rejection.
 pub trait Bounded: Backend {
-    /// Accepts the job if there is room, or in any case if `how` is `Overflow`.
+    /// Accepts the job if there is room, or in any case if `how` is `Force`.
     ///
     /// # Errors
     /// If the executor is full, has shut down or cannot start a thread that it needs.
-    fn offer(&self, job: Job, how: Admit) -> Result<(), Rejected<Job>>;
+    fn push(&self, job: Job, how: Admit) -> Result<(), Rejected<Job>>;
 
     /// As [`Admission::displace`].
     ///
     /// # Errors
     /// If there is nothing to evict, or the executor has shut down.
     fn displace(&self, job: Job) -> Result<Option<Job>, Rejected<Job>>;
+
+    /// Whether this thread is inside one of the executor's own tasks, or their callbacks.
+    fn is_insider(&self) -> bool;
 
     /// Accepts the job if room appears during a short spin.
     ///
@@ -36,24 +40,20 @@ pub trait Bounded: Backend {
         Err(job)
     }
 
-    /// Whether a job may run on its submitter. If not, the submitter waits for room instead, and a
-    /// worker, which cannot, queues the job over capacity.
-    fn runs_on_caller(&self) -> bool {
-        true
+    /// The executor as a pool. Only a pool has a job run by its submitter, which in a lane would
+    /// break the order and the limit.
+    fn as_pool(&self) -> Option<&dyn RunsInPlace> {
+        None
     }
+}
 
-    /// Whether a continuation follows one of the executor's own tasks, and so cannot be refused as
-    /// full.
-    fn ran_stage_before(&self, stage: &Job) -> bool {
-        self.pool().is_some_and(|pool| {
-            pool.depends_on_this_thread() || stage.task().is_some_and(|it| it.follows_task_of(pool))
-        })
-    }
+/// A pool, as a policy that runs a job on its submitter sees it.
+pub trait RunsInPlace {
+    /// Whether this thread is at work as one of the pool's workers.
+    fn is_working_here(&self) -> bool;
 
-    /// Whether the executor needs this thread to make room, though [`Backend::pool`] does not say so.
-    fn is_running_here(&self) -> bool {
-        false
-    }
+    /// Accepts the job and runs it on this worker.
+    fn run_in_place(&self, job: Job);
 }
 
 pub(crate) fn is_saturated<T>(result: &Result<T, Rejected<Job>>) -> bool {
@@ -64,7 +64,7 @@ pub(crate) fn is_saturated<T>(result: &Result<T, Rejected<Job>>) -> bool {
 ///
 /// # Errors
 /// If the job is to go back to its submitter.
-pub fn refused(
+pub fn ask_policy(
     executor: &dyn Bounded,
     policy: Policy,
     rejected: Rejected<Job>,
@@ -79,21 +79,33 @@ pub fn refused(
         late_refusal: Cell::new(None),
     };
     let verdict = match submission.how {
-        Admit::Try | Admit::Overflow => Err(Rejected::new(job, reason)),
-        Admit::Continuation
-            if reason != RejectReason::Shutdown && executor.ran_stage_before(&job) =>
-        {
-            submission.overflow(job)
+        Admit::Try | Admit::Force => Err(Rejected::new(job, reason)),
+        Admit::Stage if reason != RejectReason::Shutdown && ran_stage_before(executor, &job) => {
+            submission.force(job)
         }
         _ => policy.reject(job, reason, &submission),
     };
     // It may have been replaced meanwhile, and its destructor must not hide the verdict.
     drop_contained(policy);
     let verdict = verdict.and(submission.late_refusal.take().map_or(Ok(()), Err));
-    verdict.map_err(|rejected| match cause {
-        Some(cause) if rejected.reason() == reason => rejected.with_source(cause),
-        _ => rejected,
+    verdict.map_err(|rejected| {
+        if !submission.how.counts(rejected.reason()) {
+            submission.refusal.set(None);
+        }
+        match cause {
+            Some(cause) if rejected.reason() == reason => rejected.with_source(cause),
+            _ => rejected,
+        }
     })
+}
+
+/// Whether the stage follows one of the executor's own tasks, and so cannot be refused as full.
+fn ran_stage_before(executor: &dyn Bounded, stage: &Job) -> bool {
+    let pool = executor.as_pool().and(executor.pool());
+    executor.is_insider()
+        || pool
+            .zip(stage.task())
+            .is_some_and(|(pool, it)| it.follows_task_of(pool))
 }
 
 /// The executor as the policy sees it during one submission.
@@ -113,31 +125,80 @@ impl Submission<'_> {
         result
     }
 
-    fn overflow(&self, job: Job) -> Result<(), Rejected<Job>> {
-        self.record(self.executor.offer(job, Admit::Overflow))
+    fn force(&self, job: Job) -> Result<(), Rejected<Job>> {
+        self.record(self.executor.push(job, Admit::Force))
+    }
+
+    /// The pool, if this submission lets a job run on its submitter.
+    fn pool_to_run_for(&self) -> Option<&dyn RunsInPlace> {
+        (self.executor.as_pool()).filter(|_| !matches!(self.how, Admit::Timed | Admit::Stage))
+    }
+
+    fn wait_for_room(&self, job: Job, deadline: Deadline) -> Result<(), Rejected<Job>> {
+        let mut waiter = Waiter::for_thread(self.executor.share());
+        let (task, start_by) = (job.task().cloned(), job.start_by());
+        let need = Need::Room {
+            backend: waiter.backend().clone(),
+            submitter: waiter.submitter(),
+            start_by,
+        };
+        let link: Arc<dyn Link> = Arc::new(Submitting(Strand::current()));
+        if let Some(task) = &task {
+            task.link(link.clone(), 0);
+        }
+        // A batch's own deadline makes this a timed wait, though it ends by the task's expiry.
+        let deadline = deadline.min(if self.how == Admit::Timed {
+            start_by
+        } else {
+            deadline
+        });
+        let mut unsent = Some(job);
+        let waited = block(need, deadline, |waker| {
+            // A cancel ends the wait too.
+            task.as_ref().inspect(|task| _ = task.watch(waker));
+            match waiter.poll_push(unsent.take()?, waker) {
+                Err(rejected) if rejected.reason() == RejectReason::Saturated => {
+                    unsent = Some(rejected.into_task());
+                    None
+                }
+                result => Some(result),
+            }
+        });
+        drop(waiter);
+        task.inspect(|task| _ = task.unlink(&*link));
+        match (waited, unsent) {
+            (Ok(result), _) => result,
+            (Err(Unmet::Deadlock), Some(job)) => self.executor.push(job, Admit::Force),
+            (Err(_), job) => job.map_or(Ok(()), |job| self.executor.push(job, Admit::Try)),
+        }
+    }
+}
+
+/// Tells whoever waits for a task that it is with a submitter who waits for room.
+struct Submitting(Strand);
+
+impl Link for Submitting {
+    fn blocker(&self, _: u64, _: &Task) -> Option<Blocker> {
+        Some(Blocker::Thread(self.0))
     }
 }
 
 impl Admission<Job> for Submission<'_> {
     fn offer(&self, job: Job) -> Result<(), Rejected<Job>> {
-        self.record(self.executor.offer(job, Admit::Try))
+        self.record(self.executor.push(job, Admit::Try))
     }
 
     fn offer_timeout(&self, job: Job, timeout: Duration) -> Result<(), Rejected<Job>> {
-        let (waiter, deadline) = (
-            || Waiter::new(self.executor.share()),
-            Deadline::after(timeout),
-        );
-        if self.how == Admit::Continuation && !timeout.is_zero() {
-            return self.record(WaitingStage::start(waiter(), job, deadline));
+        if timeout.is_zero() {
+            return self.offer(job);
         }
+        if is_in_cleanup() || self.how == Admit::Stage && !is_continuing() {
+            return self.force(job);
+        }
+        let deadline = Deadline::after(timeout);
         self.record(Spinner::of_this_thread(|spinner| {
-            let spun = match timeout.is_zero() {
-                true => Err(job),
-                false => self.executor.spin_for_room(job, spinner),
-            };
-            let overflow = |job| self.executor.offer(job, Admit::Overflow);
-            spun.or_else(|job| spinner.sleep(|| block_for_room(waiter(), job, deadline, overflow)))
+            let spun = self.executor.spin_for_room(job, spinner);
+            spun.or_else(|job| spinner.sleep(|| self.wait_for_room(job, deadline)))
         }))
     }
 
@@ -146,20 +207,34 @@ impl Admission<Job> for Submission<'_> {
     }
 
     fn run_on_caller(&self, job: Job) {
-        let must_not_run = matches!(self.how, Admit::Timed | Admit::Continuation);
-        let admitted = if !must_not_run && self.executor.runs_on_caller() {
-            run_on_caller(job).or_else(|job| self.overflow(job))
-        } else if !must_not_run && self.is_own_worker() {
-            self.overflow(job)
-        } else {
-            self.offer_timeout(job, Duration::MAX)
+        // An outsider that ran a lane's task would add a thread to those that the lane was given.
+        let may_run = |pool: &dyn RunsInPlace| {
+            pool.is_working_here() || !job.task().is_some_and(Task::has_holder)
+        };
+        let admitted = match self.pool_to_run_for().is_some_and(may_run) {
+            true => run_on_caller(job, Job::run).or_else(|job| self.force(job)),
+            false => self.offer_timeout(job, Duration::MAX),
         };
         self.late_refusal.set(admitted.err());
     }
 
     fn is_own_worker(&self) -> bool {
-        (self.executor.pool()).is_some_and(|pool| pool.depends_on_this_thread())
-            || self.executor.is_running_here()
+        self.executor.as_pool().is_some() && self.executor.is_insider()
+    }
+
+    fn __block(&self, job: Job, timeout: Duration) -> Result<(), Rejected<Job>> {
+        match self.pool_to_run_for() {
+            Some(pool) if pool.is_working_here() => {
+                let ran = run_on_caller(job, |job| pool.run_in_place(job));
+                ran.map_or_else(|job| self.force(job), |()| self.record(Ok(())))
+            }
+            // A callback that holds up a worker may go on to join the task, and so stands in for it.
+            Some(_) if self.is_own_worker() => {
+                self.run_on_caller(job);
+                Ok(())
+            }
+            _ => self.offer_timeout(job, timeout),
+        }
     }
 }
 

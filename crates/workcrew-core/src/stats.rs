@@ -39,6 +39,8 @@ pub struct Stats {
     pub max_threads: usize,
     /// Tasks waiting to start. On the scheduler, timers too.
     pub queued: usize,
+    /// Threads and futures that wait for room.
+    pub waiting_submitters: usize,
     /// Submissions the executor took.
     #[doc(alias = "getTaskCount")]
     pub accepted: u64,
@@ -90,6 +92,10 @@ impl fmt::Display for Stats {
             "active {active}, queued {queued}, accepted {accepted}, rejected {rejected}, \
              completed {completed}, panicked {panicked}, cancelled {cancelled}, \
              discarded {discarded}, expired {expired}"
-        )
+        )?;
+        match self.waiting_submitters {
+            0 => Ok(()),
+            waiting => write!(f, ", waiting submitters {waiting}"),
+        }
     }
 }

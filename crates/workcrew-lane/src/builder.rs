@@ -5,11 +5,11 @@ use std::hash::Hash;
 use std::sync::Arc;
 use std::time::Duration;
 
-use workcrew_core::__private::{Decorator, StallHook};
-use workcrew_core::policy::{Abort, RejectionPolicy};
+use workcrew_core::__private::{Decorator, StallHook, check_nesting, check_rate_period};
+use workcrew_core::policy::RejectionPolicy;
 use workcrew_core::{ConfigError, Dump, Executor, Job};
 
-use crate::engine::{Entrance, Options, Shared};
+use crate::engine::{KeyBackend, Options, Shared};
 use crate::state::{Limits, Rate};
 use crate::{KeyedLanes, Lane};
 
@@ -30,39 +30,30 @@ use crate::{KeyedLanes, Lane};
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 #[must_use = "no lane exists until `build` or `build_keyed`"]
+#[derive(Default)]
 pub struct LaneBuilder {
     limit: Option<usize>,
-    limits: Limits,
+    total_limit: Option<usize>,
+    rate: Option<Rate>,
     options: Options,
 }
 
-impl Default for LaneBuilder {
-    fn default() -> Self {
-        Self {
-            limit: None,
-            limits: Limits {
-                limit: usize::MAX,
-                rate: None,
-                capacity: usize::MAX,
-                capacity_per_key: usize::MAX,
-            },
-            options: Options {
-                name: None,
-                policy: Arc::new(Abort),
-                decorator: None,
-                on_stall: None,
-                metrics: true,
-            },
-        }
-    }
-}
-
 impl LaneBuilder {
-    /// Lets at most this many tasks be with the executor beneath at once, running or about to. By
+    /// Lets at most this many tasks be with the parent at once, running or about to. By
     /// default a lane has no limit, and keyed lanes have a limit of 1 for each key.
     #[doc(alias = "limitedParallelism")]
     pub fn limit(mut self, tasks: usize) -> Self {
         self.limit = Some(tasks);
+        self
+    }
+
+    /// Lets at most this many tasks of all keys together be with the parent at once. The keys that
+    /// have work share those threads by time, in proportion to their
+    /// [weights](KeyedLanes::set_weight), however long their tasks are.
+    ///
+    /// Each key still has its own [`limit`](Self::limit), which is 1 unless it is set.
+    pub fn total_limit(mut self, tasks: usize) -> Self {
+        self.total_limit = Some(tasks);
         self
     }
 
@@ -86,12 +77,15 @@ impl LaneBuilder {
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn rate(mut self, starts: usize, period: Duration) -> Self {
-        self.limits.rate = Some(Rate { starts, period });
+        self.rate = Some(Rate { starts, period });
         self
     }
 
-    /// Lets at most this many tasks wait in the lane for their turn, rate or delay, over all its
-    /// keys. By default there is no bound.
+    /// Lets at most this many tasks wait, over all the lane's keys: for a permit, for their delay, or
+    /// in the parent's queue beyond as many as it could be running.
+    ///
+    /// A lane with a limit or a rate and no capacity takes its parent's, for each key. That leaves
+    /// out delayed tasks, and does not hold back the pool's own workers. `usize::MAX` is no bound.
     ///
     /// ```
     /// use workcrew_core::ManualExecutor;
@@ -105,7 +99,7 @@ impl LaneBuilder {
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn capacity(mut self, tasks: usize) -> Self {
-        self.limits.capacity = tasks;
+        self.options.capacity = Some(tasks);
         self
     }
 
@@ -125,15 +119,17 @@ impl LaneBuilder {
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn capacity_per_key(mut self, tasks: usize) -> Self {
-        self.limits.capacity_per_key = tasks;
+        self.options.capacity_per_key = Some(tasks);
         self
     }
 
-    /// Sets what becomes of a task that must wait when the lane is full. The default is
-    /// [`Abort`]. A task whose turn has come meets the policy of the executor beneath instead.
+    /// Sets what becomes of a task when the lane is full. The default is
+    /// [`Abort`](crate::policy::Abort), except that a lane which takes its capacity from a parent that
+    /// blocks or runs on the caller blocks too. A task that gets a permit at once also meets the
+    /// parent's policy.
     ///
     /// Running a task on its submitter would break the lane's order and limit, so `CallerRuns`
-    /// waits as `Block` does. Under either, a worker beneath the lane queues its task over capacity.
+    /// waits as `Block` does.
     /// `DiscardOldest` evicts the key's oldest waiting task if the key is full, or else the lane's.
     ///
     /// ```
@@ -148,7 +144,7 @@ impl LaneBuilder {
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn policy(mut self, policy: impl RejectionPolicy<Job> + 'static) -> Self {
-        self.options.policy = Arc::new(policy);
+        self.options.policy = Some(Arc::new(policy));
         self
     }
 
@@ -169,7 +165,7 @@ impl LaneBuilder {
     }
 
     /// Applies `decorator` to each job, once, on the thread that submits it. The decorators of the
-    /// executors beneath follow, in the same call. A second decorator is applied after the first.
+    /// parent executors follow, in the same call. A second decorator is applied after the first.
     ///
     /// ```
     /// use workcrew_core::ThreadPoolExecutor;
@@ -210,7 +206,7 @@ impl LaneBuilder {
     /// name, the feature `metrics` is on, and a recorder is installed when it is built. Keys never
     /// become labels.
     pub fn metrics(mut self, report: bool) -> Self {
-        self.options.metrics = report;
+        self.options.no_metrics = !report;
         self
     }
 
@@ -227,16 +223,28 @@ impl LaneBuilder {
     /// ```
     ///
     /// # Errors
-    /// If the limit, the rate, its period or a capacity is zero.
+    /// If a limit, the rate, its period or a capacity is zero, if that period never ends, or if the
+    /// lane would be more than 128 deep.
     pub fn build(self, executor: impl Executor + 'static) -> Result<Lane, ConfigError> {
-        self.check()?;
+        self.check(&executor)?;
+        if self.total_limit.is_some() {
+            return Err(ConfigError::TotalLimitWithoutKeys);
+        }
         Ok(self.build_unchecked(executor))
     }
 
-    pub(crate) fn build_unchecked(mut self, executor: impl Executor + 'static) -> Lane {
-        self.limits.limit = self.limit.unwrap_or(usize::MAX);
-        let shared = Shared::new(Arc::new(executor), self.limits, self.options, Some(()));
-        Lane(Entrance::new(shared, ()))
+    pub(crate) fn build_unchecked(self, executor: impl Executor + 'static) -> Lane {
+        let limits = self.limits(usize::MAX);
+        let shared = Shared::new(Arc::new(executor), limits, self.options, Some(()));
+        Lane(KeyBackend::new(shared, ()))
+    }
+
+    fn limits(&self, default_per_key: usize) -> Limits {
+        Limits {
+            per_key: self.limit.unwrap_or(default_per_key),
+            total: self.total_limit.unwrap_or(usize::MAX),
+            rate: self.rate,
+        }
     }
 
     /// Makes a lane for each key, on `executor`.
@@ -253,43 +261,36 @@ impl LaneBuilder {
     /// ```
     ///
     /// # Errors
-    /// If the limit, the rate, its period or a capacity is zero.
+    /// If a limit, the rate, its period or a capacity is zero, if that period never ends, or if the
+    /// lane would be more than 128 deep.
     pub fn build_keyed<K>(
-        mut self,
+        self,
         executor: impl Executor + 'static,
     ) -> Result<KeyedLanes<K>, ConfigError>
     where
         K: Hash + Eq + Clone + Send + Sync + 'static,
     {
-        self.check()?;
-        self.limits.limit = self.limit.unwrap_or(1);
+        self.check(&executor)?;
+        let limits = self.limits(1);
         Ok(KeyedLanes(Shared::new(
             Arc::new(executor),
-            self.limits,
+            limits,
             self.options,
             None,
         )))
     }
 
-    fn check(&self) -> Result<(), ConfigError> {
-        let Limits {
-            rate,
-            capacity,
-            capacity_per_key,
-            ..
-        } = self.limits;
-        if self.limit == Some(0) {
-            Err(ConfigError::ZeroLimit)
-        } else if rate.is_some_and(|rate| rate.starts == 0) {
-            Err(ConfigError::ZeroRate)
-        } else if rate.is_some_and(|rate| rate.period.is_zero()) {
-            Err(ConfigError::ZeroRatePeriod)
-        } else if capacity == 0 {
+    fn check(&self, parent: &impl Executor) -> Result<(), ConfigError> {
+        self.limit.map(check_limit).transpose()?;
+        self.rate.map(check_rate).transpose()?;
+        if self.total_limit == Some(0) {
+            Err(ConfigError::ZeroTotalLimit)
+        } else if self.options.capacity == Some(0) {
             Err(ConfigError::ZeroCapacity)
-        } else if capacity_per_key == 0 {
+        } else if self.options.capacity_per_key == Some(0) {
             Err(ConfigError::ZeroCapacityPerKey)
         } else {
-            Ok(())
+            check_nesting(parent.__backend().map_or(0, |parent| parent.depth()))
         }
     }
 }
@@ -299,7 +300,18 @@ impl fmt::Debug for LaneBuilder {
         f.debug_struct("LaneBuilder")
             .field("name", &self.options.name)
             .field("limit", &self.limit)
-            .field("rate", &self.limits.rate)
+            .field("rate", &self.rate)
             .finish_non_exhaustive()
     }
+}
+
+pub(crate) fn check_limit(tasks: usize) -> Result<usize, ConfigError> {
+    (tasks > 0).then_some(tasks).ok_or(ConfigError::ZeroLimit)
+}
+
+pub(crate) fn check_rate(rate: Rate) -> Result<Rate, ConfigError> {
+    if rate.starts == 0 {
+        return Err(ConfigError::ZeroRate);
+    }
+    check_rate_period(rate.period).map(|()| rate)
 }

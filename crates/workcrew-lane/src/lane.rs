@@ -13,10 +13,12 @@ use workcrew_core::{
 };
 
 use crate::LaneBuilder;
-use crate::engine::{Entrance, Shared};
+use crate::builder::{check_limit, check_rate};
+use crate::engine::{KeyBackend, Shared};
+use crate::state::Rate;
 
 /// An executor with no threads, which passes its tasks to another in order, within a limit and a
-/// rate. It can be waited for, counted and shut down apart from the executor beneath.
+/// rate. It can be waited for, counted and shut down apart from its parent.
 ///
 /// ```
 /// use std::time::Duration;
@@ -40,18 +42,15 @@ use crate::engine::{Entrance, Shared};
 /// not started, also those that have been passed on, and the numbers of threads are zero.
 ///
 /// # Waiting inside a task
-/// A worker that joins one of the lane's tasks runs the tasks before it, if no other worker can. A
-/// task that joins a later one of its own lane runs just that one, on its own turn. So joins finish
-/// on one thread too.
+/// A task holds one of the lane's permits from when it is passed on until it ends. If it waits for
+/// another task of the same lane, with no time-out, it lends that task its permit, as in a nested
+/// call. A rate or a delay is never skipped. Two running tasks that each join a task of the other's
+/// full lane are like two locks taken in opposite orders, and one of the joins gives
+/// [`TaskError::Deadlock`](crate::TaskError::Deadlock).
 ///
-/// A turn is never lent to another thread, and a rate or delay is never skipped. Two running tasks
-/// that each join a task of the other's full lane **deadlock**, as they would on two locks.
-///
-/// `close` runs the lane's tasks in the same way, and so do `wait_idle`, `await_termination` and
-/// `drain` when they are given `Duration::MAX`. So a task can use a lane as a group, and wait for it.
-/// With a time-out they run nothing, and wait it out if no other worker is free. Inside one of the
-/// lane's own tasks or callbacks, or any `on_cancel` callback that a worker beneath waits for, they
-/// all return at once.
+/// A worker that waits for a lane with no time-out runs the lane's tasks if no other worker is free.
+/// So a task can use a lane as a group, and wait for it. Inside one of the lane's own tasks or
+/// callbacks, `close`, `wait_idle`, `await_termination` and `drain` return at once.
 ///
 /// ```
 /// use workcrew_core::ThreadPoolExecutor;
@@ -75,7 +74,7 @@ use crate::engine::{Entrance, Shared};
     alias = "SerialExecutor",
     alias = "strand"
 )]
-pub struct Lane(pub(crate) Entrance<()>);
+pub struct Lane(pub(crate) KeyBackend<()>);
 
 impl Lane {
     /// A lane with no limit: a group of tasks to await, count or cancel together.
@@ -126,7 +125,25 @@ impl Lane {
     /// # Errors
     /// If `tasks` is zero.
     pub fn set_limit(&self, tasks: usize) -> Result<(), ConfigError> {
-        self.0.shared.engine.set_limit(tasks)
+        let tasks = check_limit(tasks)?;
+        self.0
+            .shared
+            .engine
+            .change_limits(|limits| limits.per_key = tasks);
+        Ok(())
+    }
+
+    /// Changes the rate, or sets one. The starts of the last period count against it.
+    ///
+    /// # Errors
+    /// If `starts` or `period` is zero, or the period never ends.
+    pub fn set_rate(&self, starts: usize, period: Duration) -> Result<(), ConfigError> {
+        let rate = check_rate(Rate { starts, period })?;
+        self.0
+            .shared
+            .engine
+            .change_limits(|limits| limits.rate = Some(rate));
+        Ok(())
     }
 }
 
@@ -136,11 +153,7 @@ impl HasService for Lane {
     }
 }
 
-impl ManagedExecutor for Lane {
-    fn wait_idle(&self, timeout: Duration) -> bool {
-        self.0.shared.engine.wait_idle(timeout)
-    }
-}
+impl ManagedExecutor for Lane {}
 
 impl ExecutorService for Lane {
     fn shutdown(&self) {
@@ -166,7 +179,7 @@ impl ExecutorService for Lane {
 
 impl fmt::Debug for Lane {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.shared.engine.describe("Lane", f)
+        self.0.shared.engine.fmt_as("Lane", f)
     }
 }
 
@@ -210,7 +223,7 @@ impl<K: Hash + Eq + Clone + Send + Sync + 'static> KeyedLanes<K> {
     /// ```
     #[inline]
     pub fn key(&self, key: K) -> KeyLane<K> {
-        KeyLane(Entrance::new(self.0.clone(), key))
+        KeyLane(KeyBackend::new(self.0.clone(), key))
     }
 
     /// Changes the limit of every key, as [`Lane::set_limit`] does.
@@ -218,7 +231,46 @@ impl<K: Hash + Eq + Clone + Send + Sync + 'static> KeyedLanes<K> {
     /// # Errors
     /// If `tasks` is zero.
     pub fn set_limit(&self, tasks: usize) -> Result<(), ConfigError> {
-        self.0.engine.set_limit(tasks)
+        let tasks = check_limit(tasks)?;
+        self.0.engine.change_limits(|limits| limits.per_key = tasks);
+        Ok(())
+    }
+
+    /// Changes the rate of every key, or sets one. The starts of the last period count against it.
+    ///
+    /// # Errors
+    /// If `starts` or `period` is zero, or the period never ends.
+    pub fn set_rate(&self, starts: usize, period: Duration) -> Result<(), ConfigError> {
+        let rate = check_rate(Rate { starts, period })?;
+        self.0
+            .engine
+            .change_limits(|limits| limits.rate = Some(rate));
+        Ok(())
+    }
+
+    /// Sets a key's share of the [`total_limit`](LaneBuilder::total_limit), relative to the others'.
+    /// The default is 1. A weight is kept while its key is idle, until it is set back to 1.
+    ///
+    /// ```
+    /// use workcrew_core::ManualExecutor;
+    /// use workcrew_lane::{Lane, prelude::*};
+    ///
+    /// let manual = ManualExecutor::new();
+    /// let tenants = Lane::builder().total_limit(1).build_keyed(manual.clone())?;
+    /// tenants.set_weight("paying", 3)?;
+    /// let submit_20 = |key| (0..20).map(|_| tenants.key(key).submit(|| ())).collect::<Result<Vec<_>, _>>();
+    /// let (free, paying) = (submit_20("free")?, submit_20("paying")?);
+    ///
+    /// (0..16).for_each(|_| _ = manual.run_one());
+    /// let finished = [free, paying].map(|tasks| tasks.iter().filter(|it| it.is_finished()).count());
+    /// assert_eq!(finished, [4, 12]);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    ///
+    /// # Errors
+    /// If `weight` is zero, or the lanes have no total limit.
+    pub fn set_weight(&self, key: K, weight: u32) -> Result<(), ConfigError> {
+        self.0.engine.set_weight(key, weight)
     }
 
     /// As [`ManagedExecutor::stats`].
@@ -259,7 +311,7 @@ impl<K: Hash + Eq + Clone + Send + Sync + 'static> KeyedLanes<K> {
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn wait_idle(&self, timeout: Duration) -> bool {
-        self.0.engine.wait_idle(timeout)
+        self.managed().wait_idle(timeout)
     }
 
     /// As [`ManagedExecutor::idle`].
@@ -397,7 +449,7 @@ impl<K: Hash + Eq + Clone + Send + Sync + 'static> KeyedLanes<K> {
 
 impl<K: Hash + Eq + Clone + Send + Sync + 'static> fmt::Debug for KeyedLanes<K> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.engine.describe("KeyedLanes", f)
+        self.0.engine.fmt_as("KeyedLanes", f)
     }
 }
 
@@ -416,7 +468,7 @@ impl<K: Hash + Eq + Clone + Send + Sync + 'static> fmt::Debug for KeyedLanes<K> 
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 #[derive(Clone)]
-pub struct KeyLane<K>(Entrance<K>);
+pub struct KeyLane<K>(KeyBackend<K>);
 
 impl<K> fmt::Debug for KeyLane<K> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -439,7 +491,7 @@ macro_rules! scheduler {
         }
 
         /// A delayed task takes a place under the capacity, and joins the back of the lane when it
-        /// is due. Delays follow the clock of the executor beneath.
+        /// is due. Delays follow the clock of its parent.
         impl$(<$key: Hash + Eq + Clone + Send + Sync + 'static>)? Scheduler for $name {
             fn schedule_job(&self, delay: Duration, job: Job) -> Result<(), Rejected<Job>> {
                 self.0.schedule(delay, job)

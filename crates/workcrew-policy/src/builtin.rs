@@ -188,11 +188,9 @@ impl<T> RejectionPolicy<T> for DiscardOldest {
 
 /// Makes the submitter wait for room, first come, first served.
 ///
-/// One of the executor's own workers does not wait, since the room might never come: it runs the
-/// task itself, as under [`CallerRuns`]. So does an `on_cancel` callback of one of its tasks.
-///
-/// A worker of another pool does wait. So two full pools that submit to each other **deadlock** under
-/// [`forever`](Self::forever): give one a time-out or another policy.
+/// One of the pool's own workers does not wait, since the room might never come. It runs the task
+/// itself, as the pool's task: with the hooks, and with no panic reaching the submitter. If full
+/// pools wait for each other [`forever`](Self::forever), one task is admitted over capacity.
 ///
 /// ```
 /// use std::time::Duration;
@@ -242,9 +240,6 @@ impl<T> RejectionPolicy<T> for Block {
         reason: RejectReason,
         pool: &dyn Admission<T>,
     ) -> Result<(), Rejected<T>> {
-        if pool.is_own_worker() {
-            return CallerRuns.reject(task, reason, pool);
-        }
-        pool.offer_timeout(if_saturated(task, reason)?, self.timeout)
+        pool.__block(if_saturated(task, reason)?, self.timeout)
     }
 }

@@ -173,8 +173,8 @@ pub trait Admission<T> {
 
     /// Waits in line until the task can be admitted. `Duration::MAX` waits for ever.
     ///
-    /// Check [`is_own_worker`](Self::is_own_worker) first: a worker may be waiting for room that
-    /// only it can make.
+    /// If an untimed wait could never end, the task is admitted over capacity. So is one that a
+    /// destructor, a waker or an `on_cancel` callback submits.
     ///
     /// # Errors
     /// Hands the task back on time-out, on shutdown, or if it needs a thread that cannot start.
@@ -187,13 +187,23 @@ pub trait Admission<T> {
     /// Hands the task back if there is nothing to evict, or the executor has shut down.
     fn displace(&self, task: T) -> Result<Option<T>, Rejected<T>>;
 
-    /// Runs the task on this thread, without the executor's hooks. If 16 tasks run this way are on
-    /// the stack already, workcrew's executors queue it over capacity instead.
+    /// Runs the task on this thread, without the executor's hooks. If 64 tasks run this way are on
+    /// the stack already, or the stack is short, workcrew's executors queue it over capacity instead.
     fn run_on_caller(&self, task: T);
 
     /// Whether this thread is one of the executor's own workers, or runs a cancellation callback
     /// that one of them waits for.
     fn is_own_worker(&self) -> bool {
         false
+    }
+
+    /// What [`Block`] does with a task. Not part of the stable API.
+    #[doc(hidden)]
+    fn __block(&self, task: T, timeout: Duration) -> Result<(), Rejected<T>> {
+        if !self.is_own_worker() {
+            return self.offer_timeout(task, timeout);
+        }
+        self.run_on_caller(task);
+        Ok(())
     }
 }

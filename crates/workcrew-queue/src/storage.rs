@@ -1,4 +1,4 @@
-//! The seam for an order of your own.
+//! The trait for an order of your own.
 
 /// Keeps the items of a [`CustomBlockingQueue`](crate::CustomBlockingQueue), and decides which is
 /// next. The queue does the locking, counting, waiting and waking.

@@ -9,6 +9,8 @@ use workcrew_core::__private::Service;
 use workcrew_sync::__private::{Clock, ManualTime};
 use workcrew_sync::{Deadline, Mutex};
 
+use workcrew_task::__private::announce;
+
 use crate::queue::{TimerPool, TimerQueue};
 
 /// How long `advance` lets runs that are already due finish at the old time. It is limited because
@@ -104,6 +106,7 @@ impl ManualClock {
         for scheduler in all {
             scheduler.source().set_advancing(false);
             scheduler.notify();
+            announce(scheduler.id());
         }
         await_due_runs(Deadline::NEVER);
     }

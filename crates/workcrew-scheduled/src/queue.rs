@@ -13,7 +13,7 @@ use workcrew_core::__private::{Closing, Pool, Source};
 use workcrew_sync::__private::Clock;
 use workcrew_sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use workcrew_sync::{CachePadded, Condvar, Deadline, Mutex, MutexGuard, now};
-use workcrew_task::__private::{Ending, HeldJob, Help, Place, Task};
+use workcrew_task::__private::{Ending, HeldJob, Place, Task};
 use workcrew_task::Job;
 
 use crate::timetable::{AfterShutdown, Entry, Found, Kind, Timetable, Turn};
@@ -271,23 +271,26 @@ impl Source for TimerQueue {
         Some(timetable.remove(found))
     }
 
-    fn run_if_due(pool: &TimerPool, task: &Task, run: impl FnOnce(Job)) -> Help {
+    fn not_before(&self, task: &Task) -> Option<Deadline> {
+        let due = self.timetable.lock().find(task).map(|found| found.turn.due);
+        match (due, &self.clock) {
+            (Some(due), clock) if clock.has_reached(due) => None,
+            (Some(due), Clock::System) => Some(due),
+            _ => Some(Deadline::NEVER),
+        }
+    }
+
+    fn run_if_due(pool: &TimerPool, task: &Task, run: impl FnOnce(Job)) {
         let queue = pool.source();
         let timetable = queue.timetable.lock();
-        let Some(found @ Found { turn, .. }) = timetable.find(task) else {
-            return Help::Wait;
-        };
-        if !queue.clock.has_reached(turn.due) {
-            return match queue.clock {
-                Clock::System => Help::Until(turn.due),
-                Clock::Manual(_) => Help::Wait,
-            };
+        if let Some(found) = timetable.find(task)
+            && queue.clock.has_reached(found.turn.due)
+        {
+            run(Self::start(pool, timetable, found));
+            queue.run_finished();
+            // This worker is not about to search, so it cannot answer for a series' next run.
+            pool.notify();
         }
-        run(Self::start(pool, timetable, found));
-        queue.run_finished();
-        // This worker is not about to search, so it cannot answer for a series' next run.
-        pool.notify();
-        Help::Progress
     }
 
     fn closing(pool: &TimerPool, closing: Closing) {

@@ -13,7 +13,7 @@ use std::time::{Duration, Instant};
 
 use workcrew_sync::{Deadline, Mutex, contain, drop_contained};
 use workcrew_task::__private::{
-    Backend, ClosureName, HeldJob, Help, Link, Place, Task, cancelling, task_of, without_span,
+    Backend, Blocker, ClosureName, HeldJob, Link, Place, Task, cleanup, task_of, without_span,
 };
 use workcrew_task::{
     CancelOutcome, CancelReason, CancelToken, Job, Rejected, TaskError, TaskHandle,
@@ -179,7 +179,7 @@ impl Series {
         });
         match next {
             Ok((run, due)) => {
-                self.pool.admit_sequel();
+                self.pool.admit_next_run();
                 match self.set_run(run, due) {
                     // A worker will see to it next, but a decorator may have moved the run elsewhere.
                     Set::NeedsWorker if self.pool.id().is_this_thread() => {}
@@ -231,7 +231,7 @@ impl Series {
 
     fn end(&self, why: TaskError) {
         let state = std::mem::take(&mut *self.state.lock());
-        cancelling(|| drop_contained(state.body));
+        cleanup(None, || drop_contained(state.body));
         drop(state.next);
         if let Some(ending) = state.ending {
             ending.abandon(why);
@@ -265,8 +265,7 @@ impl Link for Series {
         Some(self.stop(reason))
     }
 
-    fn help(&self, _: u64, _: &Task) -> Help {
-        self.current()
-            .map_or(Help::Wait, |run| Help::After(vec![run]))
+    fn blocker(&self, _: u64, _: &Task) -> Option<Blocker> {
+        self.current().map(|run| Blocker::After(vec![run]))
     }
 }

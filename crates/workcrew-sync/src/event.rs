@@ -1,60 +1,46 @@
-//! Something that happens once, which threads can wait for and futures can await.
+//! Something that happens once, as a future.
 
-use std::collections::BTreeMap;
 use std::fmt;
 use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
 
-use crate::{Condvar, Deadline, Mutex, contain, drop_contained};
+use crate::waiters::{Ticket, Waiters};
+use crate::{Mutex, contain, drop_contained};
 
 /// A flag that is set once.
 #[derive(Debug, Default)]
-pub struct Event {
-    state: Mutex<State>,
-    changed: Condvar,
-}
+pub struct Event(Mutex<State>);
 
 #[derive(Debug, Default)]
 struct State {
     is_set: bool,
-    wakers: BTreeMap<u64, Waker>,
-    keys_issued: u64,
+    waiters: Waiters,
 }
 
 impl Event {
     /// Sets the flag and wakes everyone. It runs wakers, so the caller must hold no lock.
     pub fn set(&self) {
-        let mut state = self.state.lock();
+        let mut state = self.0.lock();
         state.is_set = true;
-        let wakers = std::mem::take(&mut state.wakers);
+        let wakers = state.waiters.take_all();
         drop(state);
-        self.changed.notify_all();
-        for waker in wakers.into_values() {
+        for waker in wakers {
             contain(|| waker.wake());
         }
     }
 
     /// Whether the flag is set.
     pub fn is_set(&self) -> bool {
-        self.state.lock().is_set
-    }
-
-    /// Waits until the flag is set or the deadline passes, and returns whether it is set.
-    pub fn wait(&self, deadline: Deadline) -> bool {
-        let mut state = self.state.lock();
-        while !state.is_set && !deadline.has_passed() {
-            state = self.changed.wait(state, deadline);
-        }
-        state.is_set
+        self.0.lock().is_set
     }
 
     /// A future that is ready once the flag is set.
     pub fn listen(self: Arc<Self>) -> Listener {
         Listener {
             event: self,
-            key: None,
+            ticket: Ticket::issue(),
         }
     }
 }
@@ -62,35 +48,41 @@ impl Event {
 /// Awaits an [`Event`].
 pub struct Listener {
     event: Arc<Event>,
-    key: Option<u64>,
+    ticket: Ticket,
+}
+
+impl Listener {
+    /// Whether the event is set. If it is not, `waker` is woken when it is.
+    pub fn is_set_or_wake(&self, waker: &Waker) -> bool {
+        // Wakers are user code, so they are cloned and dropped outside the lock.
+        let waker = waker.clone();
+        let mut state = self.event.0.lock();
+        let is_set = state.is_set;
+        let unused = match is_set {
+            true => Some(waker),
+            false => state.waiters.insert(self.ticket, waker),
+        };
+        drop(state);
+        drop_contained(unused);
+        is_set
+    }
 }
 
 impl Future for Listener {
     type Output = ();
 
     fn poll(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<()> {
-        let Self { event, key } = self.get_mut();
-        // Wakers are user code, so they are cloned and dropped outside the lock.
-        let waker = context.waker().clone();
-        let mut state = event.state.lock();
-        if state.is_set {
-            return Poll::Ready(());
+        match self.is_set_or_wake(context.waker()) {
+            true => Poll::Ready(()),
+            false => Poll::Pending,
         }
-        state.keys_issued += 1;
-        let key = *key.get_or_insert(state.keys_issued);
-        let replaced = state.wakers.insert(key, waker);
-        drop(state);
-        drop_contained(replaced);
-        Poll::Pending
     }
 }
 
 impl Drop for Listener {
     fn drop(&mut self) {
-        if let Some(key) = self.key {
-            let waker = self.event.state.lock().wakers.remove(&key);
-            drop_contained(waker);
-        }
+        let waker = self.event.0.lock().waiters.remove(self.ticket);
+        drop_contained(waker);
     }
 }
 

@@ -14,6 +14,7 @@ mod spin;
 mod timer;
 mod timer_heap;
 mod wait_list;
+mod waiters;
 
 pub use contain::{contain, drop_contained};
 pub use crossbeam_utils::CachePadded;
@@ -31,4 +32,5 @@ pub mod __private {
     pub use crate::event::{Event, Listener};
     pub use crate::timer::{RunOn, TimerGuard, hand_to_helper, start_timer};
     pub use crate::timer_heap::{TimerHeap, TimerKey, TimerRef};
+    pub use crate::waiters::{Ticket, Waiters};
 }

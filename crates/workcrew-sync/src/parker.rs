@@ -36,3 +36,9 @@ impl Parker {
         }
     }
 }
+
+impl std::task::Wake for Parker {
+    fn wake(self: std::sync::Arc<Self>) {
+        self.unpark();
+    }
+}

@@ -38,9 +38,9 @@ pub enum TaskError {
     /// The executor did not take the task.
     #[error("task refused: {0}")]
     Rejected(RejectReason),
-    /// The wait could never end, because the task is running lower on the waiting thread's stack.
-    /// The task itself goes on.
-    #[error("a task cannot wait for itself, or for one that it is running inside")]
+    /// The wait could never end, because the task in turn waits for the waiter, or for a permit or
+    /// a thread that the waiter holds. A task that has started goes on, and any other never runs.
+    #[error("deadlock: the task cannot end before the one that waits for it does")]
     Deadlock,
 }
 

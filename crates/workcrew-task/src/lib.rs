@@ -4,11 +4,12 @@ mod combinators;
 mod error;
 mod executor;
 mod handle;
+mod harness;
 mod job;
 mod raw;
-mod seam;
 mod token;
 mod trace;
+mod wait;
 mod worker_local;
 
 pub use combinators::{
@@ -29,16 +30,21 @@ pub use worker_local::WorkerLocal;
 /// For the other workcrew crates only. Not part of the stable API.
 #[doc(hidden)]
 pub mod __private {
-    pub use crate::handle::task_of;
-    pub use crate::job::Name;
-    pub use crate::raw::context::{with_worker, work_as};
-    pub use crate::raw::{AtomicClosureName, ClosureName, Place, Task};
-    pub use crate::seam::{
-        Admit, Backend, Decorator, Ending, HeldJob, Help, Link, Owner, OwnerId, Running,
-        Supervisor, Tenant, Ticket, Urgency, Waiter, Worker, cancelling, may_block_until, nest,
-        run_deferred, run_on_caller, submit,
+    pub use crate::handle::{release_stalled_stages, task_of};
+    pub use crate::harness::{
+        Admit, Backend, Bound, Child, ChildKey, Children, Decorator, Ending, Finished, Handover,
+        HeldJob, Link, Owner, PoolId, Running, Stack, Submitter, Supervisor, Waiter, Worker,
+        abandon_refused, cleanup, is_continuing, is_in_cleanup, is_inside, nest, run_deferred,
+        run_on_caller, submit, wake,
     };
+    pub use crate::job::Name;
+    pub use crate::raw::context::{Strand, with_worker, work_as};
+    pub use crate::raw::{AtomicClosureName, ClosureName, Place, Task};
     pub use crate::token::{TokenList, WorkerTokens};
     pub use crate::trace::without_span;
+    pub use crate::wait::{
+        Awaited, Blocker, Kept, Need, Obstacle, Permits, Unmet, announce, block, block_on,
+        waiting_for,
+    };
     pub use crate::worker_local::drop_worker_locals;
 }

@@ -6,31 +6,31 @@
 //! no worker retires that it needs, and shutdown waits for it.
 
 use std::io;
-use std::sync::{Arc, Weak};
-use std::task::Waker;
 use std::time::Duration;
 
 use workcrew_policy::__private::Builtin;
-use workcrew_sync::__private::{Clock, start_timer};
+use workcrew_sync::__private::start_timer;
 use workcrew_sync::{Barred, Deadline, Pace, Spinner, thread};
-use workcrew_task::__private::{Admit, Backend, HeldJob, OwnerId, Place, Tenant, Ticket};
+use workcrew_task::__private::{Admit, Backend, HeldJob, Need, Place, block_on};
 use workcrew_task::{Job, RejectReason, Rejected};
 
 use super::state::{Callouts, Phase, StateGuard};
 use super::{Pool, Source};
-use crate::{Growth, rejection};
+use crate::Growth;
 
 /// How long a `try_*` call waits for another thread that is starting the pool's first worker.
 const FIRST_THREAD_WAIT: Duration = Duration::from_millis(100);
 
-/// Who is asking, where that matters to the rules.
+/// How a job comes to the pool, where that matters to the rules.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Submitter {
+pub(super) enum Entry {
     New(Admit),
-    /// It is willing to wait its turn, and so does not block.
-    Waiter,
-    /// It has waited, and room has been set aside for it.
+    /// Its submitter is willing to wait in line, and so is not made to wait anywhere else.
+    Polled,
+    /// Its submitter has waited, and a place has been set aside for it.
     Granted,
+    /// A lane or a stage has a hold for it.
+    Held,
 }
 
 enum Step {
@@ -44,24 +44,20 @@ enum Step {
 
 impl<S: Source> StateGuard<'_, S> {
     /// The rules of admission. `has_tried_thread` says that this submission has asked for one.
-    fn next_step(&mut self, submitter: Submitter, has_tried_thread: bool) -> Step {
-        let is_owed = matches!(submitter, Submitter::New(Admit::Owed | Admit::InPlace));
-        let may_overflow = is_owed || submitter == Submitter::New(Admit::Overflow);
+    fn next_step(&mut self, entry: Entry, has_tried_thread: bool) -> Step {
+        let is_forced = matches!(entry, Entry::Held | Entry::New(Admit::Force));
+        let can_grow = !has_tried_thread && self.threads() < self.ceiling();
+        let extra_places = if can_grow { 0 } else { self.places_held_back() };
         let no_room = match has_tried_thread {
             true => RejectReason::SpawnFailed,
             false => RejectReason::Saturated,
         };
-        if !is_owed && !self.accepts_from_this_thread() {
-            return Step::Refuse(RejectReason::Shutdown);
-        }
-        if !may_overflow && submitter != Submitter::Granted && self.room_is_spoken_for() {
-            return Step::Refuse(no_room);
-        }
-        let can_grow = !has_tried_thread && self.threads() < self.ceiling();
-        let extra_places = if can_grow { 0 } else { self.places_held_back() };
-
+        if !self.is_open_to(entry) {
+            Step::Refuse(RejectReason::Shutdown)
+        } else if !is_forced && entry != Entry::Granted && self.room_is_spoken_for() {
+            Step::Refuse(no_room)
         // 1. Below the core size, start a thread.
-        if can_grow && self.grows_before_queueing() {
+        } else if can_grow && self.grows_before_queueing() {
             Step::StartThread
         } else if self.live == 0 && self.starting > 0 {
             Step::AwaitFirstThread
@@ -71,7 +67,9 @@ impl<S: Source> StateGuard<'_, S> {
         // 3. Else, below the maximum, start a thread.
         } else if can_grow {
             Step::StartThread
-        } else if self.live > 0 && may_overflow {
+        // A forced job may have taken the place of one that has a grant, which is then owed another.
+        } else if self.live > 0 && (is_forced || entry == Entry::Granted && !has_tried_thread) {
+            self.passed_over += u64::from(entry == Entry::Held);
             self.pool.gate.force_enter();
             Step::Queue
         // 4. Else refuse, which is what the policy is asked about.
@@ -80,16 +78,20 @@ impl<S: Source> StateGuard<'_, S> {
         }
     }
 
-    pub(super) fn accepts_from_this_thread(&self) -> bool {
+    pub(super) fn is_open_to(&self, entry: Entry) -> bool {
         match self.phase {
             Phase::Running => true,
-            Phase::Draining => self.pool.id.depends_on_this_thread(),
-            Phase::Shutdown | Phase::Closed => false,
+            Phase::Draining => entry == Entry::Held || self.pool.id.depends_on_this_thread(),
+            Phase::Shutdown => entry == Entry::Held,
+            // Every hold has been released, so a held job that comes now has been cancelled.
+            Phase::Closed => false,
         }
     }
 
     fn room_is_spoken_for(&self) -> bool {
-        self.live > 0 && !self.waiters.is_empty() && self.room() <= self.waiters.waiting() as u64
+        self.live > 0
+            && self.line.waiting() + self.line.granted() > 0
+            && self.room() <= self.line.waiting() as u64
     }
 
     fn grows_before_queueing(&self) -> bool {
@@ -126,81 +128,10 @@ impl Refusal {
     }
 }
 
-impl<S: Source> Backend for Pool<S> {
-    #[inline(always)]
-    fn admit(&self, job: Job, how: Admit) -> Result<(), Rejected<Job>> {
-        if matches!(how, Admit::Owed | Admit::InPlace) {
-            return self.admit_owed(job, how);
-        }
-        self.offer(job, Submitter::New(how))
-            .or_else(|rejected| self.refused(rejected, how))
-    }
-
-    fn share(&self) -> Arc<dyn Backend> {
-        self.shared()
-    }
-
-    fn admit_in_turn(
-        &self,
-        job: Job,
-        ticket: &mut Option<Ticket>,
-        waker: &Waker,
-    ) -> Result<(), Rejected<Job>> {
-        self.offer_in_turn(job, ticket, waker)
-    }
-
-    fn give_up(&self, ticket: Ticket) {
-        let waker = self.lock().waiters.remove(ticket);
-        workcrew_sync::drop_contained(waker);
-    }
-
-    #[cold]
-    fn count_rejected(&self, reason: RejectReason) {
-        self.counters.count_rejected();
-        self.observers.meter.rejected(reason);
-    }
-
-    #[inline]
-    fn decorate(&self, job: Job) -> Job {
-        // Here, because a lane's job that must wait ends the idle moment without being offered.
-        self.note_idle_moment();
-        match &self.decorator {
-            Some(decorator) => decorator.apply(job),
-            None => job,
-        }
-    }
-
-    fn pool(&self) -> Option<OwnerId> {
-        Some(self.id)
-    }
-
-    fn clock(&self) -> Clock {
-        self.source.clock()
-    }
-
-    fn is_shutdown(&self) -> bool {
-        self.refuses_outsiders()
-    }
-
-    fn hold(&self) -> bool {
-        self.lifecycle.hold(self.id)
-    }
-
-    fn release_hold(&self) {
-        if self.lifecycle.release_hold() {
-            self.note_progress();
-        }
-    }
-
-    fn add_tenant(&self, tenant: Weak<dyn Tenant>) {
-        self.lifecycle.tenants.add(tenant);
-    }
-}
-
 impl<S: Source> Pool<S> {
     /// Accepts the job, or hands it back uncounted. Inlining this speeds up a tiny task by a tenth.
     #[inline(always)]
-    pub(super) fn offer(&self, mut job: Job, submitter: Submitter) -> Result<(), Rejected<Job>> {
+    pub(super) fn offer(&self, mut job: Job, entry: Entry) -> Result<(), Rejected<Job>> {
         if self.must_prepare(&job) {
             job = self.prepare(job)?;
         }
@@ -215,7 +146,7 @@ impl<S: Source> Pool<S> {
                 self.enqueue(job);
                 Ok(())
             }
-            Err(barred) => self.offer_barred(job, barred, submitter),
+            Err(barred) => self.offer_barred(job, barred, entry),
         }
     }
 
@@ -241,25 +172,20 @@ impl<S: Source> Pool<S> {
         {
             return Err(Refusal::no_thread(cause).of(job));
         }
-        Ok(self.observers.stamp(job))
+        Ok(job)
     }
 
     #[inline(never)]
-    fn offer_barred(
-        &self,
-        job: Job,
-        barred: Barred,
-        submitter: Submitter,
-    ) -> Result<(), Rejected<Job>> {
+    fn offer_barred(&self, job: Job, barred: Barred, entry: Entry) -> Result<(), Rejected<Job>> {
         if barred == Barred::Full && self.await_hand_offs() {
             self.enqueue(job);
             return Ok(());
         }
-        let submitter = match submitter {
-            Submitter::New(how) => Submitter::New(job.resolve(how)),
+        let entry = match entry {
+            Entry::New(how) => Entry::New(job.resolve(how)),
             other => other,
         };
-        self.offer_locked(self.lock(), job, submitter)
+        self.offer_locked(self.lock(), job, entry)
     }
 
     /// In a pool with no queue, tasks not yet picked up mean that workers are on their way and may
@@ -283,10 +209,10 @@ impl<S: Source> Pool<S> {
         &'a self,
         state: StateGuard<'a, S>,
         job: Job,
-        submitter: Submitter,
+        entry: Entry,
     ) -> Result<(), Rejected<Job>> {
         let mut job = Some(job);
-        let entered = self.enter_locked(state, &mut job, submitter);
+        let entered = self.enter_locked(state, &mut job, entry);
         match (job, entered) {
             (None, _) => {}
             (Some(job), Ok(_after_the_push)) => self.enqueue(job),
@@ -301,11 +227,11 @@ impl<S: Source> Pool<S> {
         &'a self,
         mut state: StateGuard<'a, S>,
         first_job: &mut Option<Job>,
-        submitter: Submitter,
+        entry: Entry,
     ) -> Result<Option<Callouts<'a, S>>, Refusal> {
         let (mut has_tried_thread, mut cause, mut give_up) = (false, None, None);
         loop {
-            match state.next_step(submitter, has_tried_thread) {
+            match state.next_step(entry, has_tried_thread) {
                 Step::Queue => return Ok(Some(state.unlock())),
                 Step::Refuse(reason) => return Err(Refusal { reason, cause }),
                 Step::StartThread => {
@@ -324,71 +250,45 @@ impl<S: Source> Pool<S> {
                     return Err(Refusal::no_thread(cause));
                 }
                 Step::AwaitFirstThread => {
-                    let wait = || self.first_thread_deadline(submitter, first_job.as_ref());
+                    let wait = || self.first_thread_deadline(entry, first_job.as_ref());
                     let deadline = *give_up.get_or_insert_with(wait);
                     if deadline.has_passed() {
                         let reason = RejectReason::Saturated;
                         return Err(Refusal { reason, cause });
                     }
-                    state.await_start(deadline);
+                    let start_ended = state.start_ended.get_or_insert_default().clone();
+                    drop(state);
+                    block_on(start_ended, Need::Outside, deadline);
+                    state = self.lock();
                 }
             }
         }
     }
 
-    fn first_thread_deadline(&self, submitter: Submitter, job: Option<&Job>) -> Deadline {
-        let blocks_briefly = || {
-            let policy = self.policy.lock().__builtin();
-            matches!(policy, Some(Builtin::Block(timeout)) if timeout != Duration::MAX)
-        };
-        match submitter {
-            Submitter::New(Admit::Try) => Deadline::after(FIRST_THREAD_WAIT),
+    fn first_thread_deadline(&self, entry: Entry, job: Option<&Job>) -> Deadline {
+        let blocks_briefly =
+            || matches!(self.policy(), Some(Builtin::Block(timeout)) if timeout != Duration::MAX);
+        let now = || Deadline::after(Duration::ZERO);
+        match entry {
             // A job that ended while it waited for room comes only to be counted.
-            Submitter::New(Admit::Overflow) if job.is_some_and(Job::is_cancelled) => {
-                Deadline::after(Duration::ZERO)
-            }
-            Submitter::New(Admit::Owed | Admit::InPlace | Admit::Overflow) => Deadline::NEVER,
+            _ if job.is_some_and(Job::is_cancelled) => now(),
+            Entry::Polled | Entry::Granted => now(),
+            Entry::Held | Entry::New(Admit::Force) => Deadline::NEVER,
+            Entry::New(Admit::Try) => Deadline::after(FIRST_THREAD_WAIT),
             // That policy does the waiting itself, and keeps its own time-out.
-            Submitter::New(_) if blocks_briefly() => Deadline::after(Duration::ZERO),
-            Submitter::New(Admit::Timed) => job.map_or(Deadline::NEVER, Job::start_by),
-            Submitter::New(_) => Deadline::NEVER,
-            Submitter::Waiter | Submitter::Granted => Deadline::after(Duration::ZERO),
+            Entry::New(_) if blocks_briefly() => now(),
+            Entry::New(Admit::Timed) => job.map_or(Deadline::NEVER, Job::start_by),
+            Entry::New(_) => Deadline::NEVER,
         }
-    }
-
-    #[inline(never)]
-    fn refused(&self, rejected: Rejected<Job>, how: Admit) -> Result<(), Rejected<Job>> {
-        let policy = self.policy.lock().clone();
-        rejection::refused(self, policy, rejected, how)
     }
 
     /// Counts a task in without queueing it. Below the core size, this starts an idle worker.
     #[inline]
-    fn enter(&self, how: Admit) -> Result<Option<Callouts<'_, S>>, Refusal> {
+    fn enter(&self) -> Result<Option<Callouts<'_, S>>, Refusal> {
         match self.gate.try_enter() {
             Ok(()) => Ok(None),
-            Err(_) => self.enter_locked(self.lock(), &mut None, Submitter::New(how)),
+            Err(_) => self.enter_locked(self.lock(), &mut None, Entry::New(Admit::Policy)),
         }
-    }
-
-    fn admit_owed(&self, job: Job, how: Admit) -> Result<(), Rejected<Job>> {
-        let job = self.observers.stamp(self.decorate(job));
-        if how == Admit::InPlace {
-            self.run_owed_in_place(job);
-            return Ok(());
-        }
-        let entered = self.enter(how);
-        // After the gate, so that the pool is never idle in between, and before the push, so that
-        // it is idle as soon as the task has ended.
-        self.release_hold();
-        match entered {
-            Ok(_after_the_push) => self.enqueue(job),
-            Err(refusal) => {
-                self.count_rejected(refusal.reason);
-                return Err(refusal.of(job));
-            }
-        }
-        Ok(())
     }
 
     /// Accepts a timer and leaves it with the caller, who must put it in the source or
@@ -404,7 +304,7 @@ impl<S: Source> Pool<S> {
         } else {
             Ok(job)
         };
-        let entered = prepared.and_then(|job| match self.enter(Admit::Policy) {
+        let entered = prepared.and_then(|job| match self.enter() {
             Ok(_) => Ok(job),
             Err(refusal) => Err(refusal.of(job)),
         });
@@ -421,7 +321,7 @@ impl<S: Source> Pool<S> {
     }
 
     /// As `admit_delayed`, even after shutdown, from a callback of one of this pool's tasks.
-    pub fn admit_sequel(&self) {
+    pub fn admit_next_run(&self) {
         self.gate.force_enter();
         self.observers.meter.queue_changed(1);
     }
@@ -430,6 +330,12 @@ impl<S: Source> Pool<S> {
     #[inline(always)]
     pub(super) fn enqueue(&self, job: Job) {
         self.bind(&job);
+        self.push_bound(job);
+    }
+
+    /// Queues a job that has entered the gate and been bound to the pool.
+    #[inline(always)]
+    pub(super) fn push_bound(&self, job: Job) {
         let start_by = if self.is_bounded {
             self.deadline_to_watch(&job)
         } else {
@@ -460,7 +366,7 @@ impl<S: Source> Pool<S> {
             return;
         }
         for job in jobs {
-            let job = self.observers.stamp(self.decorate(job));
+            let job = self.decorate(job);
             self.gate.force_enter();
             self.enqueue(job);
         }

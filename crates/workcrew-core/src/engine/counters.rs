@@ -212,6 +212,7 @@ impl<S: Source> Pool<S> {
             core_threads: sizes.core,
             max_threads: sizes.max,
             queued: queued as usize,
+            waiting_submitters: self.published.waiting_submitters.load(Relaxed),
             accepted: counts.accepted,
             rejected: self.counters.rejected.load(Relaxed),
             completed: ended(Ending::Completed),

@@ -14,6 +14,7 @@
 //! A worker retires only while the gate is held shut, and only if the others are enough for every
 //! accepted task, including those still on their way to the source.
 
+use std::cell::Cell;
 use std::fmt;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -21,6 +22,7 @@ use std::time::{Duration, Instant};
 use workcrew_sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use workcrew_sync::atomic::{AtomicBool, AtomicU64, fence};
 use workcrew_sync::{Deadline, Pace, Parker, Spinner, now};
+use workcrew_task::__private::announce;
 use workcrew_task::Job;
 
 use super::state::{Callouts, Phase, StateGuard};
@@ -144,6 +146,17 @@ impl<S: Source> Pool<S> {
         if self.sees_work() {
             self.notify();
         }
+        announce(self.id);
+    }
+
+    /// Stops a worker's search, for it to run a task or to wait.
+    pub(super) fn stop_searching(&self, mode: &Cell<Mode>) {
+        if mode.get() == Mode::Searching {
+            mode.set(Mode::Busy);
+            if self.idle.shift(SEARCHER, 0).all_asleep() && self.sees_work() {
+                self.wake_one();
+            }
+        }
     }
 }
 
@@ -220,7 +233,7 @@ impl<S: Source> StateGuard<'_, S> {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Mode {
+pub(super) enum Mode {
     Busy,
     Searching,
     Gone,
@@ -230,7 +243,7 @@ enum Mode {
 pub(super) struct Search<'a, S: Source> {
     pool: &'a Pool<S>,
     local: &'a S::Local,
-    mode: Mode,
+    mode: &'a Cell<Mode>,
     sleeper: Arc<Sleeper>,
     spinner: Spinner,
     /// Only a worker that began its search alone spins.
@@ -241,11 +254,11 @@ pub(super) struct Search<'a, S: Source> {
 }
 
 impl<'a, S: Source> Search<'a, S> {
-    pub(super) fn new(pool: &'a Pool<S>, local: &'a S::Local) -> Self {
+    pub(super) fn new(pool: &'a Pool<S>, local: &'a S::Local, mode: &'a Cell<Mode>) -> Self {
         Self {
             pool,
             local,
-            mode: Mode::Busy,
+            mode,
             sleeper: Arc::default(),
             spinner: Spinner::new(),
             alone: false,
@@ -257,7 +270,7 @@ impl<'a, S: Source> Search<'a, S> {
     /// The next job, if it can be had without a search.
     #[inline(always)]
     pub(super) fn job_at_hand(&mut self) -> Option<Job> {
-        if self.mode != Mode::Busy || self.pool_has_excess() {
+        if self.mode.get() != Mode::Busy || self.pool_has_excess() {
             return None;
         }
         self.sparse = false;
@@ -272,7 +285,7 @@ impl<'a, S: Source> Search<'a, S> {
     /// For a busy worker that has been dismissed.
     #[inline]
     pub(super) fn leave(&mut self) {
-        self.mode = Mode::Gone;
+        self.mode.set(Mode::Gone);
     }
 
     /// Call before settling a task. Whoever awaits it may submit the next at once, and would wake
@@ -299,19 +312,9 @@ impl<'a, S: Source> Search<'a, S> {
 
     #[inline]
     fn begin(&mut self) {
-        if self.mode == Mode::Busy {
-            self.mode = Mode::Searching;
+        if self.mode.get() == Mode::Busy {
+            self.mode.set(Mode::Searching);
             self.alone = self.pool.idle.shift(0, SEARCHER).searchers() == 1;
-        }
-    }
-
-    /// Stops searching, to run a task.
-    fn pause(&mut self) {
-        if self.mode == Mode::Searching {
-            self.mode = Mode::Busy;
-            if self.pool.idle.shift(SEARCHER, 0).all_asleep() && self.pool.sees_work() {
-                self.pool.wake_one();
-            }
         }
     }
 
@@ -321,10 +324,10 @@ impl<'a, S: Source> Search<'a, S> {
         let source = &self.pool.source;
         let mut idle_since = None;
         self.begin();
-        while self.mode == Mode::Searching {
+        while self.mode.get() == Mode::Searching {
             if !self.pool_has_excess() {
                 if let Some(job) = source.pop(self.local) {
-                    self.pause();
+                    self.pool.stop_searching(self.mode);
                     self.pool.wake_monitor();
                     self.sparse = true;
                     return Some(job);
@@ -337,7 +340,8 @@ impl<'a, S: Source> Search<'a, S> {
                 }
             }
             self.pool.clear_expiry_alarm();
-            self.mode = self.sleep(*idle_since.get_or_insert_with(now));
+            let mode = self.sleep(*idle_since.get_or_insert_with(now));
+            self.mode.set(mode);
             self.alone = true;
             source.clear_alarm(self.local);
         }

@@ -10,77 +10,29 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use workcrew_sync::__private::Event;
-use workcrew_sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, SeqCst};
-use workcrew_sync::atomic::{AtomicBool, AtomicU64, fence};
-use workcrew_sync::{CachePadded, Deadline, fence_after_exchange, thread};
-use workcrew_task::__private::{HeldJob, OwnerId, run_deferred};
+use workcrew_sync::atomic::Ordering::{Relaxed, SeqCst};
+use workcrew_sync::atomic::fence;
+use workcrew_sync::{Deadline, fence_after_exchange, thread};
+use workcrew_task::__private::{HeldJob, Need, Owner, release_stalled_stages};
 use workcrew_task::Job;
 
 use super::state::{Phase, StateGuard};
 use super::{Closing, Pool, Source};
 use crate::managed::Service;
-use crate::tenants::Tenants;
 use crate::{Dump, OnDrop, Stats};
-
-/// In `holds`: outsiders are refused.
-const DRAINING: u64 = 1;
-/// In `holds`: everyone is refused.
-const SHUT_DOWN: u64 = 1 << 1;
-const HOLD: u64 = 1 << 2;
-
-#[derive(Default)]
-pub(super) struct Lifecycle {
-    /// The jobs that lanes have been promised room for. The flags share the word, so that a hold
-    /// either fails or is seen by the shutdown.
-    holds: CachePadded<AtomicU64>,
-    /// `shutdown_now` has emptied the queue, and signals the running tasks.
-    is_stopped: AtomicBool,
-    pub(super) tenants: Tenants,
-}
-
-impl Lifecycle {
-    pub(super) fn hold(&self, pool: OwnerId) -> bool {
-        let add = |word| {
-            let is_refused =
-                word & SHUT_DOWN != 0 || word & DRAINING != 0 && !pool.depends_on_this_thread();
-            (!is_refused).then_some(word + HOLD)
-        };
-        // Only a refusal acquires anything: the shut gate.
-        self.holds.fetch_update(Relaxed, Acquire, add).is_ok()
-    }
-
-    /// Returns whether it was the last.
-    pub(super) fn release_hold(&self) -> bool {
-        // Releases the count of the job that the hold was for.
-        self.holds.fetch_sub(HOLD, AcqRel) / HOLD == 1
-    }
-
-    fn is_held(&self) -> bool {
-        self.holds.load(Acquire) >= HOLD
-    }
-
-    pub(super) fn is_stopped(&self) -> bool {
-        self.is_stopped.load(Relaxed)
-    }
-}
 
 impl<S: Source> StateGuard<'_, S> {
     fn enter_phase(&mut self, phase: Phase) {
         if self.phase < phase {
             self.phase = phase;
             self.hold_gate();
-            let flag = if phase == Phase::Draining {
-                DRAINING
-            } else {
-                SHUT_DOWN
-            };
-            // Releases the shut gate to whoever sees the flag.
-            self.pool.lifecycle.holds.fetch_or(flag, AcqRel);
+            match phase {
+                Phase::Draining => self.pool.lifecycle.begin_drain(),
+                _ => self.pool.lifecycle.shut_down(),
+            }
             // Pairs with the fence in `Pool::note_progress`.
             fence(SeqCst);
-            if self.awaiting_start > 0 {
-                self.pool.start_ended.notify_all();
-            }
+            self.announce_start();
         }
     }
 
@@ -89,7 +41,7 @@ impl<S: Source> StateGuard<'_, S> {
         self.idle_event.take_if(|event| event.strong_count() == 0);
         if (self.idle_event.is_some() || self.phase == Phase::Draining) && self.pool.is_idle() {
             if let Some(event) = self.idle_event.take() {
-                self.idle = event.upgrade();
+                self.events.extend(event.upgrade());
             }
             // A job that came before the drain is accepted once its thread starts, and may submit more.
             if self.phase == Phase::Draining && self.starting_with_job == 0 {
@@ -115,7 +67,7 @@ impl<S: Source> Pool<S> {
     /// Whether submissions from outside are refused.
     #[inline]
     pub fn refuses_outsiders(&self) -> bool {
-        !self.lifecycle.holds.load(Acquire).is_multiple_of(HOLD)
+        self.lifecycle.refuses_outsiders()
     }
 
     /// As [`StateGuard::note_progress`], but takes the lock only if someone is waiting for that.
@@ -155,6 +107,7 @@ impl<S: Source> Pool<S> {
     }
 
     fn close(&self, phase: Phase, closing: Closing) {
+        self.lifecycle.children().accept_stages();
         let mut state = self.lock();
         state.enter_phase(phase);
         state.note_progress();
@@ -167,15 +120,16 @@ impl<S: Source> Pool<S> {
         state.enter_phase(Phase::Shutdown);
         let told_later = state.unlock();
         // The lanes go first, or each job taken from the queue would make its lane send the next.
-        let in_lanes = self.lifecycle.tenants.stop();
+        let in_lanes = self.lifecycle.children().stop();
         drop(told_later);
         self.close(Phase::Shutdown, Closing::ShutdownNow);
         let mut jobs = self.take_queued(Some(self.id), || Some(self.source.drain()));
         jobs.extend(in_lanes);
         jobs.iter().for_each(|job| job.hand_back(Some(self.id)));
+        release_stalled_stages();
         // Only now, or the workers that this frees would start queued jobs. The flag signals the
         // tokens that are asked for later.
-        self.lifecycle.is_stopped.store(true, Relaxed);
+        self.is_stopped.store(true, Relaxed);
         for worker in self.counters.workers() {
             worker.tokens.stop();
         }
@@ -233,9 +187,11 @@ impl<S: Source> Service for Pool<S> {
     }
 
     fn await_termination(&self, timeout: Duration) -> bool {
-        // A task may be waiting for a callback that this thread has put off.
-        run_deferred();
-        !self.is_waiting_for_this_thread() && self.threads.await_exit(Deadline::after(timeout))
+        let await_exit = || {
+            self.threads
+                .await_exit(Need::Idle(self.shared()), Deadline::after(timeout))
+        };
+        !self.is_waiting_for_this_thread() && await_exit()
     }
 }
 
@@ -265,7 +221,7 @@ impl<S: Source> Drop for Owned<S> {
     fn drop(&mut self) {
         self.pool.close(Phase::Shutdown, Closing::Drop);
         // After a panic or `shutdown_now`, one stuck task must not hang the exit.
-        let in_a_hurry = std::thread::panicking() || self.pool.lifecycle.is_stopped();
+        let in_a_hurry = std::thread::panicking() || self.pool.is_stopped();
         if self.on_drop == OnDrop::Wait && !in_a_hurry {
             self.pool.await_termination(Duration::MAX);
         }

@@ -3,7 +3,8 @@
 //!
 //! | Module | Its job |
 //! |---|---|
-//! | `admission` | the one way in, and the rules for taking a task |
+//! | `backend` | the pool as submitters, lanes and waiters see it |
+//! | `admission` | the rules for taking a task |
 //! | `waiting` | submitters that wait for room, and eviction |
 //! | `state` | what the pool's one lock guards, and what is published from it |
 //! | `spawn` | starting a worker, and failing to |
@@ -17,6 +18,7 @@
 //! | `threads` | OS threads, and termination |
 
 mod admission;
+mod backend;
 mod counters;
 mod expiry;
 mod idle;
@@ -37,35 +39,36 @@ use std::sync::{Arc, Weak};
 pub use lifecycle::Owned;
 pub use source::{Closing, Source};
 use workcrew_policy::Abort;
-use workcrew_sync::atomic::AtomicIsize;
-use workcrew_sync::{CachePadded, Condvar, Gate, Mutex};
-use workcrew_task::__private::{Decorator, OwnerId};
+use workcrew_sync::atomic::{AtomicBool, AtomicIsize};
+use workcrew_sync::{CachePadded, Gate, Mutex};
+use workcrew_task::__private::{Decorator, PoolId};
 
 use self::counters::Counters;
 use self::expiry::Expiry;
 use self::idle::Idle;
-use self::lifecycle::Lifecycle;
+
 use self::monitor::Monitor;
 use self::state::{Published, State};
 use self::threads::Threads;
 use crate::config::{CommonOptions, ConfigError, Limits};
+use crate::lifecycle::Lifecycle;
 use crate::observe::{Meter, Observers};
 use crate::rejection::Policy;
 
 /// An executor's shared state. Whatever a task writes has a cache line of its own.
 pub struct Pool<S: Source> {
     source: S,
-    id: OwnerId,
+    id: PoolId,
     this: Weak<Self>,
     name: String,
     /// Counts the tasks that are queued or running. While it is shut, submitters take the lock.
     gate: Gate,
     /// Whether tasks leave the gate. If not, it only counts them in.
     is_bounded: bool,
+    keeps_order: bool,
     idle: CachePadded<Idle>,
     state: CachePadded<Mutex<State>>,
-    /// With `state`: a thread start has succeeded or failed.
-    start_ended: Condvar,
+
     published: Published,
     /// Jobs in the source whose task has been claimed. Briefly negative if one is found first.
     tombstones: CachePadded<AtomicIsize>,
@@ -78,6 +81,8 @@ pub struct Pool<S: Source> {
     expiry: Expiry,
     monitor: Monitor,
     lifecycle: Lifecycle,
+    /// `shutdown_now` has emptied the queue, and signals the running tasks.
+    is_stopped: AtomicBool,
     threads: Arc<Threads>,
 }
 
@@ -112,13 +117,14 @@ impl<S: Source> Pool<S> {
         let on_drop = options.on_drop;
         let pool = Arc::new_cyclic(|this: &Weak<Self>| Self {
             source,
-            id: OwnerId::register(this.clone()),
+            id: PoolId::register(this.clone()),
             this: this.clone(),
             gate: Gate::new(0),
             is_bounded: limits.is_bounded(),
+            keeps_order: options.keeps_order,
             idle: CachePadded::default(),
             state: CachePadded::new(Mutex::new(state)),
-            start_ended: Condvar::default(),
+
             published: Published::default(),
             tombstones: CachePadded::default(),
             counters: Counters::default(),
@@ -129,6 +135,7 @@ impl<S: Source> Pool<S> {
             expiry: Expiry::new(),
             monitor: Monitor::new(options.on_stall.take()),
             lifecycle: Lifecycle::default(),
+            is_stopped: AtomicBool::new(false),
             threads: Threads::new(&name, options),
             name,
         });
@@ -145,7 +152,7 @@ impl<S: Source> Pool<S> {
 
     /// What this pool's jobs are bound to.
     #[inline]
-    pub fn id(&self) -> OwnerId {
+    pub fn id(&self) -> PoolId {
         self.id
     }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use workcrew_sync::__private::Clock;
 use workcrew_sync::Deadline;
 use workcrew_sync::atomic::{Ordering::SeqCst, fence};
-use workcrew_task::__private::{Help, Task};
+use workcrew_task::__private::Task;
 use workcrew_task::Job;
 
 use super::Pool;
@@ -25,7 +25,7 @@ pub enum Closing {
 #[allow(unused_variables)]
 pub trait Source: Send + Sync + Sized + 'static {
     /// What each worker keeps to itself.
-    type Local: 'static;
+    type Local: Send + 'static;
 
     /// Called on a new worker, before anything else runs there.
     fn attach(pool: &Arc<Pool<Self>>) -> Self::Local;
@@ -104,10 +104,13 @@ pub trait Source: Send + Sync + Sized + 'static {
         None
     }
 
-    /// Gives the job of a delayed task to `run` if it is due, for a worker that joins the task.
-    fn run_if_due(pool: &Pool<Self>, task: &Task, run: impl FnOnce(Job)) -> Help {
-        Help::Wait
+    /// When a delayed task falls due on the system's clock, unless it is due already.
+    fn not_before(&self, task: &Task) -> Option<Deadline> {
+        None
     }
+
+    /// Gives the job of a delayed task to `run` if it is due, for a worker that joins the task.
+    fn run_if_due(pool: &Pool<Self>, task: &Task, run: impl FnOnce(Job)) {}
 
     /// The pool has been told to close, and refuses outsiders. No lock is held.
     fn closing(pool: &Pool<Self>, closing: Closing) {}

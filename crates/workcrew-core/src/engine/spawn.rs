@@ -50,7 +50,7 @@ impl<S: Source> Pool<S> {
             pool,
             start: Some(start.clone()),
         };
-        let spawned = hold.spawn(move || new_worker.run());
+        let spawned = hold.spawn(self.threads.stack, move || new_worker.run());
 
         let mut state = self.lock();
         let stage = std::mem::replace(&mut *start.lock(), Start::Over);
@@ -135,9 +135,7 @@ impl<S: Source> StateGuard<'_, S> {
     fn end_start(&mut self, first_job: Option<&Job>) {
         self.starting -= 1;
         self.starting_with_job -= usize::from(first_job.is_some());
-        if self.awaiting_start > 0 {
-            self.pool.start_ended.notify_all();
-        }
+        self.announce_start();
     }
 
     fn confirm(&mut self, first_job: Option<&Job>) {

@@ -16,14 +16,14 @@ use workcrew_policy::__private::Builtin;
 use workcrew_sync::__private::Event;
 use workcrew_sync::atomic::Ordering::Relaxed;
 use workcrew_sync::atomic::{AtomicBool, AtomicU8, AtomicU64, AtomicUsize};
-use workcrew_sync::{Deadline, Gate, MutexGuard};
-use workcrew_task::__private::nest;
+use workcrew_sync::{CachePadded, Gate, MutexGuard};
+use workcrew_task::__private::wake;
 
 use super::idle::Sleeper;
 use super::{Pool, Source};
 use crate::config::{ConfigError, Growth, Limits, default_threads};
+use crate::line::Line;
 use crate::observe::Sizes;
-use crate::waiters::Waiters;
 
 /// How far a pool has closed. It only moves forward.
 #[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
@@ -49,12 +49,14 @@ pub(super) struct State {
     pub(super) starting: usize,
     /// Those of `starting` that bring a job, which is not yet counted as accepted.
     pub(super) starting_with_job: usize,
-    /// Threads that wait for such a start to end.
-    pub(super) awaiting_start: usize,
+    /// To be set when such a start ends, if anyone waits for that.
+    pub(super) start_ended: Option<Arc<Event>>,
     pub(super) phase: Phase,
     /// The most recently idle is at the back.
     pub(super) sleepers: VecDeque<Arc<Sleeper>>,
-    pub(super) waiters: Waiters,
+    pub(super) line: Line,
+    /// How many jobs lanes have forced in since a submitter was last granted room.
+    pub(super) passed_over: u64,
     /// To be set at the next idle moment, if anyone still waits for it.
     pub(super) idle_event: Option<Weak<Event>>,
     last_published: LastPublished,
@@ -62,6 +64,7 @@ pub(super) struct State {
 
 struct LastPublished {
     gate_size: u64,
+    waiting: usize,
     is_shut: bool,
     is_watched: bool,
     has_excess: bool,
@@ -88,6 +91,8 @@ pub(super) struct Published {
     core_and_max: AtomicU64,
     /// `usize::MAX` if unbounded.
     capacity: AtomicUsize,
+    /// It changes often, and so is kept from what submitters read.
+    pub(super) waiting_submitters: CachePadded<AtomicUsize>,
 }
 
 impl Published {
@@ -141,13 +146,15 @@ impl State {
             setting_up: 0,
             starting: 0,
             starting_with_job: 0,
-            awaiting_start: 0,
+            start_ended: None,
             phase: Phase::Running,
             sleepers: VecDeque::new(),
-            waiters: Waiters::default(),
+            line: Line::default(),
+            passed_over: 0,
             idle_event: None,
             last_published: LastPublished {
                 gate_size: 0,
+                waiting: 0,
                 is_shut: false,
                 is_watched: false,
                 has_excess: false,
@@ -213,8 +220,8 @@ pub(super) struct StateGuard<'a, S: Source> {
     /// `None` only while unlocking or waiting.
     state: Option<MutexGuard<'a, State>>,
     wakers: Vec<Waker>,
-    /// The event of an idle moment that has come under this lock.
-    pub(super) idle: Option<Arc<Event>>,
+    /// What has happened under this lock.
+    pub(super) events: Vec<Arc<Event>>,
     /// For the meter: tasks accepted, less tasks that will not run, under this lock.
     pub(super) queue_change: i64,
 }
@@ -226,7 +233,7 @@ pub(super) struct Callouts<'a, S: Source> {
     phase: Change<Phase>,
     queue_change: i64,
     wakers: Vec<Waker>,
-    idle: Option<Arc<Event>>,
+    events: Vec<Arc<Event>>,
 }
 
 #[derive(Clone, Copy)]
@@ -259,19 +266,17 @@ impl<S: Source> Drop for Callouts<'_, S> {
         if self.queue_change != 0 {
             meter.queue_changed(self.queue_change);
         }
-        let mut wake = || (self.wakers.drain(..)).for_each(|waker| nest(|| waker.wake()));
+        let mut wake_all = || self.wakers.drain(..).for_each(wake);
         match has_entered(Phase::Shutdown) {
             // The later waiters and the lanes have yet to hear, and the pool may be waiting for them.
-            true => self.pool.id.hold_up(wake),
-            false => wake(),
+            true => self.pool.id.hold_up(wake_all),
+            false => wake_all(),
         }
-        if let Some(idle) = &self.idle {
-            idle.set();
-        }
+        self.events.iter().for_each(|event| event.set());
         if has_entered(Phase::Shutdown) {
             self.pool
                 .id
-                .hold_up(|| self.pool.lifecycle.tenants.shut_down());
+                .hold_up(|| self.pool.lifecycle.children().shut_down());
         }
     }
 }
@@ -282,7 +287,7 @@ impl<S: Source> Pool<S> {
             pool: self,
             state: Some(self.state.lock()),
             wakers: Vec::new(),
-            idle: None,
+            events: Vec::new(),
             queue_change: 0,
         }
     }
@@ -328,7 +333,7 @@ impl<'a, S: Source> StateGuard<'a, S> {
             return u64::MAX;
         }
         let most = self.seats(&self.pool.gate).max(self.ceiling() as u64) + self.queue_places();
-        let promised = (self.starting + self.waiters.granted()) as u64;
+        let promised = (self.starting + self.line.granted()) as u64;
         most.saturating_sub(self.pool.gate.occupancy() + promised)
     }
 
@@ -353,27 +358,59 @@ impl<'a, S: Source> StateGuard<'a, S> {
     /// Grants room to waiting submitters, oldest first, for as long as there is some. A pool that
     /// begins to refuse them wakes them all, to be told so.
     fn grant_room(&mut self) {
-        if self.waiters.waiting() > 0 {
+        if self.line.waiting() > 0 {
             // Before looking for room, so that a task that ends later takes the lock and looks too.
             self.set_watched(true);
             self.hold_gate();
-            let wakes_all =
-                self.phase >= Phase::Shutdown || self.phase != self.last_published.phase;
-            while (wakes_all || self.room() > 0)
-                && let Some(waker) = self.waiters.grant_next()
+            if self.phase >= Phase::Shutdown || self.phase != self.last_published.phase {
+                let dismissed = self.line.dismiss();
+                self.wakers.extend(dismissed);
+            }
+            while (self.room() > 0 || self.is_line_overdue())
+                && let Some(waker) = self.line.grant_next()
             {
+                self.passed_over = 0;
                 self.wakers.push(waker);
             }
+        } else {
+            self.passed_over = 0;
         }
-        self.set_watched(self.waiters.waiting() > 0);
+        let pool = &self.pool.this;
+        self.line.watch(|| {
+            let pool = pool.clone();
+            move || _ = pool.upgrade().map(|pool| pool.lock().lapse_grants())
+        });
+        self.set_watched(self.line.waiting() > 0);
+        let waiting = self.line.waiting();
+        if Change::to(&mut self.last_published.waiting, waiting).is_real() {
+            self.pool
+                .published
+                .waiting_submitters
+                .store(waiting, Relaxed);
+        }
     }
 
-    /// Releases the lock until a thread start ends, or until the deadline. Publishes nothing.
-    pub(super) fn await_start(&mut self, deadline: Deadline) {
-        self.awaiting_start += 1;
-        let state = self.state.take();
-        self.state = state.map(|state| self.pool.start_ended.wait(state, deadline));
-        self.awaiting_start -= 1;
+    /// Lanes can keep a pool full for ever. Then the line takes turns with them, at a rate that
+    /// gives it as many places in the queue as the capacity.
+    fn is_line_overdue(&self) -> bool {
+        let turn = || {
+            self.pool
+                .gate
+                .occupancy()
+                .div_ceil(self.queue_places().max(1))
+        };
+        self.passed_over > 1 && self.passed_over >= turn()
+    }
+
+    fn lapse_grants(&mut self) {
+        let wakers = self.line.tick();
+        self.wakers.extend(wakers);
+    }
+
+    /// Has those who wait for the first thread look again.
+    pub(super) fn announce_start(&mut self) {
+        let event = self.start_ended.take();
+        self.events.extend(event);
     }
 
     /// Publishes the flags now, for a caller that will fence and then look at the counters.
@@ -403,7 +440,7 @@ impl<'a, S: Source> StateGuard<'a, S> {
         let is_shut = self.phase > Phase::Running
             || self.live == 0
             || may_start_thread
-            || !self.waiters.is_empty();
+            || !self.line.is_empty();
         let gate_size = match pool.is_bounded {
             true => self.seats(&pool.gate) + self.queue_places() - self.places_held_back(),
             false => Gate::ENDLESS,
@@ -431,7 +468,7 @@ impl<'a, S: Source> StateGuard<'a, S> {
             phase,
             queue_change: self.queue_change,
             wakers: std::mem::take(&mut self.wakers),
-            idle: self.idle.take(),
+            events: std::mem::take(&mut self.events),
         }
     }
 }

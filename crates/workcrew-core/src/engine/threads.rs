@@ -11,9 +11,11 @@ use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
-use workcrew_sync::__private::Event;
+use workcrew_sync::__private::{Event, Ticket, Waiters};
 use workcrew_sync::thread::{self, JoinHandle, ThreadId};
 use workcrew_sync::{Condvar, Deadline, Mutex, contain, drop_contained, has_returned};
+
+use workcrew_task::__private::{Need, Stack, block};
 
 use crate::config::{CommonOptions, Factory, Work};
 
@@ -25,7 +27,7 @@ const EXIT_POLL: Duration = Duration::from_millis(1);
 pub(super) struct Threads {
     /// A thread's name, up to its number.
     prefix: String,
-    stack_size: Option<usize>,
+    pub(super) stack: Stack,
     factory: Option<Factory>,
     state: Mutex<State>,
     changed: Condvar,
@@ -44,7 +46,8 @@ struct State {
     /// A factory's threads, which may run code of its own before their work.
     from_factory: HashSet<ThreadId>,
     on_terminated: Option<Work>,
-    terminated: bool,
+    /// Those who wait for termination, and must stop if they turn out to be a factory's thread.
+    waiters: Waiters,
 }
 
 impl State {
@@ -69,7 +72,10 @@ impl Threads {
         };
         Arc::new(Self {
             prefix: format!("{pool_name}{infix}-"),
-            stack_size: options.stack_size,
+            stack: match options.factory {
+                Some(_) => Stack::new(options.stack_size).through_factory(),
+                None => Stack::new(options.stack_size),
+            },
             factory: options.factory,
             state: Mutex::new(State {
                 holds: 1,
@@ -113,21 +119,27 @@ impl Threads {
         if let Some(hook) = hook {
             self.call_out(hook);
         }
-        self.state.lock().terminated = true;
-        self.changed.notify_all();
+
         self.terminated.set();
     }
 
     /// Waits until the deadline for termination and for the threads to return, and then for as long
     /// as their thread-local destructors take.
-    pub(super) fn await_exit(&self, mut deadline: Deadline) -> bool {
-        let mut state = self.state.lock();
-        while !state.terminated {
-            // A factory's thread is listed only once the factory has returned.
-            if deadline.has_passed() || state.is_waiting_for_this_thread() {
-                return false;
+    pub(super) fn await_exit(&self, need: Need, mut deadline: Deadline) -> bool {
+        let (terminated, ticket) = (self.terminated.clone().listen(), Ticket::issue());
+        let has_terminated = block(need, deadline, |waker| {
+            if terminated.is_set_or_wake(waker) {
+                return Some(true);
             }
-            state = self.changed.wait(state, deadline);
+            let mut state = self.state.lock();
+            state.waiters.insert(ticket, waker.clone());
+            // A factory's thread is listed only once the factory has returned.
+            state.is_waiting_for_this_thread().then_some(false)
+        });
+        let mut state = self.state.lock();
+        state.waiters.remove(ticket);
+        if has_terminated != Ok(true) {
+            return false;
         }
         // Only a factory's threads run code after their work that might take long.
         deadline = match self.factory {
@@ -158,9 +170,7 @@ impl Threads {
                 state = self.changed.wait(state, Deadline::after(EXIT_POLL));
             }
         }
-        drop(state);
-        // The thread that terminated the pool sets this next, and need not be one of those joined.
-        self.terminated.wait(Deadline::NEVER)
+        true
     }
 }
 
@@ -176,17 +186,19 @@ pub(super) struct ThreadHold(Arc<Threads>);
 
 impl ThreadHold {
     /// Has the factory start a thread for `work`. The work may be dropped unrun, here or there.
-    pub(super) fn spawn(&self, work: impl FnOnce() + Send + 'static) -> io::Result<()> {
+    pub(super) fn spawn(
+        &self,
+        stack: Stack,
+        work: impl FnOnce() + Send + 'static,
+    ) -> io::Result<()> {
         let threads = &self.0;
         let number = {
             let mut state = threads.state.lock();
             state.numbered += 1;
             state.numbered
         };
-        let mut builder = thread::Builder::new().name(format!("{}{number}", threads.prefix));
-        if let Some(bytes) = threads.stack_size {
-            builder = builder.stack_size(bytes);
-        }
+        let builder = thread::Builder::new().name(format!("{}{number}", threads.prefix));
+        let builder = builder.stack_size(stack.size());
         let record = Arc::new(Record {
             threads: threads.clone(),
             handle: Mutex::new(None),
@@ -196,7 +208,10 @@ impl ThreadHold {
             _record: record.clone(),
             hold: threads.hold(),
         };
-        let work: Work = Box::new(move || main.run());
+        let work: Work = Box::new(move || {
+            stack.adopt_this_thread();
+            main.run();
+        });
         let spawned = threads.call_out(|| match &threads.factory {
             Some(factory) => factory(builder, work),
             None => builder.spawn(work),
@@ -204,12 +219,10 @@ impl ThreadHold {
         let handle =
             spawned.unwrap_or_else(|| Err(io::Error::other("the thread factory panicked")))?;
         if threads.factory.is_some() {
-            threads
-                .state
-                .lock()
-                .from_factory
-                .insert(handle.thread().id());
-            threads.changed.notify_all();
+            let mut state = threads.state.lock();
+            state.from_factory.insert(handle.thread().id());
+            // These wakers are parkers, and no user code.
+            state.waiters.take_all().for_each(std::task::Waker::wake);
         }
         *record.handle.lock() = Some(handle);
         Ok(())

@@ -8,7 +8,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 
 use workcrew_sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use workcrew_sync::thread;
-use workcrew_task::__private::{Ending, HeldJob, Owner, OwnerId, Place, Task, cancelling};
+use workcrew_task::__private::{Ending, HeldJob, Place, PoolId, Task};
 use workcrew_task::{Job, RejectReason, TaskError};
 
 use super::state::StateGuard;
@@ -16,20 +16,6 @@ use super::{Pool, Source};
 
 /// Fewer tombstones than this are not worth pausing the source for. Models sweep at the first.
 const SWEEP_AT_LEAST: isize = if cfg!(workcrew_loom) { 1 } else { 64 };
-
-impl<S: Source> Owner for Pool<S> {
-    fn is_stopped(&self) -> bool {
-        self.lifecycle.is_stopped()
-    }
-
-    fn withdrawn(&self, task: &Task, place: Place, ending: Ending) {
-        if place == Place::Delayed && self.source.take_delayed(task).is_some() {
-            self.count_unrun(ending);
-        } else {
-            self.count_tombstone(ending);
-        }
-    }
-}
 
 impl<S: Source> StateGuard<'_, S> {
     pub(super) fn count_unrun(&mut self, ending: Ending) {
@@ -113,7 +99,7 @@ impl<S: Source> Pool<S> {
 
     /// Takes back a job that has come out of the source, unless it is a tombstone. The caller must
     /// then count it as unrun.
-    pub(super) fn reclaim(&self, job: Job, returned_by: Option<OwnerId>) -> Option<Job> {
+    pub(super) fn reclaim(&self, job: Job, returned_by: Option<PoolId>) -> Option<Job> {
         let is_live = job.bind(returned_by, Place::Returned).is_ok();
         if !is_live {
             self.remove_tombstone();
@@ -122,12 +108,7 @@ impl<S: Source> Pool<S> {
     }
 
     /// Takes back and counts jobs that have come out of the source. Returns all but the tombstones.
-    fn reclaim_all(
-        &self,
-        jobs: Vec<Job>,
-        returned_by: Option<OwnerId>,
-        ending: Ending,
-    ) -> Vec<Job> {
+    fn reclaim_all(&self, jobs: Vec<Job>, returned_by: Option<PoolId>, ending: Ending) -> Vec<Job> {
         let reclaim = |job| self.reclaim(job, returned_by);
         let live: Vec<_> = jobs.into_iter().filter_map(reclaim).collect();
         // All in one go: a waker that runs in between might wait for the rest to be counted.
@@ -139,7 +120,7 @@ impl<S: Source> Pool<S> {
     /// Takes every queued job, and waits for those on their way in, until `drain` gives `None`.
     pub(super) fn take_queued(
         &self,
-        returned_by: Option<OwnerId>,
+        returned_by: Option<PoolId>,
         drain: impl Fn() -> Option<Vec<Job>>,
     ) -> Vec<Job> {
         let mut jobs = Vec::new();
@@ -192,6 +173,6 @@ impl<S: Source> Pool<S> {
     /// for the pool.
     fn abandon_all(&self, jobs: Vec<Job>, error: impl Fn() -> TaskError) {
         let abandon_each = || jobs.into_iter().for_each(|job| job.abandon(error()));
-        self.id.hold_up(|| cancelling(abandon_each));
+        self.id.hold_up(abandon_each);
     }
 }

@@ -5,14 +5,14 @@
 
 use std::task::Waker;
 
-use workcrew_sync::{Pace, Spinner, drop_contained, thread};
-use workcrew_task::__private::{Admit, Ending, HeldJob, Ticket};
+use workcrew_sync::{drop_contained, thread};
+use workcrew_task::__private::{Admit, Ending, HeldJob, Submitter};
 use workcrew_task::{Job, RejectReason, Rejected};
 
-use super::admission::Submitter;
+use super::admission::Entry;
 use super::state::Phase;
 use super::{Pool, Source};
-use crate::rejection::{Bounded, is_saturated};
+use crate::rejection::is_saturated;
 
 /// A custom queue that holds jobs, and gives up none this many times running, does not mean to.
 /// Once is no proof, because a worker may have just emptied it.
@@ -31,36 +31,37 @@ impl<S: Source> Pool<S> {
     pub(super) fn offer_in_turn(
         &self,
         job: Job,
-        ticket: &mut Option<Ticket>,
+        submitter: Submitter,
         waker: &Waker,
     ) -> Result<(), Rejected<Job>> {
-        // Wakers are user code, so they are cloned and dropped outside the lock.
-        let result = match *ticket {
-            None => self.offer(job, Submitter::Waiter),
-            Some(held) => {
-                let (job, waker) = (self.observers.stamp(job), waker.clone());
-                let mut state = self.lock();
-                if !state.waiters.take_grant(held) {
-                    let replaced = state.waiters.wait(ticket, waker);
-                    drop(state);
-                    drop_contained(replaced);
-                    return Err(Rejected::new(job, RejectReason::Saturated));
+        let result = if self.gate.is_shut() {
+            let job = self.prepare(job)?;
+            let mut state = self.lock();
+            match state.line.take_grant(submitter) {
+                true => self.offer_locked(state, job, Entry::Granted),
+                false if state.line.is_waiting(submitter) => {
+                    Err(Rejected::new(job, RejectReason::Saturated))
                 }
-                self.offer_locked(state, job, Submitter::Granted)
+                false => self.offer_locked(state, job, Entry::Polled),
             }
+        } else {
+            self.offer(job, Entry::Polled)
         };
         if !is_saturated(&result) {
-            *ticket = None;
             return result;
         }
+        // Wakers are user code, so they are cloned and dropped outside the lock.
         let waker = waker.clone();
         let mut state = self.lock();
         // A drain that has begun since the refusal woke only those who were already waiting.
-        if !state.accepts_from_this_thread() {
-            *ticket = None;
+        if !state.is_open_to(Entry::Polled) {
             return result.map_err(|it| Rejected::new(it.into_task(), RejectReason::Shutdown));
         }
-        state.waiters.wait(ticket, waker);
+        // A grant that has come since the refusal is made again, to the new waker.
+        let replaced = state.line.step_out(submitter);
+        state.line.wait(submitter, waker);
+        drop(state);
+        drop_contained(replaced);
         result
     }
 
@@ -71,7 +72,7 @@ impl<S: Source> Pool<S> {
             return Err(RejectReason::Shutdown);
         }
         let only_grants_fill_it =
-            state.waiters.granted() > 0 && self.gate.occupancy() <= state.seats(&self.gate);
+            state.line.granted() > 0 && self.gate.occupancy() <= state.seats(&self.gate);
         if state.live == 0 || state.queue_places() == 0 || only_grants_fill_it {
             return Err(RejectReason::Saturated);
         }
@@ -84,7 +85,7 @@ impl<S: Source> Pool<S> {
     fn evictable(&self) -> Option<usize> {
         let state = self.state.lock();
         let (tasks, seats) = (self.gate.occupancy(), state.seats(&self.gate));
-        let is_over = tasks + state.waiters.granted() as u64 > seats + state.queue_places();
+        let is_over = tasks + state.line.granted() as u64 > seats + state.queue_places();
         // The new job is one of those without a seat, but is not in the queue yet.
         let older = tasks.saturating_sub(seats + 1) as usize;
         (is_over && older > 0).then_some(older)
@@ -113,26 +114,9 @@ impl<S: Source> Pool<S> {
     }
 }
 
-impl<S: Source> Bounded for Pool<S> {
-    fn offer(&self, job: Job, how: Admit) -> Result<(), Rejected<Job>> {
-        Pool::offer(self, job, Submitter::New(how))
-    }
-
-    fn spin_for_room(&self, job: Job, spinner: &mut Spinner) -> Result<(), Job> {
-        let mut entered = false;
-        spinner.spin(Pace::Relaxed, || {
-            entered = self.gate.try_enter().is_ok();
-            entered || self.gate.is_shut()
-        });
-        if !entered {
-            return Err(job);
-        }
-        self.enqueue(self.observers.stamp(job));
-        Ok(())
-    }
-
-    fn displace(&self, job: Job) -> Result<Option<Job>, Rejected<Job>> {
-        let job = match Pool::offer(self, job, Submitter::New(Admit::Policy)) {
+impl<S: Source> Pool<S> {
+    pub(super) fn offer_or_evict(&self, job: Job) -> Result<Option<Job>, Rejected<Job>> {
+        let job = match self.offer(job, Entry::New(Admit::Policy)) {
             Err(rejected) if rejected.reason() == RejectReason::Saturated => rejected.into_task(),
             result => return result.map(|()| None),
         };

@@ -1,26 +1,31 @@
 //! A worker's life: find a job, run it, count it.
 
 use std::any::Any;
+use std::cell::{Cell, RefCell};
+use std::io;
 use std::sync::Arc;
 
 use workcrew_sync::atomic::{AtomicBool, Ordering::Relaxed};
 use workcrew_task::__private::{
-    self as seam, Backend, Ending, HeldJob, Help, Place, Running, Supervisor, Task, Urgency,
-    WorkerTokens,
+    self as harness, Backend, Ending, HeldJob, Running, Supervisor, Task, WorkerTokens,
 };
 use workcrew_task::{Job, Panic};
 
 use super::counters::{SharedStatus, WorkerStatus};
-use super::idle::Search;
+use super::idle::{Mode, Search};
 use super::state::Callouts;
 use super::{Pool, Source};
 use crate::observe::Timing;
+use crate::rejection::RunsInPlace;
 
 struct Worker<S: Source> {
     pool: Arc<Pool<S>>,
     local: S::Local,
     status: SharedStatus,
     tokens: WorkerTokens,
+    mode: Cell<Mode>,
+    /// A lane's job that this worker runs next, having found that nothing else waits.
+    next: RefCell<Option<Job>>,
 }
 
 /// Works for `pool` on this thread, until it is time to leave.
@@ -31,10 +36,12 @@ pub(super) fn work<S: Source>(pool: &Arc<Pool<S>>, first_job: Option<Job>) {
         local: S::attach(pool),
         tokens: WorkerTokens::new(status.tokens.clone()),
         status,
+        mode: Cell::new(Mode::Busy),
+        next: RefCell::new(None),
     };
     let (mut first_job, mut is_set_up) = (first_job, false);
     // Outside this call the thread has no seat, so it must run no task in place.
-    seam::work_as(&worker, || {
+    harness::work_as(&worker, || {
         pool.wake_monitor();
         is_set_up = pool.observers.thread_started();
         if is_set_up {
@@ -50,29 +57,44 @@ pub(super) fn work<S: Source>(pool: &Arc<Pool<S>>, first_job: Option<Job>) {
     } else {
         pool.undo_start(first_job);
     }
-    seam::drop_worker_locals();
+    harness::drop_worker_locals();
 }
 
 impl<S: Source> Worker<S> {
     fn run_jobs(&self, first_job: Option<Job>) {
         let mut seat = Seat {
             hooks: Hooks::new(self),
-            search: Search::new(&self.pool, &self.local),
+            search: Search::new(&self.pool, &self.local, &self.mode),
             after_settling: Vec::new(),
             lent: None,
         };
         if first_job.is_some() {
             self.pool.counters.handed_over.fetch_sub(1, Relaxed);
         }
+        harness::Worker::share_next_job(self);
         let mut next = first_job.or_else(|| seat.search.seek());
         while let Some(job) = next {
             seat.run(job);
             // A loop of its own, so that a job goes from the source to its call without being copied.
-            while let Some(job) = seat.search.job_at_hand() {
+            while !self.has_next()
+                && let Some(job) = seat.search.job_at_hand()
+            {
                 seat.run(job);
             }
-            next = seat.search.seek();
+            next = self.take_next().or_else(|| seat.search.seek());
         }
+    }
+
+    #[inline(always)]
+    fn has_next(&self) -> bool {
+        self.next.borrow().is_some()
+    }
+
+    #[inline]
+    fn take_next(&self) -> Option<Job> {
+        let job = self.next.take()?;
+        self.pool.stop_searching(&self.mode);
+        Some(job)
     }
 
     /// Runs a bound job that is in no queue, inside the current task.
@@ -83,20 +105,53 @@ impl<S: Source> Worker<S> {
     }
 }
 
-impl<S: Source> seam::Worker for Worker<S> {
-    fn run_in_place(&self, task: &Task, place: Place, urgency: Urgency) -> Help {
-        let pool = &*self.pool;
-        let colleagues = || pool.published.sizes().threads.saturating_sub(1);
-        if urgency == Urgency::LastResort && pool.counters.busy_besides(&self.status) < colleagues()
+impl<S: Source> harness::Worker for Worker<S> {
+    fn run_in_place(&self, task: &Task) {
+        if !task.run_queued_in(self.pool.id, &mut InPlace::new(self, true)) {
+            S::run_if_due(&self.pool, task, |job| self.run_job_in_place(job));
+        }
+    }
+
+    fn is_last_free(&self) -> bool {
+        let colleagues = self.pool.published.sizes().threads.saturating_sub(1);
+        self.pool.counters.busy_besides(&self.status) >= colleagues
+    }
+
+    fn push_held(&self, job: Job) {
+        let (pool, status) = (&self.pool, &self.status);
+        let is_free = self.mode.get() != Mode::Gone && status.freed.get() == status.started.get();
+        if is_free && !self.has_next() && !pool.source.has_work() && pool.gate.try_enter().is_ok() {
+            pool.bind(&job);
+            self.next.replace(Some(job));
+        } else if let Some(Err(rejected)) = workcrew_sync::contain(|| pool.force_push(job)) {
+            harness::abandon_refused(rejected);
+        }
+    }
+
+    #[inline]
+    fn share_next_job(&self) {
+        if self.has_next()
+            && let Some(job) = self.next.take()
         {
-            return Help::Wait;
+            workcrew_sync::contain(|| self.pool.push_bound(job));
         }
-        if place == Place::Delayed {
-            return S::run_if_due(pool, task, |job| self.run_job_in_place(job));
-        }
-        task.run_queued_in(pool.id, &mut InPlace::new(self, true));
-        // If not, the task has just been claimed or moved, which is worth another look too.
-        Help::Progress
+    }
+
+    fn about_to_block(&self) {
+        self.share_next_job();
+        self.pool.stop_searching(&self.mode);
+    }
+
+    fn start_relay(&self, take_over: Box<dyn FnOnce() + Send>) -> io::Result<()> {
+        let (pool, threads) = (self.pool.clone(), &self.pool.threads);
+        threads.hold().spawn(threads.stack.for_relay(), move || {
+            pool.id.adopt_this_thread();
+            if pool.observers.thread_started() {
+                take_over();
+                pool.observers.thread_stopping();
+            }
+            harness::drop_worker_locals();
+        })
     }
 
     #[inline]
@@ -106,7 +161,7 @@ impl<S: Source> seam::Worker for Worker<S> {
 
     #[inline]
     fn is_stopped(&self) -> bool {
-        self.pool.lifecycle.is_stopped()
+        self.pool.is_stopped.load(Relaxed)
     }
 }
 
@@ -169,6 +224,7 @@ impl<S: Source> Seat<'_, S> {
             pool.remove_tombstone();
         }
         if !self.after_settling.is_empty() {
+            harness::Worker::share_next_job(self.hooks.worker);
             self.after_settling.clear();
         }
         pool.source.job_done(local);
@@ -234,12 +290,15 @@ impl<S: Source> Supervisor for Seat<'_, S> {
     }
 
     #[inline(always)]
-    fn settled(&mut self, has_waker: bool) {
-        let Hooks { pool, status, .. } = self.hooks;
+    fn settled(&mut self) {
         self.search.task_settled();
-        status.settled.add(1);
-        // This worker would look before it sleeps, but the waker might keep it from that.
-        if has_waker && pool.published.is_awaited_idle() && !pool.has_live_job() {
+        self.hooks.status.settled.add(1);
+    }
+
+    /// This worker would look for idleness before it sleeps, but the waker might keep it from that.
+    fn about_to_wake(&mut self) {
+        let pool = self.hooks.pool;
+        if pool.published.is_awaited_idle() && !pool.has_live_job() {
             pool.lock().note_progress();
         }
     }
@@ -295,7 +354,7 @@ impl<S: Source> Supervisor for InPlace<'_, S> {
         status.freed.add(1);
     }
 
-    fn settled(&mut self, _: bool) {
+    fn settled(&mut self) {
         self.hooks.status.settled.add(1);
     }
 }
@@ -309,7 +368,7 @@ impl<S: Source> Pool<S> {
 
     #[inline]
     fn with_own_worker<R>(&self, action: impl FnOnce(Option<&Worker<S>>) -> R) -> R {
-        seam::with_worker(|worker| {
+        harness::with_worker(|worker| {
             let worker = worker.filter(|_| self.id.is_this_thread());
             action(worker.and_then(|worker| (worker as &dyn Any).downcast_ref()))
         })
@@ -341,19 +400,16 @@ impl<S: Source> Pool<S> {
             Ok(())
         })
     }
+}
 
-    /// Runs a job that a lane holds inside the task that is waiting for it.
-    pub(super) fn run_owed_in_place(&self, job: Job) {
-        self.with_own_worker(|worker| {
-            let Some(worker) = worker else {
-                // The waiting task is being run by its submitter, so this one is too.
-                self.release_hold();
-                return job.run();
-            };
-            self.gate.force_enter();
-            self.release_hold();
-            self.bind(&job);
-            worker.run_job_in_place(job);
-        });
+impl<S: Source> RunsInPlace for Pool<S> {
+    fn is_working_here(&self) -> bool {
+        self.with_own_worker(|worker| worker.is_some())
+    }
+
+    fn run_in_place(&self, job: Job) {
+        self.gate.force_enter();
+        self.bind(&job);
+        self.with_own_worker(|worker| worker.map(|worker| worker.run_job_in_place(job)));
     }
 }

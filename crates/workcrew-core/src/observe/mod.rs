@@ -153,6 +153,13 @@ impl OnPanic {
 /// What every job's stamp counts from. A stamp of zero means that there is none.
 static EPOCH: OnceLock<Instant> = OnceLock::new();
 
+/// Notes that a delayed task's wait for a worker begins now, if its pool times it.
+pub fn restamp(task: &Task) {
+    if let Some(epoch) = EPOCH.get().filter(|_| task.stamp() != 0) {
+        task.set_stamp(((now() - *epoch).as_nanos() as u64).max(1));
+    }
+}
+
 pub(crate) struct Observers {
     on_thread_start: Option<Hook>,
     on_thread_stop: Option<Hook>,

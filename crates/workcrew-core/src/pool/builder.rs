@@ -227,7 +227,9 @@ pub fn cached() -> ThreadPoolExecutor {
 
 /// See `Executors::single`.
 pub fn single() -> SingleThreadExecutor {
-    let ThreadPoolExecutor { pool, .. } = ThreadPoolBuilder::default().assemble(Limits::fixed(1));
+    let mut builder = ThreadPoolBuilder::default();
+    builder.common.keeps_order = true;
+    let ThreadPoolExecutor { pool, .. } = builder.assemble(Limits::fixed(1));
     SingleThreadExecutor { pool }
 }
 

@@ -1,25 +1,29 @@
 //! The way into a lane.
 
-use std::hash::BuildHasher;
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::task::Waker;
 use std::time::Duration;
 
-use workcrew_core::__private::{Bounded, Meter, refused};
+use workcrew_core::__private::{Bounded, Policy, ask_policy};
+use workcrew_core::policy::__private::Builtin;
+use workcrew_core::policy::{Abort, Block};
 use workcrew_sync::__private::{Clock, TimerGuard};
-use workcrew_sync::atomic::Ordering::Relaxed;
 use workcrew_sync::{Deadline, drop_contained, now};
-use workcrew_task::__private::{Admit, Backend, HeldJob, OwnerId, Place, Task, Tenant, Ticket};
+use workcrew_task::__private::{
+    Admit, Backend, Blocker, Bound, Children, HeldJob, PoolId, Submitter, Task, is_inside,
+};
 use workcrew_task::{Job, RejectReason, Rejected};
 
+use super::link::link_key;
 use super::{Engine, Guard, Shared};
-use crate::state::{Id, Key, Route};
+use crate::state::{Capacity, Id, Key, Route, Stage};
 
 /// A lane under one key.
 #[derive(Clone)]
-pub(crate) struct Entrance<K> {
+pub(crate) struct KeyBackend<K> {
     pub(crate) shared: Arc<Shared<K>>,
-    pub(crate) key: K,
+    key: K,
     /// When the jobs that come this way are due, if they are delayed.
     due: Option<Deadline>,
 }
@@ -28,65 +32,34 @@ pub(crate) struct Entrance<K> {
 enum Refusal {
     /// The lane, whose policy has yet to be asked.
     Lane(Rejected<Job>),
-    /// The executor beneath, which has the last word.
-    Beneath(Rejected<Job>),
+    /// The parent, which has the last word.
+    Parent(Rejected<Job>),
 }
 
 impl Refusal {
     fn into_inner(self) -> Rejected<Job> {
-        let (Self::Lane(rejected) | Self::Beneath(rejected)) = self;
+        let (Self::Lane(rejected) | Self::Parent(rejected)) = self;
         rejected
     }
 }
 
 /// A submission, while it has the lock. Each method that takes it releases the lock.
-struct Arrival<'a, K> {
+struct Submission<'a, K> {
     engine: &'a Arc<Engine<K>>,
     state: Guard<'a, K>,
     queue: Id,
     job: Job,
     due: Option<Deadline>,
-    gauge: QueuedGauge<'a>,
 }
 
-/// A submission's share of the gauge of queued tasks, which dropping this takes back. It is added
-/// before the lock is taken: a recorder is user code, and afterwards the task may already have
-/// started and lowered the gauge.
-struct QueuedGauge<'a>(&'a Meter);
-
-impl<'a> QueuedGauge<'a> {
-    #[inline]
-    fn raise(meter: &'a Meter) -> Self {
-        meter.queue_changed(1);
-        Self(meter)
-    }
-
-    /// Leaves the lowering to the task's start or end.
-    #[inline]
-    fn leave_raised(self) {
-        std::mem::forget(self);
-    }
-}
-
-impl Drop for QueuedGauge<'_> {
-    fn drop(&mut self) {
-        self.0.queue_changed(-1);
-    }
-}
-
-#[inline]
-fn task_in(job: &Job) -> &Task {
-    job.task().expect("a job is given a task on arrival")
-}
-
-impl<K: Key> Entrance<K> {
+impl<K: Key> KeyBackend<K> {
     pub(crate) fn new(shared: Arc<Shared<K>>, key: K) -> Self {
         let due = None;
         Self { shared, key, due }
     }
 
     pub(crate) fn schedule(&self, delay: Duration, job: Job) -> Result<(), Rejected<Job>> {
-        let due = (!delay.is_zero()).then(|| self.shared.engine.clock.after(delay));
+        let due = (!delay.is_zero()).then(|| self.engine().clock.after(delay));
         Self {
             due,
             ..self.clone()
@@ -95,80 +68,101 @@ impl<K: Key> Entrance<K> {
     }
 
     #[inline]
-    fn lock_queue(&self) -> (Guard<'_, K>, Id) {
-        let engine = &self.shared.engine;
-        let hash = (engine.hasher.as_ref()).map_or(0, |hasher| hasher.hash_one(&self.key));
-        let mut state = engine.state.lock();
-        let queue = state.queue_of(&self.key, hash);
-        (state, queue)
+    fn engine(&self) -> &Arc<Engine<K>> {
+        &self.shared.engine
+    }
+
+    fn in_line(&self, mut submitter: Submitter) -> Submitter {
+        submitter.is_delayed = self.due.is_some();
+        submitter
     }
 
     #[inline(always)]
-    fn arrive(&self, job: Job) -> Arrival<'_, K> {
-        let job = self.decorate(job).with_task();
-        let gauge = QueuedGauge::raise(&self.shared.engine.meter);
-        let (state, queue) = self.lock_queue();
-        Arrival {
-            engine: &self.shared.engine,
+    fn begin(&self, job: Job) -> Submission<'_, K> {
+        let (engine, job) = (self.engine(), job.with_task());
+        let (mut state, hash) = engine.lock_key(&self.key);
+        Submission {
+            engine,
+            queue: state.queue_of(&self.key, hash),
             state,
-            queue,
             job,
             due: self.due,
-            gauge,
+        }
+    }
+
+    /// What bounds a submission from this thread.
+    #[inline]
+    fn capacity_here(&self) -> Capacity {
+        match self.engine().capacity() {
+            // The pool does not make its own workers wait either.
+            Capacity::Inherited(_) if self.pool().is_some_and(PoolId::is_this_thread) => {
+                Capacity::NONE
+            }
+            capacity => capacity,
         }
     }
 
     #[inline]
     fn enter(&self, job: Job, how: Admit) -> Result<(), Refusal> {
-        let mut arrival = self.arrive(job);
-        match arrival.route() {
-            Ok(Route::Through) => arrival.pass(|beneath, job| beneath.admit(job, how)),
-            Ok(Route::Full) if how != Admit::Overflow => arrival.refuse(RejectReason::Saturated),
-            Ok(_) => arrival.stay(),
-            Err(reason) => arrival.refuse(reason),
+        let capacity = if how == Admit::Force {
+            Capacity::NONE
+        } else {
+            self.capacity_here()
+        };
+        let mut submission = self.begin(self.decorate(job));
+        match submission.route(capacity) {
+            Ok(Route::Through) => submission.pass(|parent, job| parent.admit(job, how)),
+            Ok(Route::Wait) => submission.wait(),
+            Ok(Route::Full) => submission.refuse(RejectReason::Saturated),
+            Err(reason) => submission.refuse(reason),
         }
     }
 
-    /// Takes a job that a lane on top of this one has a hold for.
-    fn enter_owed(&self, job: Job, how: Admit) {
-        let mut arrival = self.arrive(job);
-        arrival.state.holds -= 1;
-        // If the timer thread cannot start now, the lane's next change tries again.
-        _ = arrival.secure_timer();
-        arrival.keep(how);
+    /// The lane's own policy, or else the default, which follows an inherited bound.
+    fn current_policy(&self) -> Policy {
+        let engine = self.engine();
+        let inherited = || {
+            engine
+                .inherited_capacity()
+                .and_then(|_| engine.parent.policy())
+        };
+        engine
+            .options
+            .policy
+            .clone()
+            .unwrap_or_else(|| match inherited() {
+                Some(Builtin::Block(timeout)) => Arc::new(Block::timeout(timeout)),
+                Some(Builtin::CallerRuns) => Arc::new(Block::forever()),
+                _ => Arc::new(Abort),
+            })
     }
 }
 
-impl<K: Key> Arrival<'_, K> {
-    #[inline]
-    fn route(&mut self) -> Result<Route, RejectReason> {
-        if !self.state.accepts_from_this_thread() {
+impl<K: Key> Submission<'_, K> {
+    #[inline(always)]
+    fn route(&mut self, capacity: Capacity) -> Result<Route, RejectReason> {
+        let engine = self.engine;
+        if !engine.lifecycle.accepts(|| is_inside(&**engine)) {
             return Err(RejectReason::Shutdown);
         }
         self.secure_timer()?;
-        let route = self.state.route(self.queue, self.due.is_some());
-        // A pool that drains tells its lanes nothing, and an outsider must not wait for room in vain.
-        let is_own_worker = || (self.engine.pool).is_some_and(OwnerId::depends_on_this_thread);
-        if route == Route::Full
-            && self.engine.pool.is_some()
-            && self.engine.beneath.is_shutdown()
-            && !is_own_worker()
-        {
-            return Err(RejectReason::Shutdown);
+        match self.state.route(self.queue, self.due.is_some(), capacity) {
+            // A parent that drains tells its lanes nothing.
+            Route::Wait | Route::Full if !engine.parent.accepts() => Err(RejectReason::Shutdown),
+            route => Ok(route),
         }
-        Ok(route)
     }
 
     #[inline]
     fn secure_timer(&mut self) -> Result<(), RejectReason> {
         let follows_clock = self.state.limits.rate.is_some() || self.due.is_some();
+        let options = self.job.task().and_then(Task::options);
         let needs_timer = follows_clock && matches!(self.engine.clock, Clock::System)
             || self.engine.options.on_stall.is_some()
-            || (task_in(&self.job).options())
-                .is_some_and(|options| options.run_within != Duration::MAX);
-        if needs_timer && self.state.timer_guard.is_none() {
-            let guard = TimerGuard::new().map_err(|_| RejectReason::SpawnFailed)?;
-            self.state.timer_guard = Some(guard);
+            || options.is_some_and(|options| options.run_within != Duration::MAX);
+        let timer_guard = &mut self.state.locked.timer_guard;
+        if needs_timer && timer_guard.is_none() {
+            *timer_guard = Some(TimerGuard::new().map_err(|_| RejectReason::SpawnFailed)?);
         }
         Ok(())
     }
@@ -178,143 +172,193 @@ impl<K: Key> Arrival<'_, K> {
         Err(Refusal::Lane(Rejected::new(self.job, reason)))
     }
 
-    /// Gives the task an entry and links it to that. One that is already over is only counted.
+    /// Gives the job an entry, and links its task to that. One that is already over is only counted.
     #[inline(always)]
-    fn link(&mut self) -> Option<Id> {
-        let since = match self.engine.meter.is_on() {
-            true => Deadline::at(now()),
-            false => Deadline::NEVER,
-        };
-        let task = task_in(&self.job);
-        let id = self.state.add(self.queue, task.clone(), since);
-        // The link comes first, so whoever takes the task after the check finds it.
-        let is_linked = task.link(self.engine.clone(), id.to_bits());
-        match self.job.bind(None, Place::Queued) {
-            Err(ending) if !is_linked || task.unlink(&**self.engine) => {
-                self.state.withdraw(id);
-                self.state.stats.accepted += 1;
-                self.state.count(ending);
-                None
-            }
-            _ => Some(id),
+    fn add(engine: &Arc<Engine<K>>, state: &mut Guard<'_, K>, queue: Id, job: Job) -> Option<Id> {
+        let number = engine.submissions.fetch_add(1, Relaxed);
+        let (id, shard) = (state.add(queue, job, number), state.shard);
+        let entry = &mut state.entries[id];
+        if engine.meter.is_on() {
+            entry.set_ready_at(now());
         }
+        let Err(ending) = entry.link(engine, link_key(shard, id)) else {
+            return Some(id);
+        };
+        state.remove(id);
+        state.counts.accepted += 1;
+        state.count(ending);
+        None
     }
 
-    /// Gives the task a turn, and has `submit` take it to the executor beneath.
+    /// Gives the task a permit, and has `submit` take it to the parent.
     #[inline]
     fn pass(
-        mut self,
+        self,
         submit: impl FnOnce(&dyn Backend, Job) -> Result<(), Rejected<Job>>,
     ) -> Result<(), Refusal> {
-        let (id, engine) = (self.link(), &**self.engine);
-        let Some(id) = id else {
-            engine.advance(self.state, self.queue);
+        let Self {
+            engine,
+            mut state,
+            queue,
+            job,
+            ..
+        } = self;
+        let Some(id) = Self::add(engine, &mut state, queue, job) else {
+            engine.advance(state, queue);
             return Ok(());
         };
-        self.state.release(id);
-        engine.call_out(engine.unlock_queue(self.state, self.queue));
-        self.gauge.leave_raised();
-
-        let (task, accepted) = (task_in(&self.job).clone(), CountOnDrop(engine));
-        let result = submit(&*engine.beneath, self.job);
-        if result.is_err() && task.unlink(engine) {
+        let (job, shard) = (state.release(id), state.shard);
+        engine.unlock(state, queue);
+        engine.meter.queue_changed(1);
+        let accepted = CountOnDrop(&engine.shards[shard].passed_through);
+        let (task, result) = (job.task().cloned(), submit(&*engine.parent, job));
+        // If the link has gone, the task has ended meanwhile, and the lane has counted it.
+        if result.is_err() && task.is_some_and(|task| task.unlink(&**engine)) {
             std::mem::forget(accepted);
             engine.meter.queue_changed(-1);
-            let mut state = engine.state.lock();
-            state.withdraw(id);
-            engine.advance(state, self.queue);
+            let mut state = engine.lock(shard);
+            state.remove(id);
+            engine.advance(state, queue);
         }
-        result.map_err(Refusal::Beneath)
+        result.map_err(Refusal::Parent)
     }
 
     #[inline]
-    fn stay(self) -> Result<(), Refusal> {
-        if !self.engine.beneath.hold() {
+    fn wait(self) -> Result<(), Refusal> {
+        if self.state.held == 0 && !self.engine.parent.hold() {
             return self.refuse(RejectReason::Shutdown);
         }
-        self.keep(Admit::Owed);
+        self.keep();
         Ok(())
     }
 
-    /// Keeps a job that has a hold on the executor beneath.
+    /// Keeps the job. If the shard had no hold on the parent, the caller has just taken one.
     #[inline]
-    fn keep(mut self, how: Admit) {
-        let (id, engine) = (self.link(), self.engine);
-        let Some(id) = id else {
-            engine.advance(self.state, self.queue);
-            return engine.beneath.release_hold();
+    fn keep(self) {
+        let Self {
+            engine,
+            mut state,
+            queue,
+            job,
+            due,
+        } = self;
+        let Some(id) = Self::add(engine, &mut state, queue, job) else {
+            let is_unneeded = state.held == 0;
+            engine.advance(state, queue);
+            if is_unneeded {
+                engine.parent.release_hold();
+            }
+            return;
         };
-        self.state.stats.accepted += 1;
-        self.gauge.leave_raised();
-        let task = task_in(&self.job);
-        let expiring = (task.start_by() != Deadline::NEVER).then(|| task.clone());
-        match self.due {
-            Some(due) => self.state.delay(id, self.job, due),
-            None => self.state.enqueue(id, self.job),
+        state.counts.accepted += 1;
+        state.held += 1;
+        let entry = &mut state.entries[id];
+        entry.is_held = true;
+        let expiring = Some(entry.task())
+            .filter(|it| it.start_by() != Deadline::NEVER)
+            .cloned();
+        match due {
+            Some(due) => state.delay(id, due),
+            None => state.enqueue(id),
         }
-        match how {
-            Admit::InPlace => _ = engine.help_waiting(self.state, id),
-            _ => _ = engine.advance(self.state, self.queue),
-        }
+        engine.advance(state, queue);
+        engine.meter.queue_changed(1);
         expiring.inspect(Task::expire_on_time);
     }
 }
 
 /// Counts a task as accepted, even if it runs on its submitter and its panic unwinds from there.
-struct CountOnDrop<'a, K>(&'a Engine<K>);
+struct CountOnDrop<'a>(&'a std::sync::atomic::AtomicU64);
 
-impl<K> Drop for CountOnDrop<'_, K> {
+impl Drop for CountOnDrop<'_> {
     #[inline]
     fn drop(&mut self) {
-        self.0.passed_through.fetch_add(1, Relaxed);
+        self.0.fetch_add(1, Relaxed);
     }
 }
 
-/// A submitter waits either for room in the lane or, once its turn has come, for room beneath. Its
-/// ticket says which in its lowest bit.
-#[derive(Default)]
-struct Tickets {
-    own: Option<Ticket>,
-    beneath: Option<Ticket>,
-}
-
-impl Tickets {
-    fn unpack(ticket: Option<Ticket>) -> Self {
-        let with_bit = |bit| {
-            ticket
-                .filter(|it| it.0 % 2 == bit)
-                .map(|it| Ticket(it.0 / 2))
-        };
-        Self {
-            own: with_bit(0),
-            beneath: with_bit(1),
-        }
-    }
-
-    fn pack(self) -> Option<Ticket> {
-        let own = self.own.map(|it| Ticket(it.0 * 2));
-        own.or(self.beneath.map(|it| Ticket(it.0 * 2 + 1)))
-    }
-}
-
-impl<K: Key> Backend for Entrance<K> {
+impl<K: Key> Backend for KeyBackend<K> {
     #[inline]
     fn admit(&self, job: Job, how: Admit) -> Result<(), Rejected<Job>> {
         let how = job.resolve(how);
-        if matches!(how, Admit::Owed | Admit::InPlace) {
-            self.enter_owed(job, how);
-            return Ok(());
-        }
         self.enter(job, how).or_else(|refusal| match refusal {
-            Refusal::Lane(rejected) => {
-                let policy = self.shared.engine.options.policy.clone();
-                refused(self, policy, rejected, how)
-            }
-            Refusal::Beneath(rejected) => {
-                self.count_rejected(rejected.reason());
+            Refusal::Lane(rejected) => ask_policy(self, self.current_policy(), rejected, how),
+            Refusal::Parent(rejected) => {
+                if how.counts(rejected.reason()) {
+                    self.count_rejected(rejected.reason());
+                }
                 Err(rejected)
             }
         })
+    }
+
+    fn force_push(&self, job: Job) -> Result<(), Rejected<Job>> {
+        let mut submission = self.begin(job);
+        // If the timer thread cannot start now, the lane's next change tries again.
+        _ = submission.secure_timer();
+        if submission.state.held == 0 {
+            self.engine().parent.hold_again();
+        }
+        submission.keep();
+        Ok(())
+    }
+
+    fn poll_push(
+        &self,
+        job: Job,
+        submitter: Submitter,
+        waker: &Waker,
+    ) -> Result<(), Rejected<Job>> {
+        // Wakers are user code, so they are cloned and dropped outside the lock.
+        let (mut own_waker, in_line) = (Some(waker.clone()), self.in_line(submitter));
+        let (capacity, parent) = (self.capacity_here(), &self.engine().parent);
+        let mut submission = self.begin(self.decorate(job));
+        let queue = submission.queue;
+        let old_waker = submission
+            .state
+            .edit_any_line(queue, |line| line.step_out(in_line));
+        let route = submission.route(capacity);
+        let result = match route {
+            Ok(Route::Through) => {
+                submission.pass(|parent, job| parent.poll_push(job, submitter, waker))
+            }
+            Ok(Route::Wait) => submission.wait(),
+            Ok(Route::Full) => {
+                (submission.state).edit_line(queue, |line| {
+                    own_waker.take().map(|it| line.wait(in_line, it))
+                });
+                submission.refuse(RejectReason::Saturated)
+            }
+            Err(reason) => submission.refuse(reason),
+        };
+        // The last attempt may have had a permit, and then have waited in the parent's line.
+        if route != Ok(Route::Through) {
+            parent.leave_line(submitter);
+        }
+        drop_contained((old_waker, own_waker));
+        result.map_err(Refusal::into_inner)
+    }
+
+    fn leave_line(&self, submitter: Submitter) {
+        let (mut state, hash) = self.engine().lock_key(&self.key);
+        match state.find(&self.key, hash) {
+            Some(queue) => {
+                let waker = state.edit_any_line(queue, |line| line.leave(self.in_line(submitter)));
+                self.engine().advance(state, queue);
+                drop_contained(waker);
+            }
+            None => drop(state),
+        }
+        self.engine().parent.leave_line(submitter);
+    }
+
+    fn blocker(&self, submitter: Submitter) -> Blocker {
+        let (engine, in_line) = (self.engine(), self.in_line(submitter));
+        let (state, hash) = engine.lock_key(&self.key);
+        let queue = state.find(&self.key, hash);
+        let own = queue.and_then(|it| state.blocker_of_submitter(it, in_line, engine.capacity()));
+        drop(state);
+        own.unwrap_or_else(|| engine.parent.blocker(submitter))
     }
 
     fn share(&self) -> Arc<dyn Backend> {
@@ -325,146 +369,152 @@ impl<K: Key> Backend for Entrance<K> {
         })
     }
 
-    fn admit_in_turn(
-        &self,
-        job: Job,
-        ticket: &mut Option<Ticket>,
-        waker: &Waker,
-    ) -> Result<(), Rejected<Job>> {
-        // Wakers are user code, so they are cloned and dropped outside the lock.
-        let mut spare_waker = Some(waker.clone());
-        let mut arrival = self.arrive(job);
-        let (mut held, mut kept) = (Tickets::unpack(ticket.take()), Tickets::default());
-        let old_waker = held.own.and_then(|own| arrival.state.leave_line(own));
-        let result = match arrival.route() {
-            Ok(Route::Through) => arrival.pass(|beneath, job| {
-                kept.beneath = held.beneath.take();
-                beneath.admit_in_turn(job, &mut kept.beneath, waker)
-            }),
-            Ok(Route::Wait) => arrival.stay(),
-            Ok(Route::Full) => {
-                let Arrival { state, queue, .. } = &mut arrival;
-                let own = *kept
-                    .own
-                    .insert(held.own.unwrap_or_else(|| state.new_ticket()));
-                if let Some(waker) = spare_waker.take() {
-                    state.join_line(own, *queue, self.due.is_some(), waker);
-                }
-                arrival.refuse(RejectReason::Saturated)
-            }
-            Err(reason) => arrival.refuse(reason),
-        };
-        *ticket = kept.pack();
-        if let Some(unused) = held.beneath {
-            self.shared.engine.beneath.give_up(unused);
-        }
-        drop_contained((old_waker, spare_waker));
-        result.map_err(Refusal::into_inner)
-    }
-
-    fn give_up(&self, ticket: Ticket) {
-        let (engine, Tickets { own, beneath }) =
-            (&self.shared.engine, Tickets::unpack(Some(ticket)));
-        if let Some(ticket) = beneath {
-            engine.beneath.give_up(ticket);
-        }
-        if let Some(ticket) = own {
-            let (mut state, queue) = self.lock_queue();
-            let waker = state.leave_line(ticket);
-            engine.advance(state, queue);
-            drop_contained(waker);
-        }
-    }
-
     fn count_rejected(&self, reason: RejectReason) {
-        self.shared.engine.state.lock().stats.rejected += 1;
-        self.shared.engine.meter.rejected(reason);
+        self.engine().lock(0).counts.rejected += 1;
+        self.engine().meter.rejected(reason);
     }
 
     #[inline]
     fn decorate(&self, job: Job) -> Job {
-        let engine = &self.shared.engine;
-        engine.beneath.decorate(match &engine.options.decorator {
+        let engine = self.engine();
+        engine.note_idle_moment();
+        engine.parent.decorate(match &engine.options.decorator {
             Some(decorator) => decorator.apply(job),
             None => job,
         })
     }
 
-    fn pool(&self) -> Option<OwnerId> {
-        self.shared.engine.pool
+    fn name(&self) -> &str {
+        self.engine().name()
+    }
+
+    fn pool(&self) -> Option<PoolId> {
+        self.engine().pool
+    }
+
+    fn depth(&self) -> usize {
+        self.engine().depth
+    }
+
+    fn parallelism(&self) -> usize {
+        self.engine()
+            .limit
+            .load(Relaxed)
+            .min(self.engine().parent.parallelism())
+    }
+
+    fn bound(&self) -> Bound {
+        let engine = self.engine();
+        if !engine.has_own_bound() {
+            return engine.parent.bound();
+        }
+        let own = engine
+            .options
+            .capacity
+            .into_iter()
+            .chain(engine.options.capacity_per_key);
+        let capacity = own.min().filter(|&places| places != usize::MAX);
+        Bound { capacity }
+    }
+
+    fn policy(&self) -> Option<Builtin> {
+        let engine = self.engine();
+        // A lane that nothing waits in is only a way to its parent.
+        match engine.has_own_bound() || engine.is_limited.load(Relaxed) {
+            true => self.current_policy().__builtin(),
+            false => engine.parent.policy(),
+        }
     }
 
     fn clock(&self) -> Clock {
-        self.shared.engine.clock.clone()
+        self.engine().clock.clone()
     }
 
     fn is_shutdown(&self) -> bool {
-        self.shared.engine.is_shutdown()
+        self.engine().is_shutdown()
+    }
+
+    fn accepts(&self) -> bool {
+        self.engine().lifecycle.accepts(|| self.is_insider()) && self.engine().parent.accepts()
     }
 
     fn hold(&self) -> bool {
-        let engine = &self.shared.engine;
-        let mut state = engine.state.lock();
-        let is_held = state.accepts_from_this_thread() && engine.beneath.hold();
-        state.holds += usize::from(is_held);
+        // No hold is undone here, as that could run user code under the caller's lock.
+        let engine = self.engine();
+        let is_held = engine.lifecycle.accepts(|| self.is_insider()) && engine.parent.hold();
+        if is_held {
+            engine.lifecycle.hold_again();
+        }
         is_held
     }
 
-    fn release_hold(&self) {
-        let engine = &self.shared.engine;
-        let mut state = engine.state.lock();
-        state.holds -= 1;
-        engine.unlock(state);
-        engine.beneath.release_hold();
+    fn hold_again(&self) {
+        self.engine().parent.hold_again();
+        self.engine().lifecycle.hold_again();
     }
 
-    fn add_tenant(&self, tenant: Weak<dyn Tenant>) {
-        self.shared.engine.tenants.add(tenant);
+    fn release_hold(&self) {
+        self.engine().release_own_hold();
+        self.engine().parent.release_hold();
+    }
+
+    fn release_hold_while_busy(&self) {
+        self.engine().lifecycle.release_hold();
+        self.engine().parent.release_hold_while_busy();
+    }
+
+    fn children(&self) -> Option<&Children> {
+        Some(self.engine().lifecycle.children())
     }
 }
 
-impl<K: Key> Bounded for Entrance<K> {
-    fn offer(&self, job: Job, how: Admit) -> Result<(), Rejected<Job>> {
+impl<K: Key> Bounded for KeyBackend<K> {
+    fn push(&self, job: Job, how: Admit) -> Result<(), Rejected<Job>> {
         self.enter(job, how).map_err(Refusal::into_inner)
     }
 
     fn displace(&self, job: Job) -> Result<Option<Job>, Rejected<Job>> {
-        let (engine, mut arrival) = (&self.shared.engine, self.arrive(job));
-        let mut victim = None;
-        let result = match arrival.route() {
-            Ok(Route::Through) => arrival.pass(|beneath, job| beneath.admit(job, Admit::Try)),
-            Ok(Route::Wait) => arrival.stay(),
-            Ok(Route::Full) => match arrival.state.oldest_in_the_way(arrival.queue) {
-                None => arrival.refuse(RejectReason::Saturated),
-                Some(_) if !engine.beneath.hold() => arrival.refuse(RejectReason::Shutdown),
-                Some(oldest) => {
-                    let its_queue = arrival.state.entries[oldest].queue;
-                    victim = arrival.state.take_out(oldest);
-                    arrival.keep(Admit::Owed);
-                    engine.advance(engine.state.lock(), its_queue);
-                    Ok(())
-                }
-            },
-            Err(reason) => arrival.refuse(reason),
+        let (engine, capacity) = (self.engine(), self.capacity_here());
+        let mut submission = self.begin(self.decorate(job));
+        let victim = match submission.route(capacity) {
+            Ok(Route::Full) => submission.state.victim(submission.queue, capacity),
+            Ok(Route::Wait) => {
+                return submission
+                    .wait()
+                    .map(|()| None)
+                    .map_err(Refusal::into_inner);
+            }
+            Ok(Route::Through) => {
+                let passed = submission.pass(|parent, job| parent.admit(job, Admit::Try));
+                return passed.map(|()| None).map_err(Refusal::into_inner);
+            }
+            Err(reason) => {
+                return submission
+                    .refuse(reason)
+                    .map(|()| None)
+                    .map_err(Refusal::into_inner);
+            }
         };
-        let victim = victim.inspect(|victim| victim.hand_back(None));
-        result.map(|()| victim).map_err(Refusal::into_inner)
+        let Some(victim) = victim else {
+            return submission
+                .refuse(RejectReason::Saturated)
+                .map(|()| None)
+                .map_err(Refusal::into_inner);
+        };
+        let entry = &submission.state.entries[victim];
+        let (task, its_queue, shard) = (entry.task().clone(), entry.queue, submission.state.shard);
+        if submission.state.held == 0 {
+            engine.parent.hold_again();
+        }
+        if entry.stage == Stage::Waiting {
+            submission.state.take_out(victim);
+        }
+        submission.keep();
+        engine.advance(engine.lock(shard), its_queue);
+        Ok(task.take_back())
     }
 
-    fn runs_on_caller(&self) -> bool {
-        false
-    }
-
-    /// A task of the pool beneath is not enough, or no pipeline into a lane would meet its capacity.
-    fn ran_stage_before(&self, _: &Job) -> bool {
-        self.shared.engine.state.lock().is_running_here()
-    }
-
-    fn is_running_here(&self) -> bool {
-        let engine = &self.shared.engine;
-        let state = engine.state.lock();
-        // A wrapper hides which pool is beneath, but a task that waits there knows.
-        let is_beneath = || (state.unstarted_tasks(1).iter()).any(Task::is_with_this_threads_pool);
-        state.is_running_here() || engine.pool.is_none() && is_beneath()
+    fn is_insider(&self) -> bool {
+        is_inside(&**self.engine())
     }
 }

@@ -3,23 +3,15 @@
 use std::sync::Arc;
 use std::task::Waker;
 
-use workcrew_task::__private::{Admit, Backend, HeldJob, Ticket, submit};
-use workcrew_task::{Executor, Job, RejectReason, Rejected, TaskError};
+use workcrew_task::__private::{Admit, Backend, Submitter, abandon_refused, submit};
+use workcrew_task::{Executor, Job, RejectReason, Rejected};
 
 #[derive(Clone)]
 pub(super) struct Foreign(pub(super) Arc<dyn Executor>);
 
 impl Backend for Foreign {
     fn admit(&self, job: Job, how: Admit) -> Result<(), Rejected<Job>> {
-        match how {
-            Admit::InPlace => {
-                job.run();
-                Ok(())
-            }
-            // If it wraps a pool of ours, that pool neither refuses the job as full nor blocks.
-            Admit::Owed => submit(&self.0, job, Admit::Overflow),
-            _ => submit(&self.0, job, how),
-        }
+        submit(&self.0, job, how)
     }
 
     fn share(&self) -> Arc<dyn Backend> {
@@ -27,16 +19,10 @@ impl Backend for Foreign {
     }
 
     /// It cannot say when it has room, so a job that finds it full is not kept waiting.
-    fn admit_in_turn(
-        &self,
-        job: Job,
-        _: &mut Option<Ticket>,
-        _: &Waker,
-    ) -> Result<(), Rejected<Job>> {
-        match self.admit(job, Admit::Continuation) {
+    fn poll_push(&self, job: Job, _: Submitter, _: &Waker) -> Result<(), Rejected<Job>> {
+        match self.admit(job, Admit::Stage) {
             Err(rejected) if rejected.reason() == RejectReason::Saturated => {
-                let error = TaskError::Rejected(rejected.reason());
-                rejected.into_task().abandon(error);
+                abandon_refused(rejected);
                 Ok(())
             }
             result => result,

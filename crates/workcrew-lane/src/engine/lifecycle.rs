@@ -1,101 +1,192 @@
 //! Idleness, draining and shutdown.
+//!
+//! A lane is idle when no shard has a task and no child has a hold on it. While anyone cares,
+//! whoever empties a shard or releases the last hold looks at all the shards, under their locks.
 
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
 use std::time::Duration;
 
-use workcrew_core::__private::Service;
+use workcrew_core::__private::{Service, check_nesting};
 use workcrew_core::{Dump, Stats};
 use workcrew_sync::__private::Event;
-use workcrew_sync::{Deadline, thread};
-use workcrew_task::__private::{HeldJob, OwnerId, Task, Tenant, cancelling};
+use workcrew_sync::Deadline;
+use workcrew_sync::atomic::Ordering::{Relaxed, SeqCst};
+use workcrew_sync::atomic::fence;
+use workcrew_task::__private::{
+    Awaited, Blocker, Child, HeldJob, Kept, Need, PoolId, Task, block_on, cleanup, is_inside,
+    release_stalled_stages,
+};
 use workcrew_task::{CancelReason, Job, TaskError};
 
 use super::{Engine, Guard};
-use crate::state::{Entry, Key, Phase, Stage};
+use crate::state::{Entry, Key, Stage};
 
 impl<K: Key> Engine<K> {
-    pub(crate) fn is_shutdown(&self) -> bool {
-        let phase = self.state.lock().phase;
-        phase != Phase::Running || self.beneath.is_shutdown()
-    }
-
-    fn enter_phase(&self, phase: Phase) -> Guard<'_, K> {
-        let mut state = self.state.lock();
-        if state.phase < phase {
-            state.phase = phase;
-            state.grant_everyone();
+    /// Has the lane told of its parent's shutdown, or shuts it down if it could never take a task.
+    pub(super) fn join_parent(&self) {
+        if check_nesting(self.depth - 1).is_err() {
+            return self.shut_down();
         }
-        state
+        if let Some(children) = self.parent.children() {
+            _ = self.child_key.set(children.add(self.this.clone()));
+        }
+        // A shutdown that came before the lane did is never announced to it.
+        if !self.parent.accepts() {
+            self.shut_down();
+        }
     }
 
-    /// Shuts down, and takes out the jobs that are `unwanted`.
-    fn close(&self, unwanted: impl Fn(&Entry) -> bool) -> Vec<Job> {
-        let mut state = self.enter_phase(Phase::Shutdown);
-        let jobs = state.take_jobs(unwanted);
-        let queues: Vec<_> = state.queues.iter().map(|(id, _)| id).collect();
-        let _keys_to_drop_after_unlock: Vec<_> =
-            (queues.into_iter().filter_map(|id| state.forget_if_idle(id))).collect();
-        self.unlock(state);
-        jobs
+    pub(crate) fn is_shutdown(&self) -> bool {
+        self.lifecycle.refuses_outsiders() || self.parent.is_shutdown()
     }
 
-    /// Runs code that may drop jobs, while a worker beneath may be waiting for a later one of them.
-    fn holding_up_workers<R>(&self, code: impl FnOnce() -> R) -> R {
-        cancelling(|| match self.pool {
-            Some(pool) => pool.hold_up(code),
-            None => code(),
-        })
+    #[inline]
+    pub(super) fn cares_for_idleness(&self) -> bool {
+        self.is_awaited_idle.load(Relaxed) || self.lifecycle.refuses_outsiders()
+    }
+
+    /// Call before a submission, which may be about to end an idle moment that nobody has seen.
+    #[inline]
+    pub(super) fn note_idle_moment(&self) {
+        if self.is_awaited_idle.load(Relaxed) && !is_inside(self) {
+            self.check_idle();
+        }
+    }
+
+    pub(super) fn release_own_hold(&self) {
+        if self.lifecycle.release_hold() {
+            // Whoever begins to care sets its flag, fences, and then reads the holds.
+            fence(SeqCst);
+            if self.cares_for_idleness() {
+                self.check_idle();
+            }
+        }
+    }
+
+    /// Every shard, locked, if the lane is idle.
+    fn lock_if_idle(&self) -> Option<Vec<Guard<'_, K>>> {
+        fence(SeqCst);
+        let shards: Option<_> = self
+            .lock_each()
+            .map(|it| it.is_idle().then_some(it))
+            .collect();
+        shards.filter(|_| !self.lifecycle.is_held())
+    }
+
+    /// Acts on an idle moment, if this is one.
+    #[inline(never)]
+    pub(super) fn check_idle(&self) {
+        // Read first: a submitter that saw no such flag has its task in a shard by the look.
+        let terminates = self.lifecycle.refuses_outsiders();
+        let Some(shards) = self.lock_if_idle() else {
+            return;
+        };
+        let mut idle_event = self.idle_event.lock();
+        let idle = std::mem::take(&mut *idle_event).upgrade();
+        self.is_awaited_idle.store(false, Relaxed);
+        if terminates {
+            self.lifecycle.shut_down();
+        }
+        drop((idle_event, shards));
+        if terminates && !self.terminated.is_set() {
+            self.lifecycle.children().shut_down();
+            self.meter.terminated();
+            self.terminated.set();
+        }
+        idle.inspect(|idle| idle.set());
+    }
+
+    /// Wakes the submitters, and takes out the `unwanted` jobs: the waiting in submission order, and
+    /// then the delayed in due order.
+    fn close(&self, unwanted: impl Fn(Option<Deadline>) -> bool) -> Vec<Job> {
+        let mut jobs = Vec::new();
+        for shard in 0..self.shards.len() {
+            let mut state = self.lock(shard);
+            state.dismiss_submitters();
+            let is_kept = |entry: &Entry| matches!(entry.stage, Stage::Waiting | Stage::Delayed);
+            let kept = state.entries.iter().filter(|(_, entry)| is_kept(entry));
+            let kept = kept.map(|(id, entry)| (state.due(entry), id));
+            for (due, id) in kept.filter(|&(due, _)| unwanted(due)).collect::<Vec<_>>() {
+                state.take_out(id);
+                let entry = &mut state.entries[id];
+                jobs.extend(entry.take_job().map(|job| (due, entry.number, job)));
+                let queue = entry.queue;
+                state.refresh(queue, || self.capacity());
+            }
+            let callouts = self.conclude_unchanged(state);
+            cleanup(self.pool, || self.call_out(callouts));
+        }
+        jobs.sort_unstable_by_key(|&(due, number, _)| (due, number));
+        jobs.into_iter().map(|(.., job)| job).collect()
     }
 }
 
-impl<K: Key> Tenant for Engine<K> {
+impl<K: Key> Child for Engine<K> {
+    fn take_holds(self: Arc<Self>) -> bool {
+        self.lifecycle.children().take_holds()
+    }
+
     fn shut_down(&self) {
+        // The lane must not terminate while a child that has yet to hear could take a task.
+        self.lifecycle.hold_again();
+        self.lifecycle.shut_down();
         let now = Deadline::at(self.clock.now());
-        let timers = self.close(|entry| entry.stage == Stage::Delayed && entry.since > now);
-        self.tenants.shut_down();
+        let timers = self.close(|due| due.is_some_and(|due| due > now));
+        self.lifecycle.children().shut_down();
         let cancel = |job: Job| job.abandon(TaskError::Cancelled);
-        self.holding_up_workers(|| timers.into_iter().for_each(cancel));
+        self.release_own_hold();
+        cleanup(self.pool, || timers.into_iter().for_each(cancel));
     }
 
     fn stop(&self) -> Vec<Job> {
-        // The lanes on top go first, or each job taken from here would make them send the next.
-        let on_top = self.tenants.stop();
+        // The children go first, or each job taken from here would make them send the next.
+        let of_children = self.lifecycle.children().stop();
+        self.lifecycle.shut_down();
         let mut jobs = self.close(|_| true);
-        jobs.extend(on_top);
+        jobs.extend(of_children);
         jobs
+    }
+
+    fn tasks(&self, kept: &mut Kept) -> Vec<Task> {
+        let mut tasks: Vec<_> = self
+            .lock_each()
+            .flat_map(|state| state.holders(None))
+            .collect();
+        tasks.extend(self.lifecycle.children().tasks(kept));
+        tasks
+    }
+}
+
+impl<K: Key> Awaited for Engine<K> {
+    fn blocker(&self, kept: &mut Kept) -> Blocker {
+        Blocker::Idle(None, self.tasks(kept))
+    }
+
+    fn describe(&self) -> String {
+        format!("the tasks of {}", self.name())
     }
 }
 
 impl<K: Key> Service for Engine<K> {
     fn stats(&self) -> Stats {
-        self.statistics(&self.state.lock())
+        self.statistics()
     }
 
     fn dump(&self) -> Dump {
-        self.take_dump(self.state.lock())
+        self.take_dump()
     }
 
     fn is_idle(&self) -> bool {
-        loop {
-            let state = self.state.lock();
-            if state.is_idle() {
-                return true;
-            }
-            let has_work = state.holds + state.stats.queued + state.stats.active > 0;
-            if has_work || !state.entries.iter().all(|(_, it)| it.task.is_settling()) {
-                return false;
-            }
-            drop(state);
-            thread::yield_now();
-        }
+        self.lock_if_idle().is_some()
     }
 
     fn idle_event(&self) -> Arc<Event> {
-        let mut state = self.state.lock();
-        let event = state.idle_event.as_ref().and_then(Weak::upgrade);
-        let event = event.unwrap_or_default();
-        state.idle_event = Some(Arc::downgrade(&event));
-        self.unlock(state);
+        let mut idle_event = self.idle_event.lock();
+        let event = idle_event.upgrade().unwrap_or_default();
+        *idle_event = Arc::downgrade(&event);
+        self.is_awaited_idle.store(true, Relaxed);
+        drop(idle_event);
+        self.check_idle();
         event
     }
 
@@ -105,30 +196,37 @@ impl<K: Key> Service for Engine<K> {
 
     fn is_waiting_for_this_thread(&self) -> bool {
         // A task does not end before its `on_cancel` callbacks, which run on the canceller's thread.
-        let state = self.state.lock();
-        state.is_running_here()
-            || !state.is_idle() && self.pool.is_some_and(OwnerId::is_held_up_here)
+        is_inside(self) || self.pool.is_some_and(PoolId::is_held_up_here) && !self.is_idle()
     }
 
     fn begin_drain(&self) {
-        self.unlock(self.enter_phase(Phase::Draining));
+        self.lifecycle.children().accept_stages();
+        self.lifecycle.begin_drain();
+        self.close(|_| false);
     }
 
     fn shutdown(&self) {
+        self.lifecycle.children().accept_stages();
         self.shut_down();
     }
 
     fn shutdown_now(&self) -> Vec<Job> {
         let waiting = self.stop();
-        let state = self.state.lock();
-        let has_turn = |entry: &Entry| matches!(entry.stage, Stage::Released | Stage::Running);
-        let released = state.ids_in_order(has_turn).into_iter();
-        let released: Vec<Task> = released.map(|id| state.entries[id].task.clone()).collect();
-        drop(state);
-
+        let mut holders = Vec::new();
+        for state in self.lock_each() {
+            let has_permit =
+                |entry: &&Entry| matches!(entry.stage, Stage::Released | Stage::Running(_));
+            let entries = state
+                .entries
+                .iter()
+                .map(|(_, entry)| entry)
+                .filter(has_permit);
+            holders.extend(entries.map(|entry| (entry.number, entry.task().clone())));
+        }
+        holders.sort_unstable_by_key(|&(number, _)| number);
         let (mut jobs, mut running) = (Vec::new(), Vec::new());
-        // The last first, or a lane beneath would pass each turn that comes free to the next.
-        for task in released.into_iter().rev() {
+        // The last first, or a parent lane would pass each permit that comes free to the next.
+        for (_, task) in holders.into_iter().rev() {
             match task.take_back() {
                 Some(job) => jobs.push(job),
                 None => running.push(task),
@@ -137,15 +235,24 @@ impl<K: Key> Service for Engine<K> {
         jobs.reverse();
         jobs.extend(waiting);
         jobs.iter().for_each(|job| job.hand_back(self.pool));
+        release_stalled_stages();
         for task in running {
             task.signal(CancelReason::Shutdown);
         }
-        self.holding_up_workers(|| jobs.retain(|job| !job.task().is_some_and(Task::is_scoped)));
+        cleanup(self.pool, || {
+            jobs.retain(|job| !job.task().is_some_and(Task::is_scoped))
+        });
         jobs
     }
 
     fn await_termination(&self, timeout: Duration) -> bool {
-        !self.is_waiting_for_this_thread()
-            && self.wait_for(self.terminated.clone(), Deadline::after(timeout))
+        let wait = || {
+            block_on(
+                self.terminated.clone(),
+                Need::Idle(self.shared()),
+                Deadline::after(timeout),
+            )
+        };
+        !self.is_waiting_for_this_thread() && wait()
     }
 }

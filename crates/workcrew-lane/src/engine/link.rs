@@ -1,167 +1,196 @@
-//! What a lane hears from its tasks, each under the id of its entry.
+//! What a lane hears from its tasks.
 
-use std::time::Duration;
+use std::sync::Arc;
 
 use workcrew_core::Outcome;
 use workcrew_sync::__private::Clock;
-use workcrew_sync::thread::{self, Thread};
-use workcrew_sync::{Deadline, now};
-use workcrew_task::__private::{Admit, Ending, Help, Link, Task, nest};
+use workcrew_sync::{Deadline, contain, now, thread};
+use workcrew_task::__private::{
+    Blocker, Ending, Finished, Handover, Link, Need, Task, block, nest,
+};
 
-use super::{Engine, Guard, wait};
+use super::{Engine, Guard};
 use crate::state::{Id, Key, Stage};
 
-/// How long a task waits for the handle of the one before to settle. That is a matter of moments,
-/// unless a waker, a key's destructor or a thread factory blocks, perhaps on this very task.
-const PREDECESSOR_WAIT: Duration = Duration::from_secs(1);
+/// What the lane knows a task by.
+#[inline]
+pub(super) fn link_key(shard: usize, entry: Id) -> u64 {
+    (shard as u64) << 32 | entry.to_bits()
+}
+
+impl<K: Key> Engine<K> {
+    #[inline]
+    fn lock_entry(&self, key: u64) -> (Guard<'_, K>, Id) {
+        (
+            self.lock((key >> 32) as usize),
+            Id::from_bits(key & u64::from(u32::MAX)),
+        )
+    }
+
+    /// As `lock_entry`, for a task that may have ended since, and whose id may be another's now.
+    fn lock_if_there(&self, key: u64, task: &Task) -> Option<(Guard<'_, K>, Id)> {
+        let (state, id) = self.lock_entry(key);
+        state.entries.get(id).filter(|entry| entry.task() == task)?;
+        Some((state, id))
+    }
+}
 
 impl<K: Key> Link for Engine<K> {
     fn is_holder(&self) -> bool {
         true
     }
 
-    fn started(&self, entry: u64, _: &Task) {
-        let (id, thread) = (Id::from_bits(entry), thread::current());
-        let is_timed = self.meter.is_on() || self.options.on_stall.is_some();
-        let mut state = self.state.lock();
+    fn started(&self, key: u64, _: &Task) {
+        let thread = thread::current();
+        let (mut state, id) = self.lock_entry(key);
+        let queue = state.entries[id].queue;
         // A task that was taken back on its way here can start elsewhere, and is then only counted.
         if state.entries[id].stage != Stage::Released {
             return;
         }
-        if state.follows_unsettled_task(id, &thread) {
-            state = self.await_predecessor(state, id, &thread);
+        while let Some(deadline) = state.delay_of_start(queue) {
+            drop(state);
+            _ = block(Need::Outside, deadline, |_| None::<()>);
+            state = self.lock_entry(key).0;
         }
-        let (queue, submitted) = (state.entries[id].queue, state.entries[id].since);
-        let since = is_timed.then(now);
-        state.start(id, thread, since);
-        if self.options.on_stall.is_some() {
-            self.watch_for_stalls(&mut state);
-        }
+        let ready_at = state.entries[id].ready_at();
+        let run = state.start(id, thread);
+        let since = (self.meter.is_on() || self.options.on_stall.is_some()).then(now);
+        run.since = since;
+        run.stall_alarm = self.watch_for_stall();
         match state.limits.rate {
             // The tasks behind this one now know when the period ends.
-            Some(_) => self.call_out(self.unlock_queue(state, queue)),
+            Some(_) => self.unlock(state, queue),
             None => drop(state),
         }
         self.meter.queue_changed(-1);
-        if since.is_some() {
-            self.meter.active_changed(1);
-        }
-        if let Some((started, submitted)) = since.zip(submitted.instant()) {
+        self.meter.active_changed(1);
+        if let Some((started, ready_at)) = since.zip(ready_at) {
             self.meter
-                .started(started.saturating_duration_since(submitted));
+                .started(started.saturating_duration_since(ready_at));
         }
     }
 
-    fn ended(&self, entry: u64, task: &Task, ending: Ending) {
-        let id = Id::from_bits(entry);
-        let mut state = self.state.lock();
-        let entry = &state.entries[id];
-        let (stage, queue) = (entry.stage, entry.queue);
-        let since = state.run_of(entry).and_then(|run| run.since);
-        let _tombstone;
-        match stage {
-            Stage::Running => state.end_running(id, ending),
-            _ => _tombstone = state.end_unstarted(id, ending),
+    fn returned(&self, key: u64, ending: Ending) {
+        if self.meter.is_on() {
+            let (state, id) = self.lock_entry(key);
+            let since = state.run_of(id).and_then(|run| run.since);
+            drop(state);
+            since.inspect(|&since| self.meter.ended(now() - since, Outcome::of(ending)));
         }
+        self.meter.active_changed(-1);
+    }
 
-        if stage == Stage::Loose {
-            // Whoever took the task out has seen to its queue, which may be gone.
-            self.unlock(state);
-        } else if self.pool.is_some() || !state.queues[queue].is_in_demand() {
-            self.advance(state, queue);
-        } else if ending == Ending::Discarded {
-            // The job may only have been handed back, and then its task does not settle.
-            state.entries[id].stage = Stage::EndedWithTurn;
+    fn finish(&self, key: u64, finished: Finished, publish: &mut dyn FnMut()) -> Handover {
+        let mut handover = Handover::default();
+        let (mut state, id) = self.lock_entry(key);
+        let entry = state.remove(id);
+        state.count(finished.ending);
+        state.settling += usize::from(finished.has_callbacks);
+        // One permit has come free, and this worker takes its task straight to the pool. Should
+        // another worker overtake it with the next, the two run side by side anyway.
+        let is_direct = finished.is_on_worker && self.depth == 1 && self.pool.is_some();
+        let mut next_queue = None;
+        if is_direct && let Some((job, queue)) = state.release_next(entry.queue) {
+            handover.next = Some(job);
+            next_queue = Some(queue).filter(|&queue| queue != entry.queue);
+        }
+        let mut has_spare_hold = entry.is_held && state.held == 0;
+        if has_spare_hold && finished.is_on_worker && self.pool.is_some() {
+            has_spare_hold = false;
+            self.parent.release_hold_while_busy();
+        }
+        publish();
+        next_queue.inspect(|&queue| state.refresh(queue, || self.capacity()));
+        let (shard, queue) = (state.shard, entry.queue);
+        let must_advance = !is_direct && state.has_waiting();
+        let callouts = self.conclude(state, queue);
+        if must_advance || has_spare_hold || !callouts.is_empty() {
+            let this = self.shared();
+            handover.later.push(Box::new(move || {
+                this.call_out(callouts);
+                if must_advance {
+                    this.advance(this.lock(shard), queue);
+                }
+                if has_spare_hold {
+                    this.parent.release_hold();
+                }
+            }));
+        }
+        handover
+    }
+
+    fn ended(&self, key: u64, _: &Task, ending: Ending) {
+        let (mut state, id) = self.lock_entry(key);
+        let entry = state.remove(id);
+        state.count(ending);
+        state.settling += 1;
+        let has_spare_hold = entry.is_held && state.held == 0;
+        if self.pool.is_some() {
+            self.advance(state, entry.queue);
         } else {
-            // The executor beneath may run the next task here, and that may wait for this one.
-            drop(state);
-            task.on_settled(self.advance_later(queue));
+            // The parent may run the next task here, so that is left until this one has settled.
+            state.postponed.push(entry.queue);
+            self.unlock(state, entry.queue);
         }
 
-        if stage.has_hold() {
-            self.beneath.release_hold();
+        if has_spare_hold {
+            self.parent.release_hold();
         }
-        match since {
-            Some(since) => {
-                self.meter.ended(now() - since, Outcome::of(ending));
-                self.meter.active_changed(-1);
+        self.meter.queue_changed(-1);
+    }
+
+    fn settled(&self, key: u64) {
+        let (mut state, _) = self.lock_entry(key);
+        state.settling -= 1;
+        let (shard, postponed) = (state.shard, std::mem::take(&mut state.postponed));
+        self.call_out(self.conclude_unchanged(state));
+        for queue in postponed {
+            let this = self.shared();
+            nest(move || this.advance(this.lock(shard), queue));
+        }
+    }
+
+    fn blocker(&self, key: u64, task: &Task) -> Option<Blocker> {
+        let (state, id) = self.lock_if_there(key, task)?;
+        let entry = &state.entries[id];
+        Some(match entry.stage {
+            Stage::Waiting => state.blocker(entry.queue),
+            // Its lender, if it has one, must look again when it is due.
+            Stage::Delayed => match self.clock {
+                Clock::System => Blocker::Outside(
+                    (state.due(entry).filter(|due| !due.has_passed())).unwrap_or(Deadline::NEVER),
+                ),
+                _ => Blocker::NONE,
+            },
+            _ => Blocker::NONE,
+        })
+    }
+
+    fn leads_to_pool(&self, key: u64, task: &Task) -> Option<bool> {
+        let (state, id) = self.lock_if_there(key, task)?;
+        let is_on_its_way = !matches!(state.entries[id].stage, Stage::Delayed | Stage::Loose);
+        Some(is_on_its_way && self.pool.is_some())
+    }
+
+    fn borrow(
+        self: Arc<Self>,
+        key: u64,
+        task: &Task,
+        lender: Option<&Task>,
+    ) -> Option<Box<dyn FnOnce() + Send>> {
+        let (mut state, id) = self.lock_if_there(key, task)?;
+        let (shard, queue) = (state.shard, state.entries[id].queue);
+        let job =
+            (state.entries[id].stage == Stage::Waiting).then(|| state.borrow(id, lender))??;
+        drop(state);
+        Some(Box::new(move || {
+            self.advance(self.lock(shard), queue);
+            match self.parent.children() {
+                Some(_) => self.deliver(job),
+                // A foreign executor may have no thread for it but the lender's.
+                None => _ = contain(|| job.run()),
             }
-            None if stage == Stage::Running => {}
-            None => self.meter.queue_changed(-1),
-        }
-    }
-
-    fn settled(&self, entry: u64) {
-        let mut state = self.state.lock();
-        let entry = state.remove(Id::from_bits(entry));
-        self.unlock(state);
-        if entry.stage == Stage::EndedWithTurn {
-            nest(self.advance_later(entry.queue));
-        }
-    }
-
-    fn help(&self, entry: u64, task: &Task) -> Help {
-        let id = Id::from_bits(entry);
-        let state = self.state.lock();
-        // The task may have ended since the joiner looked, and its id have gone to another.
-        if !state.entries.contains(id) || state.entries[id].task != *task {
-            return Help::Wait;
-        }
-        let due = state.entries[id].since;
-        match state.entries[id].stage {
-            Stage::Waiting => self.help_waiting(state, id),
-            Stage::Delayed if self.clock.has_reached(due) => {
-                drop(state);
-                self.fire_timers();
-                Help::Progress
-            }
-            Stage::Delayed if matches!(self.clock, Clock::System) => Help::Until(due),
-            _ => Help::Wait,
-        }
-    }
-}
-
-impl<K: Key> Engine<K> {
-    /// A turn is passed on just before its task's handle settles, so that callbacks never hold it
-    /// up. This wait makes the handles of a serial lane settle in order all the same.
-    #[cold]
-    fn await_predecessor<'a>(
-        &'a self,
-        mut state: Guard<'a, K>,
-        id: Id,
-        here: &Thread,
-    ) -> Guard<'a, K> {
-        let give_up = Deadline::after(PREDECESSOR_WAIT);
-        while state.follows_unsettled_task(id, here) && !give_up.has_passed() {
-            drop(state);
-            thread::yield_now();
-            state = self.state.lock();
-        }
-        state
-    }
-
-    fn advance_later(&self, queue: Id) -> impl FnOnce() + Send + use<K> {
-        let this = self.shared();
-        move || _ = this.advance(this.state.lock(), queue)
-    }
-
-    pub(super) fn help_waiting<'a>(&'a self, mut state: Guard<'a, K>, id: Id) -> Help {
-        let queue = state.entries[id].queue;
-        if let Some(job) = state.lend_turn(id) {
-            let task = state.entries[id].task.clone();
-            self.advance(state, queue);
-            self.deliver(job, Admit::InPlace);
-            // The rate of a lane beneath can keep the task back, and then any worker may run it.
-            // The lender must neither go on nor lend its turn again before that.
-            if !task.is_settled() {
-                wait::join(task);
-            }
-            return Help::Progress;
-        }
-        let in_the_way = state.released_tasks(queue);
-        match self.advance(state, queue) {
-            true => Help::Progress,
-            false => Help::Behind(in_the_way),
-        }
+        }))
     }
 }

@@ -1,105 +1,79 @@
 //! Statistics, dumps and stalls.
 
 use std::fmt;
+use std::sync::atomic::Ordering::Relaxed;
 
 use workcrew_core::{Dump, RunningTask, Stats};
-use workcrew_sync::__private::Clock;
-use workcrew_sync::atomic::Ordering::Relaxed;
-use workcrew_sync::{Deadline, contain, now};
+use workcrew_sync::__private::{Alarm, RunOn};
+use workcrew_sync::{Deadline, now};
 
-use super::{Engine, Guard};
-use crate::state::{Key, Stage, State};
+use super::Engine;
+use crate::state::Key;
 
 impl<K: Key> Engine<K> {
-    pub(super) fn statistics(&self, state: &State<K>) -> Stats {
-        let mut stats = state.stats.clone();
-        let ended = stats.completed + stats.panicked + stats.cancelled + stats.discarded;
-        // A task can start before its submitter has counted it.
-        let seen = ended + stats.expired + stats.active as u64;
-        stats.accepted = seen.max(stats.accepted + self.passed_through.load(Relaxed));
-        stats
+    /// What a dump calls the lane.
+    pub(super) fn name(&self) -> &str {
+        self.options.name.as_deref().unwrap_or("a lane")
     }
 
-    pub(super) fn take_dump(&self, mut state: Guard<'_, K>) -> Dump {
-        let now = now();
-        let running = running(&state).into_iter().map(|id| {
-            let since = *state.runs[id].since.get_or_insert(now);
-            let run = &state.runs[id];
-            let task = &state.entries[run.entry].task;
-            let thread = RunningTask::label(run.thread.name(), run.thread.id());
-            let tag = task.options().map_or(0, |options| options.tag);
-            RunningTask::new(
-                &thread,
-                task.name(),
-                tag,
-                now.saturating_duration_since(since),
-            )
-        });
-        let running = running.collect();
-        Dump::new(self.statistics(&state), running)
-    }
-
-    /// Sets an alarm for the next task that may stall, unless one is set.
-    pub(super) fn watch_for_stalls(&self, state: &mut State<K>) {
-        if state.stall_alarm.is_none() {
-            let stalls = running(state)
-                .into_iter()
-                .map(|id| self.stalls_at(state, id));
-            let this = self.this.clone();
-            let report = move || _ = this.upgrade().inspect(|this| this.report_stalls());
-            let first = stalls.min().filter(|&due| due != Deadline::NEVER);
-            state.stall_alarm = first.and_then(|due| Clock::System.set_alarm(due, report).ok());
+    pub(super) fn statistics(&self) -> Stats {
+        let mut sum = Stats::default();
+        for state in self.lock_each() {
+            let (counts, active) = (&state.counts, state.runs.len());
+            sum.active += active;
+            sum.queued += state.entries.len() - active;
+            sum.waiting_submitters += state.waiting_submitters;
+            sum.rejected += counts.rejected;
+            sum.completed += counts.completed;
+            sum.panicked += counts.panicked;
+            sum.cancelled += counts.cancelled;
+            sum.discarded += counts.discarded;
+            sum.expired += counts.expired;
+            // A task can start before its submitter has counted it.
+            let unrun = counts.cancelled + counts.discarded + counts.expired;
+            let seen = counts.completed + counts.panicked + unrun + active as u64;
+            sum.accepted +=
+                seen.max(counts.accepted + self.shards[state.shard].passed_through.load(Relaxed));
         }
+        sum
     }
 
-    fn stalls_at(&self, state: &State<K>, run: usize) -> Deadline {
-        let run = &state.runs[run];
-        match (&self.options.on_stall, run.since) {
-            (Some(stall), Some(since)) if !run.has_stalled => {
-                Deadline::from_start(since, stall.after)
-            }
-            _ => Deadline::NEVER,
-        }
-    }
-
-    fn report_stalls(&self) {
-        let mut state = self.state.lock();
-        let mut stalled = running(&state);
-        stalled.retain(|&run| self.stalls_at(&state, run).has_passed());
-        for &run in &stalled {
-            state.runs[run].has_stalled = true;
-        }
-        state.stall_alarm = None;
-        self.watch_for_stalls(&mut state);
-        if let Some(stall) = self
-            .options
-            .on_stall
-            .as_ref()
-            .filter(|_| !stalled.is_empty())
-        {
-            let dump = self.take_dump(state);
-            for _ in stalled {
-                contain(|| (stall.hook)(&dump));
+    pub(super) fn take_dump(&self) -> Dump {
+        let (mut running, now) = (Vec::new(), now());
+        for mut state in self.lock_each() {
+            let state = &mut *state;
+            for (_, run) in &mut state.runs {
+                let task = state.entries[run.entry].task();
+                let thread = RunningTask::label(run.thread.name(), run.thread.id());
+                let tag = task.options().map_or(0, |options| options.tag);
+                let running_for = now.saturating_duration_since(*run.since.get_or_insert(now));
+                running.push(RunningTask::new(&thread, task.name(), tag, running_for));
             }
         }
+        Dump::new(self.statistics(), running)
     }
 
-    pub(crate) fn describe(&self, name: &str, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let state = self.state.lock();
-        let (phase, stats) = (state.phase, self.statistics(&state));
-        drop(state);
+    /// An alarm that reports the task, which starts now, unless it is dropped in time.
+    #[inline]
+    pub(super) fn watch_for_stall(&self) -> Option<Alarm> {
+        let (after, this) = (self.options.on_stall.as_ref()?.after, self.this.clone());
+        let report = move || {
+            if let Some(this) = this.upgrade()
+                && let Some(stall) = &this.options.on_stall
+            {
+                (stall.hook)(&this.take_dump());
+            }
+        };
+        Alarm::set(RunOn::CallbackHelper, Deadline::after(after), report).ok()
+    }
+
+    pub(crate) fn fmt_as(&self, name: &str, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let stats = self.statistics();
         f.debug_struct(name)
             .field("name", &self.options.name)
-            .field("phase", &phase)
+            .field("shutdown", &self.lifecycle.refuses_outsiders())
             .field("active", &stats.active)
             .field("queued", &stats.queued)
             .finish_non_exhaustive()
     }
-}
-
-/// The runs whose body has not ended.
-fn running<K>(state: &State<K>) -> Vec<usize> {
-    let runs = state.runs.iter();
-    let running = runs.filter(|(_, run)| state.entries[run.entry].stage == Stage::Running);
-    running.map(|(id, _)| id).collect()
 }

@@ -1,176 +1,250 @@
 //! Whether a submission fits, and the submitters that wait until it does.
 //!
-//! A submitter needs a place under both capacities, or else a free turn of its own key. The one
-//! that has waited longest for what has come free is *granted*: that is set aside, and it is woken.
+//! Each key has a line of its own, so that a hot key holds up no other. A grant counts as a task of
+//! its key until it is used.
 
-use std::collections::{BTreeMap, BTreeSet};
 use std::task::Waker;
 
-use workcrew_task::__private::Ticket;
+use workcrew_core::__private::Line;
+use workcrew_task::__private::{Blocker, Obstacle, Permits, Submitter};
 
-use super::{Id, State};
+use super::{Id, Key, Stage, State};
 
 /// What becomes of a submission.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Route {
-    /// Its turn has come, so it goes to the executor beneath.
+    /// There is a permit for it, so it goes to the lane's parent.
     Through,
     /// It stays in the lane for now.
     Wait,
     Full,
 }
 
-#[derive(Default)]
-pub(super) struct Room {
-    submitters: BTreeMap<Ticket, Submitter>,
-    /// The first submitter of each key that had a place when it was last looked at.
-    fronts: BTreeSet<Ticket>,
-    granted: usize,
-    /// The wakers of those that have been granted, to be woken outside the lock.
-    to_wake: Vec<Waker>,
+/// What bounds a lane's tasks. `usize::MAX` stands for no bound.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Capacity {
+    /// The lane's own, on the tasks that have not started, beyond as many as the parent could run.
+    Own {
+        total: usize,
+        per_key: usize,
+        parallelism: usize,
+    },
+    /// The parent's, on each key's tasks that wait for a permit.
+    Inherited(usize),
 }
 
-struct Submitter {
-    queue: Id,
-    /// Its task has a delay, so a free turn is no use to it.
-    is_delayed: bool,
-    /// `None` once it has been granted.
-    waker: Option<Waker>,
+impl Capacity {
+    pub(crate) const NONE: Self = Self::Inherited(usize::MAX);
 }
 
-impl<K> State<K> {
-    #[inline]
-    pub(crate) fn route(&mut self, queue: Id, is_delayed: bool) -> Route {
-        if !is_delayed && self.has_spare_turn(queue) {
-            // A task that must let another get there first is only passing, and needs no place.
-            let is_behind = self.queues[queue].in_transit.is_some();
-            if is_behind {
-                Route::Wait
-            } else {
-                Route::Through
-            }
-        } else if self.has_place() && self.key_has_place(queue) {
-            Route::Wait
-        } else {
-            Route::Full
-        }
-    }
+/// The bound that a submission runs into.
+#[derive(Clone, Copy, PartialEq)]
+enum Full {
+    Key,
+    Lane,
+}
 
-    #[inline]
-    fn has_spare_turn(&mut self, queue: Id) -> bool {
-        self.queues[queue].waiting == 0 && self.free_turns(queue) > self.queues[queue].granted()
-    }
-
-    #[inline]
-    fn has_place(&self) -> bool {
-        self.kept + self.room.granted < self.limits.capacity
-    }
-
-    #[inline]
-    fn key_has_place(&self, queue: Id) -> bool {
-        let queue = &self.queues[queue];
-        (queue.waiting + queue.delayed) as usize + queue.granted() < self.limits.capacity_per_key
-    }
-
-    /// The waiting task whose eviction would make room for one of `queue`.
-    pub(crate) fn oldest_in_the_way(&self, queue: Id) -> Option<Id> {
-        match self.key_has_place(queue) {
-            true => self.by_age.first(),
-            false => self.queues[queue].first_waiting,
-        }
-    }
-
-    pub(crate) fn new_ticket(&mut self) -> Ticket {
-        Ticket(self.next_number())
-    }
-
-    pub(crate) fn join_line(&mut self, ticket: Ticket, queue: Id, is_delayed: bool, waker: Waker) {
-        let submitter = Submitter {
-            queue,
-            is_delayed,
-            waker: Some(waker),
-        };
-        self.room.submitters.insert(ticket, submitter);
-        self.queues[queue].rare_mut().line.insert(ticket);
-    }
-
-    /// Forgets the submitter and frees its grant. Its waker must be dropped outside the lock.
-    pub(crate) fn leave_line(&mut self, ticket: Ticket) -> Option<Waker> {
-        let Submitter { queue, waker, .. } = self.room.submitters.remove(&ticket)?;
-        let rare = self.queues[queue].rare_mut();
-        if waker.is_none() {
-            rare.granted -= 1;
-            self.room.granted -= 1;
-        }
-        rare.line.remove(&ticket);
-        self.room.fronts.remove(&ticket);
-        waker
-    }
-
-    /// Grants what has come free through a change to `queue`.
+impl<K: Key> State<K> {
     #[inline(always)]
-    pub(crate) fn grant_room(&mut self, queue: Id) {
-        if !self.room.submitters.is_empty() {
-            self.grant_in_order(queue);
+    pub(crate) fn route(&self, queue: Id, is_delayed: bool, capacity: Capacity) -> Route {
+        let has_permit = !is_delayed && self.has_spare_permit(queue);
+        match self.full(queue, has_permit, is_delayed, capacity) {
+            Some(_) => Route::Full,
+            None if has_permit && !self.queues[queue].is_delivering => Route::Through,
+            None => Route::Wait,
         }
     }
 
-    #[inline(never)]
-    fn grant_in_order(&mut self, queue: Id) {
-        self.note_front(queue);
-        while self.has_place()
-            && let Some(ticket) = self.room.fronts.pop_first()
-        {
-            let queue = self.room.submitters[&ticket].queue;
-            if self.key_has_place(queue) {
-                self.grant(ticket);
+    #[inline(always)]
+    fn granted_to(&self, queue: Id) -> usize {
+        (self.queues[queue].rare.as_ref()).map_or(0, |rare| rare.line.granted())
+    }
+
+    #[inline(always)]
+    fn has_spare_permit(&self, queue: Id) -> bool {
+        self.queues[queue].waiting == 0
+            && self.free_permits_of_key(queue) > self.granted_to(queue)
+            && self.free_permits_in_all() > self.granted
+            && !self.has_keys_in_line()
+    }
+
+    #[inline(always)]
+    fn full(&self, id: Id, has_permit: bool, is_delayed: bool, capacity: Capacity) -> Option<Full> {
+        let (queue, granted) = (&self.queues[id], self.granted_to(id));
+        match capacity {
+            Capacity::Inherited(places) => {
+                let fits = has_permit || is_delayed || queue.waiting as usize + granted < places;
+                (!fits).then_some(Full::Key)
+            }
+            Capacity::Own {
+                total,
+                per_key,
+                parallelism,
+            } => {
+                let fits = |kept: usize, permits: usize, granted: usize, places: usize| {
+                    has_permit && permits + granted < parallelism
+                        || kept + permits.saturating_sub(parallelism) + granted < places
+                };
+                let kept = (queue.waiting + queue.delayed) as usize;
+                if !fits(kept, queue.permits as usize, granted, per_key) {
+                    return Some(Full::Key);
+                }
+                (!fits(self.kept, self.permits, self.granted, total)).then_some(Full::Lane)
             }
         }
-        while self.has_spare_turn(queue)
-            && let Some(rare) = self.queues[queue].rare()
-            && let Some(&ticket) = rare
-                .line
-                .iter()
-                .find(|it| !self.room.submitters[it].is_delayed)
-        {
-            self.grant(ticket);
+    }
+
+    fn full_for(&self, queue: Id, submitter: Submitter, capacity: Capacity) -> Option<Full> {
+        let has_permit = !submitter.is_delayed && self.has_spare_permit(queue);
+        self.full(queue, has_permit, submitter.is_delayed, capacity)
+    }
+
+    /// The task whose eviction makes room for one of `queue`: one that waits if there is any, and
+    /// else one that has been released.
+    pub(crate) fn victim(&mut self, queue: Id, capacity: Capacity) -> Option<Id> {
+        let is_of_key = self.full(queue, false, false, capacity) == Some(Full::Key);
+        let queue = &self.queues[queue];
+        let least_urgent = queue
+            .rare
+            .as_ref()
+            .and_then(|rare| rare.by_priority.last_key_value());
+        let (waiting, mut released) = match is_of_key {
+            true => {
+                let below_zero = least_urgent.filter(|((priority, _), _)| priority.0 < 0);
+                let waiting = below_zero.map(|it| *it.1).or(queue.in_order.first());
+                (
+                    waiting.or(least_urgent.map(|it| *it.1)),
+                    queue.released.first(),
+                )
+            }
+            false => (
+                self.by_age.as_ref().and_then(|it| it.first()),
+                self.released.first(),
+            ),
+        };
+        let Capacity::Own { parallelism, .. } = capacity else {
+            return waiting;
+        };
+        let permits = if is_of_key {
+            queue.permits as usize
+        } else {
+            self.permits
+        };
+        let kind = if is_of_key {
+            super::OF_KEY
+        } else {
+            super::OF_ALL
+        };
+        while let Some(id) = released.filter(|_| waiting.is_none() && permits > parallelism) {
+            if self.entries[id].stage == Stage::Released && self.entries[id].speak_for() {
+                return Some(id);
+            }
+            released = super::table::Listed::neighbours(&self.entries[id], kind).next;
         }
+        waiting
     }
 
-    /// Wakes every submitter, to learn that the lane has closed.
-    pub(crate) fn grant_everyone(&mut self) {
-        let tickets: Vec<_> = self.room.submitters.keys().copied().collect();
-        tickets.into_iter().for_each(|ticket| self.grant(ticket));
-    }
-
-    fn note_front(&mut self, queue: Id) {
-        let first = self.queues[queue].rare().and_then(|rare| rare.line.first());
-        if let Some(&first) = first.filter(|_| self.key_has_place(queue)) {
-            self.room.fronts.insert(first);
+    /// Changes the queue's line, and keeps the counts over all lines.
+    pub(crate) fn edit_line<R>(&mut self, queue: Id, edit: impl FnOnce(&mut Line) -> R) -> R {
+        let line = &mut self.queues[queue].rare_mut().line;
+        if let Some(first) = line.first() {
+            self.fronts.remove(&(first, queue));
         }
+        self.granted -= line.granted();
+        self.waiting_submitters -= line.waiting();
+        let result = edit(line);
+        self.granted += line.granted();
+        self.waiting_submitters += line.waiting();
+        self.fronts.extend(line.first().map(|first| (first, queue)));
+        result
     }
 
-    fn grant(&mut self, ticket: Ticket) {
-        let submitter = self.room.submitters.get_mut(&ticket);
-        if let Some(Submitter { queue, waker, .. }) = submitter
-            && let (queue, Some(waker)) = (*queue, waker.take())
-        {
-            let rare = self.queues[queue].rare_mut();
-            rare.line.remove(&ticket);
-            rare.granted += 1;
-            self.room.granted += 1;
-            self.room.fronts.remove(&ticket);
-            self.room.to_wake.push(waker);
-            self.note_front(queue);
-        }
-    }
-
+    /// As `edit_line`, unless the queue has never had a line.
     #[inline]
-    pub(crate) fn has_wakers(&self) -> bool {
-        !self.room.to_wake.is_empty()
+    pub(crate) fn edit_any_line(
+        &mut self,
+        queue: Id,
+        edit: impl FnOnce(&mut Line) -> Option<Waker>,
+    ) -> Option<Waker> {
+        self.queues[queue].rare.as_ref()?;
+        self.edit_line(queue, edit)
     }
 
-    pub(crate) fn take_wakers(&mut self) -> Vec<Waker> {
-        std::mem::take(&mut self.room.to_wake)
+    /// Grants what has come free through a change to `changed`, to those that have waited longest.
+    #[inline(never)]
+    pub(super) fn grant_room(&mut self, changed: Id, capacity: Capacity) {
+        let first = |state: &Self| state.queues.get(changed)?.rare.as_ref()?.line.first();
+        self.fronts
+            .extend(first(self).map(|first| (first, changed)));
+        while let Some(&(submitter, queue)) = self.fronts.first() {
+            match self.full_for(queue, submitter, capacity) {
+                None => self.grant(queue),
+                Some(Full::Key) => _ = self.fronts.pop_first(),
+                Some(Full::Lane) => break,
+            }
+        }
+        // Even a full lane has room for a task that can run at once.
+        while first(self).is_some_and(|it| self.full_for(changed, it, capacity).is_none()) {
+            self.grant(changed);
+        }
+    }
+
+    fn grant(&mut self, queue: Id) {
+        let waker = self.edit_line(queue, Line::grant_next);
+        self.leftovers.wakers.extend(waker);
+        self.leftovers.granted_in.push(queue);
+    }
+
+    /// Takes every submitter out of line, to learn that the lane has closed.
+    pub(crate) fn dismiss_submitters(&mut self) {
+        if self.waiting_submitters > 0 {
+            let in_line = |(_, queue): &(Id, &super::Queue<K>)| {
+                queue.rare.as_ref().is_some_and(|it| it.line.waiting() > 0)
+            };
+            let queues: Vec<_> = self
+                .queues
+                .iter()
+                .filter(in_line)
+                .map(|(id, _)| id)
+                .collect();
+            for queue in queues {
+                let wakers = self.edit_line(queue, Line::dismiss);
+                self.leftovers.wakers.extend(wakers);
+                self.forget_if_idle(queue);
+            }
+        }
+    }
+
+    /// What keeps the submitter waiting, if it is in the queue's line.
+    pub(crate) fn blocker_of_submitter(
+        &self,
+        queue: Id,
+        submitter: Submitter,
+        capacity: Capacity,
+    ) -> Option<Blocker> {
+        self.queues[queue]
+            .rare
+            .as_ref()
+            .filter(|rare| rare.line.is_waiting(submitter))?;
+        let of_key = match self.full_for(queue, submitter, capacity) {
+            None => return Some(Blocker::NONE),
+            Some(full) => Some(queue).filter(|_| full == Full::Key || self.only_queue.is_some()),
+        };
+        // A task that a timer releases may start at once, and so free its place.
+        let waits_for_timer = match of_key {
+            Some(queue) => {
+                let is_timed = self.queues[queue].delayed > 0 || self.next_start(queue).is_some();
+                is_timed && (self.queues[queue].permits as usize) < self.limits.per_key
+            }
+            None => !self.timers.is_empty(),
+        };
+        Some(match waits_for_timer && self.free_permits_in_all() > 0 {
+            true => Blocker::NONE,
+            false => Blocker::Behind(Permits {
+                holders: self.holders(of_key.filter(|_| self.free_permits_in_all() > 0)),
+                obstacle: Obstacle::Limit,
+                not_before: None,
+            }),
+        })
     }
 }

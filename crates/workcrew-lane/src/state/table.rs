@@ -7,10 +7,10 @@ use std::ops::{Index, IndexMut};
 
 use slab::Slab;
 
-const PAGE: usize = 512;
+const PAGE: usize = 128;
 
 /// Names a value in a [`Table`], until it is removed.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Id(NonZero<u32>);
 
 impl Id {
@@ -97,12 +97,22 @@ impl<T> Table<T> {
             *page = Slab::new();
         }
         self.len -= 1;
+        if self.len == 0 && self.pages.len() > 1 {
+            self.pages.truncate(1);
+            self.pages.shrink_to_fit();
+            self.with_room = BinaryHeap::from([Reverse(0)]);
+        }
         value
     }
 
     #[inline]
+    pub(crate) fn get(&self, id: Id) -> Option<&T> {
+        self.pages.get(id.page())?.get(id.slot())
+    }
+
+    #[inline]
     pub(crate) fn contains(&self, id: Id) -> bool {
-        self.pages[id.page()].contains(id.slot())
+        self.get(id).is_some()
     }
 
     pub(crate) fn iter(&self) -> impl Iterator<Item = (Id, &T)> {
@@ -165,29 +175,14 @@ impl<const KIND: usize> List<KIND> {
 
     #[inline(always)]
     pub(crate) fn push(&mut self, table: &mut Table<impl Listed>, id: Id) {
-        self.insert(table, id, self.last, None);
-    }
-
-    pub(crate) fn push_front(&mut self, table: &mut Table<impl Listed>, id: Id) {
-        self.insert(table, id, None, self.first);
-    }
-
-    #[inline(always)]
-    fn insert(
-        &mut self,
-        table: &mut Table<impl Listed>,
-        id: Id,
-        previous: Option<Id>,
-        next: Option<Id>,
-    ) {
-        *table[id].neighbours_mut(KIND) = Neighbours { previous, next };
+        let previous = self.last.replace(id);
+        *table[id].neighbours_mut(KIND) = Neighbours {
+            previous,
+            next: None,
+        };
         match previous {
             Some(previous) => table[previous].neighbours_mut(KIND).next = Some(id),
             None => self.first = Some(id),
-        }
-        match next {
-            Some(next) => table[next].neighbours_mut(KIND).previous = Some(id),
-            None => self.last = Some(id),
         }
         self.len += 1;
     }

@@ -1,127 +1,133 @@
-//! Rates, delays and the forgetting of keys, which share one alarm.
+//! Rates, delays and the forgetting of keys, which share one heap of timers.
+//!
+//! A rate counts real starts. A task that has been released and has not started has a start
+//! *reserved*, so that a pool which is held up cannot start too many at once later.
 
-use std::collections::BTreeMap;
-
-use workcrew_sync::__private::Alarm;
+use workcrew_core::__private::restamp;
+use workcrew_sync::__private::Clock;
 use workcrew_sync::{Deadline, now};
 
-use super::{Id, Rate, State};
-
-/// A due time, and a number that orders the timers that share it.
-pub(super) type TimerKey = (Deadline, u64);
+use super::{Id, Key, Rate, State};
 
 #[derive(Clone, Copy)]
-pub(super) enum Due {
+pub(crate) enum Due {
     /// This task's delay is over.
     Task(Id),
     /// One of this queue's starts has left the period of the rate.
     Queue(Id),
 }
 
-#[derive(Default)]
-pub(crate) struct Timers {
-    pending: BTreeMap<TimerKey, Due>,
-    alarm: Option<(Deadline, Alarm)>,
-}
-
-impl Timers {
-    pub(super) fn insert(&mut self, key: TimerKey, due: Due) {
-        self.pending.insert(key, due);
-    }
-
-    pub(super) fn remove(&mut self, key: TimerKey) {
-        self.pending.remove(&key);
-    }
-
-    /// Whether there is neither a timer nor an alarm.
-    #[inline]
-    pub(crate) fn are_unused(&self) -> bool {
-        self.pending.is_empty() && self.alarm.is_none()
-    }
-
-    /// Notes that the alarm has gone off, so that the next one gets set.
-    pub(crate) fn alarm_is_spent(&mut self) {
-        self.alarm = None;
-    }
-
-    /// Sees to it that an alarm, which `set` makes, goes off no later than the first timer.
-    #[inline]
-    pub(crate) fn keep_alarm(&mut self, set: impl FnOnce(Deadline) -> Option<Alarm>) {
-        match self.pending.first_key_value() {
-            None => self.alarm = None,
-            Some((&(due, _), _)) if self.alarm.as_ref().is_none_or(|alarm| due < alarm.0) => {
-                self.alarm = set(due).map(|alarm| (due, alarm));
-            }
-            Some(_) => {}
-        }
-    }
-}
-
-impl<K> State<K> {
+impl<K: Key> State<K> {
     /// How many more starts the rate lets the queue reserve now.
     #[inline(always)]
-    pub(super) fn free_starts(&mut self, id: Id) -> usize {
-        (self.limits.rate).map_or(usize::MAX, |rate| self.free_starts_at(rate, id))
+    pub(super) fn free_starts(&self, id: Id) -> usize {
+        self.limits.rate.map_or(usize::MAX, |rate| {
+            let queue = &self.queues[id];
+            let starts = queue.rare.as_ref().map_or(0, |rare| rare.starts.len());
+            let taken = starts - self.old_starts(rate, id) + queue.released.len();
+            rate.starts.saturating_sub(taken)
+        })
     }
 
-    #[inline(never)]
-    fn free_starts_at(&mut self, rate: Rate, id: Id) -> usize {
-        let (queue, now) = (&mut self.queues[id], Deadline::at(self.clock.now()));
-        let starts = &mut queue.rare_mut().starts;
-        let old = starts.partition_point(|&start| Deadline::from_start(start, rate.period) <= now);
-        starts.drain(..old);
-        rate.starts
-            .saturating_sub(starts.len() + queue.unstarted as usize)
+    /// How many of the queue's starts are too old to count.
+    fn old_starts(&self, rate: Rate, id: Id) -> usize {
+        let now = Deadline::at(self.clock.now());
+        let is_old = |&start: &_| Deadline::from_start(start, rate.period) <= now;
+        (self.queues[id].rare.as_ref()).map_or(0, |rare| rare.starts.partition_point(is_old))
+    }
+
+    /// An old start keeps the timer set that releases the next task, so only a caller that goes on to
+    /// release tasks, or finds none waiting, may drop it.
+    fn drop_old_starts(&mut self, rate: Rate, id: Id) {
+        let old = self.old_starts(rate, id);
+        self.queues[id].rare_mut().starts.drain(..old);
+    }
+
+    /// When the rate allows the queue's next start, whatever is reserved, unless it does now. On a
+    /// manual clock that is at no real time.
+    pub(crate) fn next_start(&self, id: Id) -> Option<Deadline> {
+        let (rate, starts) = (self.limits.rate?, &self.queues[id].rare.as_ref()?.starts);
+        let start = *starts.get(starts.len().checked_sub(rate.starts)?)?;
+        let due = Some(Deadline::from_start(start, rate.period))
+            .filter(|&due| !self.clock.has_reached(due))?;
+        Some(if matches!(self.clock, Clock::System) {
+            due
+        } else {
+            Deadline::NEVER
+        })
+    }
+
+    /// Whether a task may be released out of turn. It can take a reserved start only on the system's
+    /// clock, since the task that had reserved it must then sleep.
+    pub(super) fn can_take_start(&self, id: Id) -> bool {
+        self.next_start(id).is_none() && matches!(self.clock, Clock::System)
+            || self.free_starts(id) > 0
+    }
+
+    /// Until when a released task must wait before it starts, because its start has been taken.
+    #[inline]
+    pub(crate) fn delay_of_start(&mut self, id: Id) -> Option<Deadline> {
+        self.queues[id]
+            .rare
+            .as_ref()
+            .filter(|rare| rare.is_overdrawn)?;
+        let (delay, queue) = (self.next_start(id), &mut self.queues[id]);
+        queue.rare_mut().is_overdrawn = delay.is_some() || queue.released.len() > 1;
+        delay
     }
 
     /// Sets the queue's timer for when its rate allows another start, or it can be forgotten.
-    ///
-    /// A start that is dropped from the period frees a turn, and the caller has already looked for
-    /// tasks to release. So this drops none, unless the queue is unused.
     #[inline(never)]
-    pub(crate) fn set_rate_timer(&mut self, rate: Rate, id: Id) {
-        let is_unused = self.queues[id].is_unused();
-        if is_unused {
-            self.free_starts(id);
+    pub(super) fn set_rate_timer(&mut self, rate: Rate, id: Id) {
+        let queue = &self.queues[id];
+        let has_line = queue
+            .rare
+            .as_ref()
+            .is_some_and(|rare| rare.line.waiting() > 0);
+        if queue.waiting == 0 && !has_line || queue.permits as usize >= self.limits.per_key {
+            self.drop_old_starts(rate, id);
         }
-        let (number, queue) = (self.next_number(), &mut self.queues[id]);
-        let (is_in_demand, reserved) = (queue.is_in_demand(), queue.unstarted as usize);
+        let queue = &mut self.queues[id];
+        let (is_unused, reserved, waiting) =
+            (queue.is_unused(), queue.released.len(), queue.waiting);
         let rare = queue.rare_mut();
-        let start = if is_in_demand && rare.starts.len() + reserved + rare.granted >= rate.starts {
-            rare.starts.front()
-        } else {
-            rare.starts
+        let is_in_demand = waiting > 0 || rare.line.waiting() > 0;
+        let start = match is_in_demand
+            && rare.starts.len() + reserved + rare.line.granted() >= rate.starts
+        {
+            true => rare.starts.front(),
+            false => rare
+                .starts
                 .back()
-                .filter(|_| is_unused && self.only_queue.is_none())
+                .filter(|_| is_unused && self.only_queue.is_none()),
         };
-        let Some(&start) = start else { return };
-        let due = Deadline::from_start(start, rate.period);
-        if rare.timer.is_none_or(|(set_for, _)| due < set_for) {
-            if let Some(later) = rare.timer.replace((due, number)) {
-                self.timers.remove(later);
+        let due = start.map(|&start| Deadline::from_start(start, rate.period));
+        if due != rare.timer.map(|(set_for, _)| set_for) {
+            let timer = due.map(|due| (due, self.timers.insert(due, Due::Queue(id))));
+            if let Some((_, earlier)) = std::mem::replace(&mut rare.timer, timer) {
+                self.timers.remove(earlier);
             }
-            self.timers.insert((due, number), Due::Queue(id));
         }
     }
 
     /// Acts on the first timer if it is due, and gives the queue that may have a task to release.
     pub(crate) fn fire_timer(&mut self) -> Option<Id> {
-        let first = self.timers.pending.first_entry()?;
-        let due = self
-            .clock
-            .has_reached(first.key().0)
-            .then(|| first.remove())?;
-        match due {
+        match self.timers.pop_due(self.clock.now())? {
             Due::Task(id) => {
-                let job = self.take_out(id)?;
-                self.enqueue(id, job);
+                self.take_out(id);
+                self.enqueue(id);
                 // A wait is measured on the system's clock, whichever the delay followed.
-                self.entries[id].since = Deadline::at(now());
-                Some(self.entries[id].queue)
+                let entry = &mut self.entries[id];
+                entry.set_ready_at(now());
+                restamp(entry.task());
+                Some(entry.queue)
             }
             Due::Queue(id) => {
                 self.queues[id].rare_mut().timer = None;
-                self.free_starts(id);
+                self.limits
+                    .rate
+                    .into_iter()
+                    .for_each(|rate| self.drop_old_starts(rate, id));
                 Some(id)
             }
         }

@@ -42,17 +42,28 @@ fn a_task_whose_turn_has_come_meets_the_pool_and_a_waiting_one_is_never_refused(
 }
 
 #[test]
-fn the_pools_caller_runs_holds_the_turn() {
+fn the_pools_caller_runs_makes_an_outsider_wait_and_a_worker_hold_the_permit() {
     watchdog(|| {
         let pool = tiny_pool_with(CallerRuns);
         let (lane, log, full) = (Lane::serial(pool.spawner()), Log::new(), saturate(&pool));
-        let first = with!(lane, log => move || {
-            lane.execute(log.recorder(2)).unwrap();
-            log.push(1);
-        });
-        lane.execute(first).unwrap();
-        assert_eq!(log.events(), [1]);
+        let outsider = thread::spawn(with!(lane => move || lane.submit(thread::current).unwrap()));
+        wait_until("it waits", || pool.stats().waiting_submitters == 1);
         drop(full);
+        let ran_on = outsider.join().unwrap().join().unwrap();
+        assert!(ran_on.name().unwrap().starts_with("pool-"));
+        assert!(pool.wait_idle(FOR_EVER));
+
+        let spawner = pool.spawner();
+        let worker = pool.submit(with!(lane, log => move || {
+            spawner.execute(|| ()).unwrap();
+            let first = with!(lane, log => move || {
+                lane.execute(log.recorder(2)).unwrap();
+                log.push(1);
+            });
+            lane.execute(first).unwrap();
+            log.events()
+        }));
+        assert_eq!(worker.unwrap().join().unwrap(), [1]);
         assert!(lane.wait_idle(FOR_EVER));
         assert_eq!(log.events(), [1, 2]);
     });

@@ -113,7 +113,11 @@ fn priority_counts_in_the_pool_and_never_reorders_a_lane() {
 fn the_pools_eviction_ends_one_task_and_passes_the_turn_on() {
     on_every_queue(|queue| {
         let pool = queue.pool(1, 1, 1).policy(DiscardOldest).build().unwrap();
-        let (lane, busy) = (Lane::serial(pool.spawner()), occupy(&pool));
+        let lane = Lane::builder()
+            .limit(1)
+            .capacity(usize::MAX)
+            .build(pool.spawner());
+        let (lane, busy) = (lane.unwrap(), occupy(&pool));
         let [evicted, second, third] = [1, 2, 3].map(|n| lane.submit(move || n).unwrap());
         let newcomer = pool.submit(|| 4).unwrap();
         assert_matches!(evicted.join(), Err(TaskError::Discarded));

@@ -8,6 +8,8 @@ use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
 
 pub use loom::cell::UnsafeCell;
+#[doc(hidden)]
+pub use loom::lazy_static as model_static;
 pub use loom::sync::atomic;
 pub use loom::thread;
 #[doc(hidden)]

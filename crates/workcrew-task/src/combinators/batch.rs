@@ -6,10 +6,11 @@ use std::time::Duration;
 use workcrew_sync::{Deadline, Mutex, drop_contained};
 
 use super::completion::{Completed, Completions};
+use crate::harness::{self, Admit, Ending, Link};
 use crate::job::{Options, Settings};
 use crate::raw::scoped::{self, ScopedTasks};
-use crate::raw::{Audience, ClosureName, Task, Typed};
-use crate::seam::{self, Admit, Ending, Link, join_all};
+use crate::raw::{ClosureName, ResultFor, Task, Typed};
+use crate::wait::join_all;
 use crate::{
     AllFailed, CancelReason, CancelToken, Executor, Failure, Job, RejectReason, ScopedHandle,
     TaskError, TaskHandle,
@@ -109,7 +110,7 @@ fn submit_by(executor: &dyn Executor, job: Job, deadline: Deadline) -> Result<()
     match deadline {
         Deadline::NEVER => Ok(executor.execute_job(job)?),
         _ if deadline.has_passed() => Err(TaskError::Expired),
-        _ => seam::submit(executor, job, Admit::Timed).map_err(|rejected| {
+        _ => harness::submit(executor, job, Admit::Timed).map_err(|rejected| {
             let ran_out = rejected.reason() == RejectReason::Saturated && deadline.has_passed();
             if ran_out {
                 TaskError::Expired
@@ -129,7 +130,7 @@ fn job_by<T: Send + 'static>(
         start_by,
         ..Settings::default().take_options()
     };
-    Job::handled(Typed::new(closure, name, Audience::Handle, options))
+    Job::handled(Typed::new(closure, name, ResultFor::Handle, options))
 }
 
 pub(crate) fn all_within<T: Send + 'static, F: FnOnce() -> T + Send + 'static>(
@@ -144,7 +145,7 @@ pub(crate) fn all_within<T: Send + 'static, F: FnOnce() -> T + Send + 'static>(
     };
     let handles: Vec<_> = closures.map(submit).collect();
     // Decided for all before any is cancelled, which could make another return early.
-    let is_in_time = |handle: &TaskHandle<T>| handle.task().wait_until(deadline);
+    let is_in_time = |handle: &TaskHandle<T>| handle.task().join(deadline).is_ok();
     let in_time: Vec<_> = (handles.iter())
         .map(|handle| handle.as_ref().is_ok_and(is_in_time))
         .collect();

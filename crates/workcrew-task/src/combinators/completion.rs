@@ -6,10 +6,11 @@ use std::sync::Arc;
 use std::task::{Wake, Waker};
 use std::time::Duration;
 
-use workcrew_sync::{Condvar, Deadline, Mutex};
+use workcrew_sync::__private::Waiters;
+use workcrew_sync::{Deadline, Mutex};
 
-use crate::raw::Task;
-use crate::seam::{self, Backoff, Helped, Urgency};
+use crate::raw::context::ThreadId;
+use crate::wait::{Awaited, Blocker, Kept, Need, block};
 use crate::{Executor, Job, Rejected, TaskError, TaskHandle};
 
 /// Submits tasks, and yields their results as they finish.
@@ -80,7 +81,7 @@ impl<'a, T: Send + 'static, E: Executor + ?Sized> CompletionService<'a, T, E> {
     }
 }
 
-impl<T, E: ?Sized> Iterator for &CompletionService<'_, T, E> {
+impl<T: Send + 'static, E: ?Sized> Iterator for &CompletionService<'_, T, E> {
     type Item = Result<T, TaskError>;
 
     fn next(&mut self) -> Option<Self::Item> {
@@ -90,7 +91,7 @@ impl<T, E: ?Sized> Iterator for &CompletionService<'_, T, E> {
     }
 }
 
-impl<T, E: ?Sized> Iterator for CompletionService<'_, T, E> {
+impl<T: Send + 'static, E: ?Sized> Iterator for CompletionService<'_, T, E> {
     type Item = Result<T, TaskError>;
 
     fn next(&mut self) -> Option<Self::Item> {
@@ -116,19 +117,13 @@ pub(crate) struct Completed<T> {
     pub(crate) result: Result<T, TaskError>,
 }
 
-struct Shared<T> {
-    state: Mutex<State<T>>,
-    changed: Condvar,
-}
+struct Shared<T>(Mutex<State<T>>);
 
 struct State<T> {
     pending: BTreeMap<usize, TaskHandle<T>>,
     settled: VecDeque<usize>,
     inserted: usize,
-    backoff: Backoff,
-    /// Set after a look that found no task to run, to when the next look is due.
-    next_look: Option<Deadline>,
-    sleepers: usize,
+    threads: Waiters<ThreadId>,
 }
 
 /// A task's waker, which lists the task as settled.
@@ -139,51 +134,67 @@ struct Notifier<T> {
 
 impl<T> Wake for Notifier<T> {
     fn wake(self: Arc<Self>) {
-        self.shared
-            .post(|state| state.settled.push_back(self.number));
+        (self.shared).post(|state| state.settled.push_back(self.number));
     }
 }
 
 impl<T> Shared<T> {
     fn post<R>(&self, change: impl FnOnce(&mut State<T>) -> R) -> R {
-        let mut state = self.state.lock();
+        let mut state = self.0.lock();
         let result = change(&mut state);
-        let watched = state.sleepers > 0;
+        let wakers = state.threads.take_all();
         drop(state);
-        if watched {
-            self.changed.notify_all();
-        }
+        wakers.for_each(Waker::wake);
         result
     }
 }
 
+impl<T: Send> Awaited for Shared<T> {
+    /// The tasks share one executor, so the first that is in its queue stands for the later ones.
+    fn blocker(&self, _: &mut Kept) -> Blocker {
+        let (state, mut tasks) = (self.0.lock(), Vec::new());
+        for handle in state
+            .pending
+            .values()
+            .take_while(|_| state.settled.is_empty())
+        {
+            tasks.push(handle.task().clone());
+            if !handle.task().state().load().is_claimed() {
+                break;
+            }
+        }
+        Blocker::After(tasks)
+    }
+
+    fn describe(&self) -> String {
+        format!("the first of {} tasks", self.0.lock().pending.len())
+    }
+}
+
 impl<T> Completions<T> {
-    pub(crate) fn insert(&self, handle: TaskHandle<T>)
-    where
-        T: 'static,
-    {
+    pub(crate) fn len(&self) -> usize {
+        self.0.0.lock().pending.len()
+    }
+}
+
+impl<T: Send + 'static> Completions<T> {
+    pub(crate) fn insert(&self, handle: TaskHandle<T>) {
         let task = handle.task().clone();
         let number = self.0.post(|state| {
             state.pending.insert(state.inserted, handle);
             state.inserted += 1;
             state.inserted - 1
         });
-        let notifier = Arc::new(Notifier {
-            shared: self.0.clone(),
-            number,
-        });
+        let shared = self.0.clone();
+        let notifier = Arc::new(Notifier { shared, number });
         if !task.wake_when_done(Waker::from(notifier.clone())) {
             notifier.wake();
         }
     }
 
-    pub(crate) fn len(&self) -> usize {
-        self.0.state.lock().pending.len()
-    }
-
     /// A result that is ready now.
     pub(crate) fn try_next(&self) -> Option<Completed<T>> {
-        let mut state = self.0.state.lock();
+        let mut state = self.0.0.lock();
         let number = state.settled.pop_front()?;
         let handle = state.pending.remove(&number)?;
         drop(state);
@@ -191,80 +202,40 @@ impl<T> Completions<T> {
         Some(Completed { number, result })
     }
 
-    /// Waits for the next handle to settle. With no deadline, this thread runs a task itself
-    /// whenever nobody else can.
+    /// Waits for the next handle to settle, unless none is pending.
     pub(crate) fn next(&self, deadline: Deadline) -> Option<Completed<T>> {
-        let helps = deadline == Deadline::NEVER && seam::can_help();
-        loop {
+        let poll = |waker: &Waker| loop {
             if let Some(completed) = self.try_next() {
-                return Some(completed);
+                return Some(Some(completed));
             }
-            seam::run_deferred();
-            let wake_at = if helps { self.help() } else { Some(deadline) };
-            let mut state = self.0.state.lock();
-            if state.pending.is_empty() || state.settled.is_empty() && deadline.has_passed() {
+            let mut state = self.0.0.lock();
+            if state.pending.is_empty() {
+                return Some(None);
+            }
+            if state.settled.is_empty() {
+                state.threads.insert(ThreadId::current(), waker.clone());
                 return None;
             }
-            if let Some(wake_at) = wake_at.filter(|_| state.settled.is_empty()) {
-                state.sleepers += 1;
-                state = self.0.changed.wait(state, wake_at);
-                state.sleepers -= 1;
-            }
-        }
-    }
-
-    /// Runs one unstarted task if nobody else can, or else says when to try again.
-    fn help(&self) -> Option<Deadline> {
-        let next_look = self.0.state.lock().next_look;
-        if next_look.is_some_and(|next_look| !next_look.has_passed()) {
-            return next_look;
-        }
-        let mut from = 0;
-        while let Some(task) = self.next_unstarted(&mut from) {
-            if seam::help(&task, Urgency::LastResort) == Helped::Progress {
-                let mut state = self.0.state.lock();
-                (state.backoff, state.next_look) = (Backoff::default(), None);
-                return None;
-            }
-        }
-        // Even if all have started, another thread may submit more meanwhile.
-        let mut backoff = self.0.state.lock().backoff;
-        let next_look = Some(backoff.next());
-        let mut state = self.0.state.lock();
-        (state.backoff, state.next_look) = (backoff, next_look);
-        next_look
-    }
-
-    fn next_unstarted(&self, from: &mut usize) -> Option<Task> {
-        let state = self.0.state.lock();
-        let mut later = state.pending.range(*from..);
-        let (number, handle) = later.find(|(_, it)| !it.task().state().load().is_claimed())?;
-        *from = number + 1;
-        Some(handle.task().clone())
+        };
+        (self.try_next()).or_else(|| block(Need::AnyOf(self.0.clone()), deadline, poll).ok()?)
     }
 }
 
 impl<T> Default for Completions<T> {
     fn default() -> Self {
-        let state = State {
+        Self(Arc::new(Shared(Mutex::new(State {
             pending: BTreeMap::new(),
             settled: VecDeque::new(),
             inserted: 0,
-            backoff: Backoff::default(),
-            next_look: None,
-            sleepers: 0,
-        };
-        Self(Arc::new(Shared {
-            state: Mutex::new(state),
-            changed: Condvar::default(),
-        }))
+            threads: Waiters::default(),
+        }))))
     }
 }
 
 impl<T> Drop for Completions<T> {
     fn drop(&mut self) {
         // The tasks' wakers keep the shared state alive, so the handles must be let go here.
-        let pending = std::mem::take(&mut self.0.state.lock().pending);
+        let pending = std::mem::take(&mut self.0.0.lock().pending);
         // Newest first: cancelling a running task frees a worker, which must find nothing to start.
         pending.into_values().rev().for_each(drop);
     }

@@ -8,6 +8,7 @@ use std::sync::Arc;
 use workcrew_sync::Deadline;
 
 use super::completion::Completions;
+use crate::harness::{self, Admit};
 use crate::raw::ClosureName;
 use crate::{Executor, Job, RejectReason, Scope, TaskError, TaskHandle};
 
@@ -48,7 +49,7 @@ impl<I: Iterator, F, T, O: Outstanding<T>> Window<I, F, T, O> {
         make_job: impl Fn(Arc<F>, I::Item) -> (Job, TaskHandle<T>),
     ) -> Option<Result<T, TaskError>> {
         while !self.shut_down && self.outstanding.count() < self.size {
-            if let Some(result) = self.outstanding.urgent_result() {
+            if let Some(result) = self.outstanding.ready_result() {
                 return Some(result);
             }
             let (job, handle) = match self.held.take() {
@@ -60,7 +61,10 @@ impl<I: Iterator, F, T, O: Outstanding<T>> Window<I, F, T, O> {
                 },
             };
             // A task that its scope has cancelled needs no room.
-            let sent = (!job.is_cancelled()).then(|| executor.execute_job(job));
+            let sent = (!job.is_cancelled()).then(|| match self.outstanding.count() {
+                0 => executor.execute_job(job),
+                _ => harness::submit(executor, job, Admit::Retry),
+            });
             let Some(Err(rejected)) = sent else {
                 self.outstanding.add(handle.cancel_on_drop());
                 continue;
@@ -84,8 +88,8 @@ impl<I: Iterator, F, T, O: Outstanding<T>> Window<I, F, T, O> {
 trait Outstanding<T>: Default {
     fn count(&self) -> usize;
     fn add(&mut self, handle: TaskHandle<T>);
-    /// A result that should not wait for more input to be pulled.
-    fn urgent_result(&mut self) -> Option<Result<T, TaskError>>;
+    /// The next result, if it is ready. It must not wait for more input to be pulled.
+    fn ready_result(&mut self) -> Option<Result<T, TaskError>>;
     fn next_result(&mut self) -> Option<Result<T, TaskError>>;
 }
 
@@ -105,12 +109,6 @@ impl<T> Default for InOrder<T> {
     }
 }
 
-impl<T> Drop for InOrder<T> {
-    fn drop(&mut self) {
-        crate::seam::cancelling(|| self.0.clear());
-    }
-}
-
 impl<T> Outstanding<T> for InOrder<T> {
     fn count(&self) -> usize {
         self.len()
@@ -120,8 +118,9 @@ impl<T> Outstanding<T> for InOrder<T> {
         self.0.push_front(handle);
     }
 
-    fn urgent_result(&mut self) -> Option<Result<T, TaskError>> {
-        None
+    fn ready_result(&mut self) -> Option<Result<T, TaskError>> {
+        let is_ready = self.0.back().is_some_and(TaskHandle::is_finished);
+        is_ready.then(|| self.next_result())?
     }
 
     fn next_result(&mut self) -> Option<Result<T, TaskError>> {
@@ -129,7 +128,7 @@ impl<T> Outstanding<T> for InOrder<T> {
     }
 }
 
-impl<T: 'static> Outstanding<T> for Completions<T> {
+impl<T: Send + 'static> Outstanding<T> for Completions<T> {
     fn count(&self) -> usize {
         self.len()
     }
@@ -138,7 +137,7 @@ impl<T: 'static> Outstanding<T> for Completions<T> {
         self.insert(handle);
     }
 
-    fn urgent_result(&mut self) -> Option<Result<T, TaskError>> {
+    fn ready_result(&mut self) -> Option<Result<T, TaskError>> {
         self.try_next().map(|finished| finished.result)
     }
 
@@ -179,7 +178,7 @@ pub struct MapUnordered<'a, E: ?Sized, I, F, T> {
 
 macro_rules! mapping_iterators {
     ($($name:ident),*) => {$(
-        impl<'a, E: ?Sized, I: Iterator, F, T: 'static> $name<'a, E, I, F, T> {
+        impl<'a, E: ?Sized, I: Iterator, F, T: Send + 'static> $name<'a, E, I, F, T> {
             pub(crate) fn new(executor: &'a E, inputs: I, window: usize, function: F) -> Self {
                 Self { executor, window: Window::new(inputs, window, function) }
             }

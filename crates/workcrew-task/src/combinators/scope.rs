@@ -4,9 +4,9 @@ use std::fmt;
 use std::marker::PhantomData;
 use std::time::Duration;
 
+use crate::harness::{self, Admit, HeldJob};
 use crate::job::{Settings, task_options};
 use crate::raw::{ClosureName, Task, Typed};
-use crate::seam::{self, Admit, HeldJob};
 use crate::{CancelOutcome, CancelReason, Job, Scope, ScopedMap, TaskError, TaskHandle};
 
 impl<'scope, 'env> Scope<'scope, 'env> {
@@ -84,7 +84,7 @@ impl<'scope, 'env> Scope<'scope, 'env> {
         let sent = match how {
             _ if job.is_cancelled() => Ok(()),
             Admit::Policy => self.executor.execute_job(job),
-            _ => seam::submit(self.executor, job, how),
+            _ => harness::submit(self.executor, job, how),
         };
         if let Err(rejected) = sent {
             let reason = rejected.reason();

@@ -2,8 +2,8 @@
 
 use std::fmt;
 
+use crate::harness::{self, Admit};
 use crate::job::{Settings, task_options};
-use crate::seam::{self, Admit};
 use crate::{Executor, Job, JobBuilder, Rejected, SubmitAsync, TaskHandle};
 
 /// Options for one task, from [`ExecutorExt::task`](crate::ExecutorExt::task).
@@ -70,7 +70,7 @@ impl<'a, E: Executor + ?Sized> TaskBuilder<'a, E> {
     /// # Errors
     /// Hands the job back unrun if it is refused. The policy is not asked.
     pub fn try_execute(self, closure: impl FnOnce() + Send + 'static) -> Result<(), Rejected<Job>> {
-        seam::submit(self.executor, self.into_job().build(closure), Admit::Try)
+        harness::submit(self.executor, self.into_job().build(closure), Admit::Try)
     }
 
     /// As [`ExecutorExt::try_submit`](crate::ExecutorExt::try_submit).
@@ -92,7 +92,7 @@ impl<'a, E: Executor + ?Sized> TaskBuilder<'a, E> {
     {
         let executor = self.executor;
         let (job, handle) = self.into_job().build_with_handle(closure);
-        seam::submit(executor, job, Admit::Try).map(|()| handle)
+        harness::submit(executor, job, Admit::Try).map(|()| handle)
     }
 
     /// As [`ExecutorExt::submit_async`](crate::ExecutorExt::submit_async). If the task expires or is

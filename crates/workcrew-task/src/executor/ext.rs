@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use crate::combinators::batch;
+use crate::harness::{self, Admit};
 use crate::raw::scoped;
-use crate::seam::{self, Admit};
 use crate::{
     AllFailed, Executor, Failure, Job, Map, MapUnordered, Rejected, Scope, SubmitAsync,
     TaskBuilder, TaskError, TaskHandle,
@@ -84,7 +84,7 @@ pub trait ExecutorExt: Executor {
     /// it needs.
     #[inline]
     fn try_execute(&self, closure: impl FnOnce() + Send + 'static) -> Result<(), Rejected<Job>> {
-        seam::submit(self, Job::new(closure), Admit::Try)
+        harness::submit(self, Job::new(closure), Admit::Try)
     }
 
     /// As [`submit`](Self::submit), but a refusal comes straight back: the policy is not asked.
@@ -106,7 +106,7 @@ pub trait ExecutorExt: Executor {
         T: Send + 'static,
     {
         let (job, handle) = Job::with_handle(closure);
-        seam::submit(self, job, Admit::Try).map(|()| handle)
+        harness::submit(self, job, Admit::Try).map(|()| handle)
     }
 
     /// As [`submit`](Self::submit), but awaits room instead of asking the policy: back-pressure for

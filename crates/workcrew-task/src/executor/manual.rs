@@ -1,16 +1,16 @@
 //! An executor that a test steps by hand.
 
-use std::collections::{BTreeMap, HashMap};
 use std::fmt;
 use std::panic::{RefUnwindSafe, UnwindSafe};
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use workcrew_sync::__private::{Clock, ManualTime};
-use workcrew_sync::{Deadline, Mutex, contain};
+use workcrew_sync::__private::{Clock, ManualTime, TimerHeap, TimerRef};
+use workcrew_sync::{Deadline, Mutex};
 
+use crate::harness::{Admit, Backend, Children, Ending, HeldJob, Link};
 use crate::raw::{Place, Task};
-use crate::seam::{Admit, Backend, Ending, HeldJob, Help, HelpWanted, Link, Tenant};
+use crate::wait::{Blocker, HelpWanted};
 use crate::{Executor, Job, Rejected, Scheduler};
 
 /// An executor for tests, with no threads and a clock of its own. It runs nothing until told to,
@@ -37,28 +37,25 @@ use crate::{Executor, Job, Rejected, Scheduler};
 pub struct ManualExecutor(Arc<Shared>);
 
 struct Shared {
-    entrance: Entrance,
+    backend: ManualBackend,
     _help_wanted: HelpWanted,
 }
 
 /// The way into the queue. Tasks keep the queue alive, and so do their lanes through this, so
 /// neither must be what keeps the tasks queued.
 #[derive(Clone, Default)]
-struct Entrance(Arc<Queue>);
+struct ManualBackend(Arc<Queue>);
 
 #[derive(Default)]
 struct Queue {
     time: Arc<ManualTime>,
     state: Mutex<State>,
+    children: Children,
 }
 
 #[derive(Default)]
 struct State {
-    /// By due time, and then by number.
-    jobs: BTreeMap<(Deadline, u64), Job>,
-    due_times: HashMap<u64, Deadline>,
-    submitted: u64,
-    lanes: Vec<Weak<dyn Tenant>>,
+    jobs: TimerHeap<Job>,
     /// The last clone of the executor has gone.
     is_closed: bool,
 }
@@ -67,29 +64,25 @@ impl ManualExecutor {
     /// An executor with no jobs, whose clock stands at the present moment.
     pub fn new() -> Self {
         Self(Arc::new(Shared {
-            entrance: Entrance::default(),
+            backend: ManualBackend::default(),
             _help_wanted: HelpWanted::new(),
         }))
     }
 
     fn queue(&self) -> &Arc<Queue> {
-        &self.0.entrance.0
+        &self.0.backend.0
     }
 
     /// Runs the first job that is due, and says whether there was one.
     pub fn run_one(&self) -> bool {
         let queue = self.queue();
         queue.time.run_due_alarms();
-        loop {
-            let first = queue.state.lock().jobs.keys().next().copied();
-            let Some((_, number)) = first.filter(|&(due, _)| queue.is_due(due)) else {
-                return false;
-            };
-            // That job may have expired, or another thread may have taken it meanwhile.
-            if queue.run(number) {
-                return true;
-            }
-        }
+        let next_due = || queue.state.lock().jobs.pop_due(queue.time.now());
+        let is_live = |job: &Job| !job.task().is_some_and(Task::is_settled);
+        std::iter::from_fn(next_due)
+            .find(is_live)
+            .map(Job::run)
+            .is_some()
     }
 
     /// Runs jobs until none is due, also those that they submit, and returns how many ran.
@@ -106,8 +99,12 @@ impl ManualExecutor {
         let end = queue.time.saturating_after(time);
         self.run_until_idle();
         while self.now() < end {
-            let first = queue.state.lock().jobs.keys().next().copied();
-            let next_job = first.and_then(|(due, _)| due.instant());
+            let next_job = queue
+                .state
+                .lock()
+                .jobs
+                .first_due()
+                .and_then(Deadline::instant);
             queue
                 .time
                 .step_towards(next_job.map_or(end, |due| due.min(end)));
@@ -121,37 +118,35 @@ impl ManualExecutor {
     }
 }
 
-impl Queue {
-    fn is_due(&self, due: Deadline) -> bool {
-        due <= Deadline::at(self.time.now())
+impl State {
+    /// The task's job, which a link knows by its slot.
+    fn find(&self, slot: u64, task: &Task) -> Option<TimerRef<'_, Job>> {
+        (self.jobs.in_slot(slot as u32)).filter(|found| found.value.task() == Some(task))
     }
+}
 
+impl Queue {
     fn push(self: &Arc<Self>, delay: Duration, job: Job) {
         let due = Deadline::from_start(self.time.now(), delay);
+        let task = job.task().cloned();
         let mut state = self.state.lock();
-        state.submitted += 1;
-        let number = state.submitted;
-        // Under the lock, so that a cancel that follows the link finds the job.
-        let is_live = !state.is_closed
-            && job.bind(None, Place::Queued).is_ok()
-            && job
-                .task()
-                .is_none_or(|task| task.link(self.clone(), number));
-        if is_live {
-            state.due_times.insert(number, due);
-            state.jobs.insert((due, number), job);
+        if state.is_closed || job.bind(None, Place::Queued).is_err() {
+            drop(state);
+            return drop(job);
         }
+        let key = state.jobs.insert(due, job);
+        // Under the lock, so that a cancel that follows the link finds the job.
+        let is_live = (task.as_ref()).is_none_or(|task| task.link(self.clone(), key.slot().into()));
+        let _tombstone = (!is_live).then(|| state.jobs.remove(key));
+        drop(state);
+        // Whoever is waiting for the task can run it now.
+        task.inspect(Task::wake_threads);
     }
 
-    fn remove(&self, number: u64) -> Option<Job> {
+    fn remove(&self, slot: u64, task: &Task) -> Option<Job> {
         let mut state = self.state.lock();
-        let due = state.due_times.remove(&number)?;
-        state.jobs.remove(&(due, number))
-    }
-
-    fn run(&self, number: u64) -> bool {
-        let is_live = |job: &Job| !job.task().is_some_and(Task::is_settled);
-        self.remove(number).filter(is_live).map(Job::run).is_some()
+        let key = state.find(slot, task)?.key;
+        state.jobs.remove(key)
     }
 }
 
@@ -160,27 +155,28 @@ impl Link for Queue {
         true
     }
 
-    fn ended(&self, number: u64, _: &Task, _: Ending) {
-        self.remove(number);
+    fn ended(&self, slot: u64, task: &Task, _: Ending) {
+        self.remove(slot, task);
     }
 
-    fn help(&self, number: u64, _: &Task) -> Help {
-        let due = self.state.lock().due_times.get(&number).copied();
-        if !due.is_some_and(|due| self.is_due(due)) {
-            return Help::Wait;
-        }
-        // The job may have no handle to take its panic, and a scope's wait must not unwind.
-        contain(|| self.run(number));
-        Help::Progress
+    fn blocker(&self, slot: u64, task: &Task) -> Option<Blocker> {
+        let due = self.state.lock().find(slot, task).map(|found| found.due);
+        Some(
+            match due.is_some_and(|due| due <= Deadline::at(self.time.now())) {
+                true => Blocker::Anyone,
+                false => Blocker::NONE,
+            },
+        )
+    }
+
+    fn run(&self, slot: u64, task: &Task) {
+        self.remove(slot, task).into_iter().for_each(Job::run);
     }
 }
 
-impl Backend for Entrance {
-    fn admit(&self, job: Job, how: Admit) -> Result<(), Rejected<Job>> {
-        match how {
-            Admit::InPlace => job.run(),
-            _ => self.0.push(Duration::ZERO, job),
-        }
+impl Backend for ManualBackend {
+    fn admit(&self, job: Job, _: Admit) -> Result<(), Rejected<Job>> {
+        self.0.push(Duration::ZERO, job);
         Ok(())
     }
 
@@ -192,38 +188,32 @@ impl Backend for Entrance {
         Clock::Manual(self.0.time.clone())
     }
 
-    fn add_tenant(&self, lane: Weak<dyn Tenant>) {
-        let lanes = &mut self.0.state.lock().lanes;
-        if lanes.len() == lanes.capacity() {
-            lanes.retain(|lane| lane.strong_count() > 0);
-            lanes.reserve(lanes.len());
-        }
-        lanes.push(lane);
+    fn children(&self) -> Option<&Children> {
+        Some(&self.0.children)
     }
 }
 
 impl Drop for Shared {
     fn drop(&mut self) {
-        let queue = &self.entrance.0;
+        let queue = &self.backend.0;
         queue.time.stop();
         let closed = State {
             is_closed: true,
             ..State::default()
         };
-        let left = std::mem::replace(&mut *queue.state.lock(), closed);
+        let _left = std::mem::replace(&mut *queue.state.lock(), closed);
         // The lanes go first, or each job that is discarded would make its lane send the next.
-        let lanes = left.lanes.iter().filter_map(Weak::upgrade);
-        let _discarded: Vec<Job> = lanes.flat_map(|lane| lane.stop()).collect();
+        let _discarded = queue.children.stop();
     }
 }
 
 impl Executor for ManualExecutor {
     fn execute_job(&self, job: Job) -> Result<(), Rejected<Job>> {
-        self.0.entrance.admit(job, Admit::Policy)
+        self.0.backend.admit(job, Admit::Policy)
     }
 
     fn __backend(&self) -> Option<&dyn Backend> {
-        Some(&self.0.entrance)
+        Some(&self.0.backend)
     }
 }
 

@@ -17,7 +17,7 @@ pub use manual::ManualExecutor;
 pub use scheduler::{Scheduler, SchedulerExt};
 pub use submit_async::SubmitAsync;
 
-use crate::seam::Backend;
+use crate::harness::Backend;
 use crate::{Job, Rejected};
 
 /// Something that runs jobs. [`ExecutorExt`](crate::ExecutorExt) builds everything else on this.

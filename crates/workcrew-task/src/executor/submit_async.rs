@@ -5,13 +5,13 @@ use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::pin::Pin;
 use std::task::{Context, Poll};
 
-use crate::seam::{self, Admit, Waiter};
+use crate::harness::{self, Admit, Waiter};
 use crate::{Executor, Job, RejectReason, Rejected, TaskHandle};
 
 /// Submits a task as soon as the executor has room, in turn with everyone else who waits.
 ///
 /// Nothing is submitted before the first poll. Dropping the future drops the task unrun, and passes
-/// its turn on. It fails only if the executor shuts down, or cannot start a thread that it needs.
+/// its turn on, as does leaving it unpolled for a millisecond or two once its turn has come. It fails only if the executor shuts down, or cannot start a thread that it needs.
 ///
 /// A foreign executor cannot say when it has room, so it is given the job when this is made.
 ///
@@ -42,8 +42,10 @@ impl<T> SubmitAsync<T> {
         handle: TaskHandle<T>,
     ) -> Self {
         let stage = match executor.__backend() {
-            Some(backend) => Stage::Unsent(Waiter::new(backend.share()), backend.decorate(job)),
-            None => Stage::Sent(seam::submit(executor, job, Admit::Continuation)),
+            Some(backend) => {
+                Stage::Unsent(Waiter::for_future(backend.share()), backend.decorate(job))
+            }
+            None => Stage::Sent(harness::submit(executor, job, Admit::Stage)),
         };
         let handle = Some(handle);
         Self { stage, handle }
@@ -61,7 +63,7 @@ impl<T> Future for SubmitAsync<T> {
             Stage::Sent(result) => return Poll::Ready(result.map(|()| handle)),
             Stage::Unsent(waiter, job) => (waiter, job),
         };
-        match waiter.admit(job, context.waker()) {
+        match waiter.poll_push(job, context.waker()) {
             Ok(()) => Poll::Ready(Ok(handle)),
             Err(rejected) if rejected.reason() == RejectReason::Saturated => {
                 // A deadline or a parent token may end the task while it waits.

@@ -7,9 +7,10 @@ use std::sync::Arc;
 
 use workcrew_sync::{Mutex, drop_contained};
 
-use crate::job::Extra;
+use super::stage::Stage;
+use crate::harness::{HeldJob, Link};
 use crate::raw::{ClosureName, Task};
-use crate::seam::{self, Admit, HeldJob};
+use crate::wait::Blocker;
 use crate::{Executor, Job, TaskError, TaskHandle};
 
 impl<T: Send + 'static> TaskHandle<T> {
@@ -39,8 +40,12 @@ impl<T: Send + 'static> TaskHandle<T> {
     /// Submits `function` to `executor` once this task has a value. An error is passed on instead,
     /// and so is a refusal. Cancelling the new handle cancels this task too.
     ///
-    /// The executor's policy is asked if it is full, but no thread is ever blocked or borrowed: the
-    /// stage waits for room instead. The pool that ran this task takes the stage even when full.
+    /// If the executor is full, its policy is asked. Where that would block or run on the caller,
+    /// the worker that ran this task waits for room, which slows its pool down. On any other thread,
+    /// and for the pool that ran this task, the stage is queued over capacity.
+    ///
+    /// If the executor shuts down after this call, it still takes the stage, provided that the
+    /// tasks before it are queued or running in a pool or a lane.
     ///
     /// ```
     /// use workcrew_task::*;
@@ -65,13 +70,11 @@ impl<T: Send + 'static> TaskHandle<T> {
         };
         let (mut job, mut handle) = Job::named(stage, ClosureName::of::<F>());
         handle.cancel_on_drop = cancel_on_drop;
-        handle.task().add(Extra::WaitsFor(source.clone()));
+        let stage = Stage::attach(handle.task(), source.clone(), &executor);
         if let Some(backend) = executor.__backend() {
             job = backend.decorate(job);
         }
-        source
-            .clone()
-            .on_settled(move || submit_stage(job, &source, &executor));
+        source.on_settled(move || stage.submit(job, &executor));
         handle
     }
 
@@ -102,9 +105,7 @@ impl<T: Send + 'static> TaskHandle<T> {
         let gather = move || handles.iter_mut().rev().map(Self::take_value).collect();
         let (job, mut handle) = Job::with_handle(gather);
         handle.cancel_on_drop = cancel_on_drop;
-        for source in &sources {
-            handle.task().add(Extra::WaitsFor(source.clone()));
-        }
+        handle.task().link(Arc::new(Sources(sources.clone())), 0);
         let all = Arc::new(Mutex::new(All {
             job: Some(job),
             unsettled: sources.len() + 1,
@@ -127,22 +128,31 @@ impl<T: Send + 'static> TaskHandle<T> {
 }
 
 /// The error of a task that is done, unless it has a value for the next stage.
-fn take_error(source: &Task) -> Option<TaskError> {
+pub(super) fn take_error(source: &Task) -> Option<TaskError> {
     let state = source.state().load();
     // An `.await` may have taken the value before the handle was given a continuation.
     (state.has_failed() || state.is_taken()).then(|| source.reap().unwrap_or(TaskError::Discarded))
 }
 
-fn submit_stage(job: Job, source: &Task, executor: &impl Executor) {
-    if job.is_cancelled() {
-        return;
+/// The tasks that the handle from [`TaskHandle::all`] comes after, newest first.
+struct Sources(Vec<Task>);
+
+impl Link for Sources {
+    fn blocker(&self, _: u64, _: &Task) -> Option<Blocker> {
+        let mut unfinished = Vec::new();
+        for source in self.0.iter().rev() {
+            match source.state().load() {
+                // That decides the outcome, as soon as its callback has run.
+                state if state.has_failed() => return Some(Blocker::After(vec![source.clone()])),
+                state if state.is_done() => {}
+                _ => unfinished.push(source.clone()),
+            }
+        }
+        Some(Blocker::After(unfinished))
     }
-    if let Some(error) = take_error(source) {
-        return job.abandon(error);
-    }
-    if let Err(rejected) = seam::submit(executor, job, Admit::Continuation) {
-        let error = TaskError::Rejected(rejected.reason());
-        rejected.into_task().abandon(error);
+
+    fn leads_to_pool(&self, _: u64, _: &Task) -> Option<bool> {
+        Some(true)
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod compose;
 mod promise;
+mod stage;
 
 use std::fmt;
 use std::panic::{RefUnwindSafe, UnwindSafe};
@@ -10,10 +11,11 @@ use std::task::{Context, Poll};
 use std::time::Duration;
 
 pub use promise::Promise;
+pub use stage::release_stalled_stages;
 use workcrew_sync::{Deadline, drop_contained};
 
+use crate::harness::{cleanup, nest};
 use crate::raw::{Task, Typed};
-use crate::seam::nest;
 use crate::{CancelReason, TaskError};
 
 /// What [`TaskHandle::cancel`] achieved.
@@ -79,22 +81,23 @@ impl<T> TaskHandle<T> {
     /// A worker that joins an unstarted task of its own pool runs that task in place, so nested
     /// joins finish even on one thread. That task nests inside the joining one: it runs between its
     /// hooks, sees its thread-locals, and finds `std::thread::panicking` true if the join is made
-    /// during unwinding. Joins in a cycle across pools can deadlock.
+    /// during unwinding.
     ///
     /// # Errors
-    /// Says why the task gave no result. That is [`TaskError::Deadlock`] if the task is running
-    /// lower on this thread's stack. If an `.await` has already taken the result, that is
-    /// [`TaskError::Discarded`].
+    /// Says why the task gave no result. That is [`TaskError::Deadlock`] if the task in turn waits
+    /// for this one. If an `.await` has already taken the result, that is [`TaskError::Discarded`].
     #[doc(alias = "get")]
     #[inline]
     pub fn join(mut self) -> Result<T, TaskError> {
-        self.task().join()?;
+        let joined = self.task().join(Deadline::NEVER);
+        joined.map_err(|_| TaskError::Deadlock)?;
         self.take_result()
     }
 
-    /// Waits at most `timeout`, and never runs the task. If true, `join` will not block.
+    /// Waits at most `timeout`. If true, `join` will not block. It never runs the task, except that
+    /// with `Duration::MAX` it waits as `join` does.
     pub fn wait_timeout(&self, timeout: Duration) -> bool {
-        self.task().wait_until(Deadline::after(timeout))
+        self.task().join(Deadline::after(timeout)).is_ok()
     }
 
     /// Whether the handle has settled, so that `join` will not block.
@@ -176,7 +179,7 @@ fn let_go(task: Task, cancel: bool) {
         }
         if task.state().detach().holds_unwanted_result() {
             task.await_publication();
-            drop_contained(task.reap());
+            cleanup(None, || drop_contained(task.reap()));
         }
     };
     // The closure or the result may own the handle of the next task in a long chain.

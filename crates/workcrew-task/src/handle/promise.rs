@@ -6,8 +6,8 @@ use std::sync::Arc;
 
 use workcrew_sync::Mutex;
 
-use crate::raw::{Audience, ClosureName, Typed};
-use crate::seam::HeldJob;
+use crate::harness::HeldJob;
+use crate::raw::{ClosureName, ResultFor, Typed};
 use crate::{Job, TaskError, TaskHandle};
 
 /// Settles a handle with a result that comes from elsewhere, from [`TaskHandle::promise`].
@@ -35,7 +35,7 @@ impl<T: Send + 'static> TaskHandle<T> {
         let shared = value.clone();
         let take = move || shared.lock().take().expect("stored before the job runs");
         let name = ClosureName::of::<Promise<T>>();
-        let (job, handle) = Job::handled(Typed::new(take, name, Audience::Handle, ()));
+        let (job, handle) = Job::handled(Typed::new(take, name, ResultFor::Handle, ()));
         (Promise { job, value }, handle)
     }
 }

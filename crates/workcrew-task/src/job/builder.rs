@@ -1,7 +1,7 @@
 //! Making a job with options.
 
 use super::{Settings, task_options};
-use crate::raw::{Audience, ClosureName, Typed};
+use crate::raw::{ClosureName, ResultFor, Typed};
 use crate::{Job, TaskHandle};
 
 /// Options for one job, from [`Job::builder`]. They are those of
@@ -29,7 +29,7 @@ impl JobBuilder {
     /// ```
     #[inline]
     pub fn build<F: FnOnce() + Send + 'static>(self, closure: F) -> Job {
-        Job::of(self.typed(closure, Audience::Nobody).into_task())
+        Job::of(self.typed(closure, ResultFor::Nobody).into_task())
     }
 
     /// A job, and a handle that settles wherever the job ends up.
@@ -47,17 +47,17 @@ impl JobBuilder {
         F: FnOnce() -> T + Send + 'static,
         T: Send + 'static,
     {
-        Job::handled(self.typed(closure, Audience::Handle))
+        Job::handled(self.typed(closure, ResultFor::Handle))
     }
 
     #[inline]
-    fn typed<T, F>(mut self, closure: F, audience: Audience) -> Typed<T>
+    fn typed<T, F>(mut self, closure: F, result_for: ResultFor) -> Typed<T>
     where
         F: FnOnce() -> T + Send + 'static,
         T: Send + 'static,
     {
         let options = self.settings.take_options();
-        let typed = Typed::new(closure, ClosureName::of::<F>(), audience, options);
+        let typed = Typed::new(closure, ClosureName::of::<F>(), result_for, options);
         self.settings.link_parents(typed.task());
         typed
     }

@@ -8,14 +8,14 @@ use std::fmt;
 use std::panic::{RefUnwindSafe, UnwindSafe};
 
 pub use builder::JobBuilder;
-pub(crate) use extras::{Extra, Extras};
+pub(crate) use extras::{Attached, Extra, Extras, Links};
 pub(crate) use options::{MaybeOptions, Settings, task_options};
 pub use options::{Name, Options};
 
 use crate::raw::{
-    Audience, Claimant, Closure, ClosureName, JobRef, Packed, Task, Typed, Unpacked, Wrapper,
+    ClaimedBy, Closure, ClosureName, JobRef, Packed, ResultFor, Task, Typed, Unpacked, Wrapper,
 };
-use crate::{TaskHandle, seam, trace};
+use crate::{TaskHandle, harness, trace};
 
 /// An owned task that has not run: what queues hold, and what a refusal hands back.
 ///
@@ -65,7 +65,7 @@ impl Job {
         closure: impl FnOnce() -> T + Send + 'static,
         name: ClosureName,
     ) -> (Self, TaskHandle<T>) {
-        Self::handled(Typed::new(closure, name, Audience::Handle, ()))
+        Self::handled(Typed::new(closure, name, ResultFor::Handle, ()))
     }
 
     /// Starts a job with a name, a priority, time limits or a parent token.
@@ -103,7 +103,7 @@ impl Job {
     /// # Panics
     /// If the closure does, and the job was made without a handle.
     pub fn run(self) {
-        trace::apart(|| seam::run_unsupervised(self));
+        trace::apart(|| harness::run_unsupervised(self));
     }
 
     /// Runs `wrapper` around the job's body, wherever that runs. It is still the same task, with
@@ -143,7 +143,7 @@ impl Job {
     pub fn is_cancelled(&self) -> bool {
         self.0.as_task().is_some_and(|job| {
             let state = job.task.state().load();
-            !state.is_open_to(Claimant::Job(job.generation))
+            !state.is_open_to(ClaimedBy::Job(job.generation))
         })
     }
 

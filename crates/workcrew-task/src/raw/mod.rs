@@ -16,6 +16,6 @@ pub(crate) use alloc::Pooled;
 pub use name::{AtomicClosureName, ClosureName};
 pub(crate) use packed::{Closure, JobRef, Packed, Unpacked, Wrapper};
 pub use state::Place;
-pub(crate) use state::{Audience, Claimant, Purpose, Snapshot};
+pub(crate) use state::{ClaimedBy, Purpose, ResultFor, Snapshot};
 pub use task::Task;
-pub(crate) use task::{Claim, Typed};
+pub(crate) use task::{Claim, Trailer, Typed};

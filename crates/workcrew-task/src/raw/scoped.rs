@@ -11,9 +11,9 @@ use std::sync::Arc;
 
 use workcrew_sync::{Mutex, drop_contained};
 
-use super::{Audience, ClosureName, Task, Typed};
+use super::{ClosureName, ResultFor, Task, Typed};
 use crate::job::MaybeOptions;
-use crate::seam::join_all;
+use crate::wait::join_all;
 use crate::{CancelReason, Executor, Panic, TaskError};
 
 /// Submits tasks that borrow, from [`ExecutorExt::scope`](crate::ExecutorExt::scope).
@@ -96,7 +96,7 @@ impl<'scope> Scope<'scope, '_> {
         // SAFETY: the task is listed before anyone else can reach it. This call is inside the
         // scope's body, one of its unfinished tasks or a destructor that `finish` runs, so `finish`
         // will find it, wait for it and reap it, all before `'scope` ends.
-        let mut typed = unsafe { Typed::borrowing(closure, name, Audience::Scope, options) };
+        let mut typed = unsafe { Typed::borrowing(closure, name, ResultFor::Scope, options) };
         if let Some(reason) = self.tasks.list(typed.share()) {
             typed.task().cancel(reason);
         }

@@ -21,7 +21,7 @@ use workcrew_sync::atomic::AtomicU64;
 use workcrew_sync::atomic::Ordering::{self, Acquire, Relaxed, Release};
 
 use crate::CancelReason;
-use crate::seam::{Admit, OwnerId};
+use crate::harness::{Admit, PoolId};
 
 /// Someone has won the right to run the closure or to drop it.
 const CLAIMED: u64 = 1;
@@ -45,7 +45,7 @@ const TAKEN: u64 = 1 << 8;
 const DETACHED: u64 = 1 << 9;
 /// A waker is registered.
 const AWAITED: u64 = 1 << 10;
-/// A thread is blocked on the task's condition variable.
+/// A thread has watched the task.
 const BLOCKED_ON: u64 = 1 << 11;
 /// The task has had something in its list of extras.
 const EXTRAS: u64 = 1 << 12;
@@ -91,7 +91,7 @@ impl Field {
 
 /// Who receives a task's result.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Audience {
+pub(crate) enum ResultFor {
     Handle,
     /// A handle, or else the scope.
     Scope,
@@ -122,17 +122,17 @@ pub(crate) enum Purpose {
 
 /// Who asks for a claim.
 #[derive(Clone, Copy, Debug)]
-pub(crate) enum Claimant {
+pub(crate) enum ClaimedBy {
     /// A job, which must be of the task's current generation.
     Job(usize),
     /// A worker of the pool that must still hold the task in its queue.
-    Worker(OwnerId),
+    Worker(PoolId),
     Anyone,
 }
 
 /// What the claimant leaves in the slot.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Remains {
+pub(super) enum ResultKind {
     Value,
     Error,
     Panic,
@@ -153,11 +153,11 @@ pub(crate) struct Snapshot(u64);
 
 impl State {
     #[inline]
-    pub(super) fn new(audience: Audience, has_options: bool) -> Self {
-        let flags = match audience {
-            Audience::Handle => 0,
-            Audience::Scope => SCOPED,
-            Audience::Nobody => UNHANDLED | DETACHED,
+    pub(super) fn new(result_for: ResultFor, has_options: bool) -> Self {
+        let flags = match result_for {
+            ResultFor::Handle => 0,
+            ResultFor::Scope => SCOPED,
+            ResultFor::Nobody => UNHANDLED | DETACHED,
         };
         Self(AtomicU64::new(flags | (u64::from(has_options) * OPTIONS)))
     }
@@ -187,15 +187,15 @@ impl State {
         Some(Snapshot(before))
     }
 
-    /// Changes the word if `claimant` could claim the task. Returns the word before.
+    /// Changes the word if `by` could claim the task. Returns the word before.
     #[inline]
     fn update_unclaimed(
         &self,
-        claimant: Claimant,
+        by: ClaimedBy,
         order: Ordering,
         change: impl Fn(u64) -> Option<u64>,
     ) -> Option<Snapshot> {
-        let update = |word| change(word).filter(|_| Snapshot(word).is_open_to(claimant));
+        let update = |word| change(word).filter(|_| Snapshot(word).is_open_to(by));
         self.update(Access::Shared, order, update)
     }
 
@@ -204,24 +204,24 @@ impl State {
     pub(crate) fn set_owner(
         &self,
         generation: usize,
-        owner: Option<OwnerId>,
+        owner: Option<PoolId>,
         place: Place,
     ) -> Option<Snapshot> {
-        self.update_unclaimed(Claimant::Job(generation), Release, |word| {
-            let word = OWNER.set(word, owner.map_or(0, OwnerId::to_bits));
+        self.update_unclaimed(ClaimedBy::Job(generation), Release, |word| {
+            let word = OWNER.set(word, owner.map_or(0, PoolId::to_bits));
             Some(PLACE.set(ADMIT.set(word, 0), place as u64))
         })
     }
 
     pub(crate) fn set_admit(&self, generation: usize, how: Admit) {
-        self.update_unclaimed(Claimant::Job(generation), Relaxed, |word| {
+        self.update_unclaimed(ClaimedBy::Job(generation), Relaxed, |word| {
             Some(ADMIT.set(word, how as u64))
         });
     }
 
     /// Makes a tombstone of the task's job, so that a job of the next generation can take over.
     pub(crate) fn retire_job(&self) -> Option<Snapshot> {
-        self.update_unclaimed(Claimant::Anyone, Acquire, |word| {
+        self.update_unclaimed(ClaimedBy::Anyone, Acquire, |word| {
             let next =
                 Some(GENERATION.get(word) + 1).filter(|next| next >> GENERATION.bits == 0)?;
             Some(GENERATION.set(OWNER.set(word, 0), next))
@@ -234,7 +234,7 @@ impl State {
         &self,
         access: Access,
         purpose: Purpose,
-        claimant: Claimant,
+        by: ClaimedBy,
     ) -> Option<Snapshot> {
         let flags = match purpose {
             Purpose::Run => CLAIMED | RUNNING,
@@ -242,17 +242,22 @@ impl State {
             Purpose::Withdraw => CLAIMED,
             Purpose::Drop => CLAIMED | DROPPED,
         };
-        let claim = |word| Snapshot(word).is_open_to(claimant).then_some(word | flags);
+        let claim = |word| Snapshot(word).is_open_to(by).then_some(word | flags);
         self.update(access, Acquire, claim)
     }
 
     /// Sets `ENDED`, unless the slot holds a result that nobody wants. Returns the word after.
     #[inline]
-    pub(super) fn end(&self, access: Access, remains: Remains, is_empty: bool) -> Option<Snapshot> {
-        let flags = match remains {
-            Remains::Value => ENDED,
-            Remains::Error => ENDED | FAILED,
-            Remains::Panic => ENDED | FAILED | PANICKED,
+    pub(super) fn end(
+        &self,
+        access: Access,
+        result_kind: ResultKind,
+        is_empty: bool,
+    ) -> Option<Snapshot> {
+        let flags = match result_kind {
+            ResultKind::Value => ENDED,
+            ResultKind::Error => ENDED | FAILED,
+            ResultKind::Panic => ENDED | FAILED | PANICKED,
         } | (u64::from(is_empty) * TAKEN);
         let end = |word| Some(word | flags).filter(|&it| !Snapshot(it).holds_unwanted_result());
         Some(Snapshot(self.update(access, Relaxed, end)?.0 | flags))
@@ -350,8 +355,8 @@ impl Snapshot {
     }
 
     #[inline]
-    pub(crate) fn owner(self) -> Option<OwnerId> {
-        OwnerId::from_bits(OWNER.get(self.0))
+    pub(crate) fn owner(self) -> Option<PoolId> {
+        PoolId::from_bits(OWNER.get(self.0))
     }
 
     #[inline]
@@ -377,14 +382,14 @@ impl Snapshot {
     }
 
     #[inline]
-    pub(crate) fn is_open_to(self, claimant: Claimant) -> bool {
+    pub(crate) fn is_open_to(self, by: ClaimedBy) -> bool {
         !self.is_claimed()
-            && match claimant {
-                Claimant::Job(generation) => self.generation() == generation,
-                Claimant::Worker(pool) => {
+            && match by {
+                ClaimedBy::Job(generation) => self.generation() == generation,
+                ClaimedBy::Worker(pool) => {
                     self.owner() == Some(pool) && self.place() == Place::Queued
                 }
-                Claimant::Anyone => true,
+                ClaimedBy::Anyone => true,
             }
     }
 
@@ -392,12 +397,6 @@ impl Snapshot {
     #[inline]
     pub(crate) fn is_with_this_threads_pool(self) -> bool {
         !self.is_claimed() && self.owner().is_some_and(|pool| pool.is_this_thread())
-    }
-
-    /// Whether the task has changed hands since `before`, so that a joiner may have more to do.
-    pub(crate) fn has_moved_since(self, before: Self) -> bool {
-        let holder = |state: Self| (state.owner(), state.place(), state.has_extras());
-        holder(self) != holder(before)
     }
 
     pub(crate) fn is_running(self) -> bool {

@@ -6,20 +6,22 @@
 use std::fmt;
 use std::marker::PhantomData;
 use std::mem::MaybeUninit;
+use std::num::NonZero;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::ptr;
 use std::task::Waker;
 
-use workcrew_sync::atomic::AtomicU64;
-use workcrew_sync::{Condvar, Mutex, MutexGuard, UnsafeCell, drop_contained};
+use workcrew_sync::__private::Waiters;
+use workcrew_sync::atomic::{AtomicU64, Ordering::Relaxed};
+use workcrew_sync::{Mutex, MutexGuard, UnsafeCell, drop_contained};
 
 use super::alloc::Lifetime;
-use super::context::{self, Frame};
+use super::context::{Strand, ThreadId};
 use super::counted::Counted;
 use super::lazy::LazyBlock;
-use super::state::{Access, Audience, Claimant, Purpose, Remains, Snapshot, State};
+use super::state::{Access, ClaimedBy, Purpose, ResultFor, ResultKind, Snapshot, State};
 use super::{Closure, ClosureName};
-use crate::job::{Extras, MaybeOptions, Options};
+use crate::job::{Extras, Links, MaybeOptions, Options};
 use crate::{CancelToken, Panic, TaskError, trace};
 
 /// The part of a task that does not depend on its closure.
@@ -28,25 +30,24 @@ struct Header {
     name: ClosureName,
     /// For the pool that holds the task: when it was accepted, or where a timer is kept.
     stamp: AtomicU64,
-    /// The id of the first decorator that has had the job, or zero. Only the job's holder uses it.
-    decorated_by: AtomicU64,
+    /// Until the task is claimed, the id of the first decorator that has had the job, or zero. From
+    /// then on the strand that has claimed it, whose bits are above those of any id. The wait-for
+    /// graph acts only on a strand that is asleep, and its lock orders the store before that.
+    handler: std::sync::atomic::AtomicU64,
     /// Most tasks never need this, and without it one that captures 64 bytes fits two cache lines.
-    monitor: LazyBlock<Monitor>,
-}
-
-#[derive(Default)]
-struct Monitor {
-    contacts: Mutex<Contacts>,
-    changed: Condvar,
+    trailer: LazyBlock<Mutex<Trailer>>,
 }
 
 /// Who must hear of a change.
 #[derive(Default)]
-pub(crate) struct Contacts {
+pub(crate) struct Trailer {
     pub(crate) waker: Option<Waker>,
     /// The running body's token, if it has asked for one. It stays if a callback outlasts the body.
     pub(crate) token: Option<CancelToken>,
     pub(crate) extras: Extras,
+    pub(crate) links: Links,
+    /// The threads to wake when the task settles or changes hands.
+    pub(crate) threads: Waiters<ThreadId>,
 }
 
 enum Content<F, T> {
@@ -167,14 +168,14 @@ impl<T: Send> Typed<T> {
     pub(crate) fn new(
         closure: impl FnOnce() -> T + Send + 'static,
         name: ClosureName,
-        audience: Audience,
+        result_for: ResultFor,
         options: impl MaybeOptions,
     ) -> Self
     where
         T: 'static,
     {
         // SAFETY: nothing is borrowed.
-        unsafe { Self::borrowing(closure, name, audience, options) }
+        unsafe { Self::borrowing(closure, name, result_for, options) }
     }
 
     /// # Safety
@@ -184,12 +185,12 @@ impl<T: Send> Typed<T> {
     pub(super) unsafe fn borrowing(
         closure: impl FnOnce() -> T + Send,
         name: ClosureName,
-        audience: Audience,
+        result_for: ResultFor,
         options: impl MaybeOptions,
     ) -> Self {
         let cell = match trace::Context::capture() {
-            None => allocate(closure, name, audience, options),
-            Some(context) => allocate(move || context.run(closure), name, audience, options),
+            None => allocate(closure, name, result_for, options),
+            Some(context) => allocate(move || context.run(closure), name, result_for, options),
         };
         // SAFETY: only the lifetime changes. By the time it ends the slot is `Empty`, so what is
         // left of the task holds no borrow and uses none.
@@ -207,21 +208,21 @@ impl<T: Send> Typed<T> {
 fn allocate<'a, T: Send + 'a>(
     closure: impl FnOnce() -> T + Send + 'a,
     name: ClosureName,
-    audience: Audience,
+    result_for: ResultFor,
     options: impl MaybeOptions,
 ) -> Counted<Header, dyn Slot + 'a> {
     let header = Header {
-        state: State::new(audience, options.get().is_some()),
+        state: State::new(result_for, options.get().is_some()),
         name,
         stamp: AtomicU64::new(0),
-        decorated_by: AtomicU64::new(0),
-        monitor: LazyBlock::new(),
+        handler: 0.into(),
+        trailer: LazyBlock::new(),
     };
     let content = UnsafeCell::new(Content::Closure(closure));
     let slot = TypedSlot { content, options };
-    let lifetime = match audience {
-        Audience::Handle => Lifetime::Handle,
-        Audience::Scope | Audience::Nobody => Lifetime::Task,
+    let lifetime = match result_for {
+        ResultFor::Handle => Lifetime::Handle,
+        ResultFor::Scope | ResultFor::Nobody => Lifetime::Task,
     };
     // SAFETY: the pointer is only coerced.
     unsafe { Counted::<Header, dyn Slot + 'a>::new(header, slot, lifetime, |cell| cell) }
@@ -266,17 +267,12 @@ impl Task {
     /// A task with no handle, for a closure that already carries its tracing context.
     pub(crate) fn around(closure: Closure) -> Self {
         let name = closure.name();
-        Self(allocate(|| closure.call(), name, Audience::Nobody, ()))
+        Self(allocate(|| closure.call(), name, ResultFor::Nobody, ()))
     }
 
     #[inline]
-    pub(crate) fn contacts(&self) -> MutexGuard<'_, Contacts> {
-        self.0.header().monitor.get().contacts.lock()
-    }
-
-    /// What threads that are blocked on the task wait on, with [`contacts`](Self::contacts).
-    pub(crate) fn changed(&self) -> &Condvar {
-        &self.0.header().monitor.get().changed
+    pub(crate) fn trailer(&self) -> MutexGuard<'_, Trailer> {
+        self.0.header().trailer.get().lock()
     }
 
     #[inline]
@@ -284,9 +280,35 @@ impl Task {
         &self.0.header().stamp
     }
 
+    pub(crate) fn first_decorator(&self) -> Option<NonZero<u32>> {
+        NonZero::new(self.0.header().handler.load(Relaxed).try_into().ok()?)
+    }
+
+    /// Returns false if the task has one already, or has been claimed.
+    pub(crate) fn set_first_decorator(&self, id: NonZero<u32>) -> bool {
+        let handler = &self.0.header().handler;
+        handler
+            .compare_exchange(0, id.get().into(), Relaxed, Relaxed)
+            .is_ok()
+    }
+
+    /// Records that this thread has claimed the task.
     #[inline]
-    pub(crate) fn decorated_by(&self) -> &AtomicU64 {
-        &self.0.header().decorated_by
+    pub(crate) fn sign(&self) {
+        self.0
+            .header()
+            .handler
+            .store(Strand::current().to_bits(), Relaxed);
+    }
+
+    /// Where the task runs or is being dropped, once it has been claimed.
+    pub fn runner(&self) -> Option<Strand> {
+        Strand::from_bits(self.0.header().handler.load(Relaxed))
+    }
+
+    /// What tells the task from every other that is alive.
+    pub(crate) fn address(&self) -> usize {
+        ptr::from_ref(self.state()).addr()
     }
 
     #[inline]
@@ -325,13 +347,13 @@ impl Task {
 
     /// Wins the closure, unless someone else has.
     #[inline(always)]
-    pub(crate) fn claim(mut self, purpose: Purpose, claimant: Claimant) -> Option<Claim> {
+    pub(crate) fn claim(mut self, purpose: Purpose, by: ClaimedBy) -> Option<Claim> {
         let access = self.access();
-        let before = self.state().claim(access, purpose, claimant)?;
+        let before = self.state().claim(access, purpose, by)?;
         Some(Claim {
             task: self,
             before,
-            remains: Remains::Value,
+            result_kind: ResultKind::Value,
             is_empty: false,
             stage: Stage::Claimed,
         })
@@ -355,7 +377,7 @@ pub(crate) struct Claim {
     task: Task,
     /// The state just before the claim.
     pub(crate) before: Snapshot,
-    remains: Remains,
+    result_kind: ResultKind,
     is_empty: bool,
     stage: Stage,
 }
@@ -387,14 +409,13 @@ impl Claim {
     /// Drops the closure or its value, and makes `error` the result.
     pub(crate) fn fail(&mut self, error: TaskError) {
         assert!(self.stage == Stage::Claimed);
-        self.remains = match error {
-            TaskError::Panicked(_) => Remains::Panic,
-            _ => Remains::Error,
+        self.result_kind = match error {
+            TaskError::Panicked(_) => ResultKind::Panic,
+            _ => ResultKind::Error,
         };
         self.is_empty = false;
         // SAFETY: as in `body`.
-        let fail = || unsafe { self.task.0.fail(error) };
-        context::enter(Frame::Dropping(&self.task), fail);
+        unsafe { self.task.0.fail(error) };
     }
 
     /// Drops the result now if it is already known that nobody will ask for it.
@@ -402,7 +423,7 @@ impl Claim {
     pub(crate) fn drop_unwanted(&mut self) {
         assert!(self.stage == Stage::Claimed);
         let state = self.task.state().load();
-        if state.is_detached() && !(state.is_scoped() && self.remains == Remains::Panic) {
+        if state.is_detached() && !(state.is_scoped() && self.result_kind == ResultKind::Panic) {
             // SAFETY: as in `body`.
             if let Some(error) = unsafe { self.task.0.clear() } {
                 drop_contained(error);
@@ -420,7 +441,11 @@ impl Claim {
         assert!(self.stage == Stage::Claimed);
         loop {
             let access = self.task.access();
-            if let Some(state) = self.task.state().end(access, self.remains, self.is_empty) {
+            if let Some(state) = self
+                .task
+                .state()
+                .end(access, self.result_kind, self.is_empty)
+            {
                 self.stage = Stage::Ended;
                 return state;
             }

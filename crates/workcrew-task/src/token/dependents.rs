@@ -14,8 +14,8 @@ use workcrew_sync::thread::{self, ThreadId};
 use workcrew_sync::{Condvar, Deadline, Mutex, contain, drop_contained};
 
 use crate::CancelReason;
+use crate::harness::{Ending, Link, PoolId, cleanup, nest, run_deferred};
 use crate::raw::Task;
-use crate::seam::{Ending, Link, OwnerId, nest, run_deferred};
 
 pub(super) type Callback = Box<dyn FnOnce() + Send>;
 
@@ -29,7 +29,7 @@ pub(super) struct Shared {
     pub(super) changed: Condvar,
     parent: Option<Registration>,
     /// The pool whose worker runs this token's task, and will wait for its callbacks.
-    pool: Option<OwnerId>,
+    pool: Option<PoolId>,
 }
 
 /// A dependent's entry in a token.
@@ -76,7 +76,7 @@ impl State {
 }
 
 impl Shared {
-    pub(super) fn for_task_on(pool: Option<OwnerId>) -> Self {
+    pub(super) fn for_task_on(pool: Option<PoolId>) -> Self {
         let mut shared = Self::default();
         shared.pool = pool;
         shared
@@ -267,10 +267,8 @@ impl Firing {
     }
 
     fn run(self) {
-        match self.token.pool.filter(|_| self.is_awaited) {
-            Some(pool) => pool.hold_up(|| self.run_callbacks()),
-            None => self.run_callbacks(),
-        }
+        let pool = self.token.pool.filter(|_| self.is_awaited);
+        cleanup(pool, || self.run_callbacks());
     }
 
     /// Takes the callbacks one at a time, so that a guard can still withdraw the later ones.

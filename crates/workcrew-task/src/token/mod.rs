@@ -13,7 +13,7 @@ use workcrew_sync::Deadline;
 use self::dependents::{Registration, Shared};
 pub use self::of_worker::{TokenList, WorkerTokens};
 use crate::TaskError;
-use crate::seam::run_deferred;
+use crate::harness::run_deferred;
 
 /// Why a token was first signalled.
 ///

@@ -6,9 +6,9 @@ use workcrew_sync::{Deadline, drop_contained};
 
 use super::dependents::{Callback, Shared};
 use super::{CancelReason, CancelToken};
+use crate::harness::run_deferred;
 use crate::raw::Task;
 use crate::raw::context::{self, Frame};
-use crate::seam::run_deferred;
 
 impl CancelToken {
     pub(super) fn of_current_body() -> Option<Self> {
@@ -44,7 +44,7 @@ impl CancelToken {
         });
         if let Some(task) = task {
             // A canceller marks the state and then takes this lock, so one side signals the token.
-            task.contacts().token = Some(token.clone());
+            task.trailer().token = Some(token.clone());
             if let Some(reason) = task.state().load().signal() {
                 token.cancel_because(reason);
             }
@@ -57,7 +57,7 @@ impl CancelToken {
     #[inline(never)]
     pub(crate) fn revoke(self, task: Option<&Task>) -> Option<Self> {
         if let Some(task) = task {
-            task.contacts().token = None;
+            task.trailer().token = None;
         }
         let token = context::with_worker(|worker| match worker {
             Some(worker) => worker.tokens().take_back(self),
@@ -67,7 +67,7 @@ impl CancelToken {
         if state.firing > 0 {
             drop(state);
             if let Some(task) = task {
-                task.contacts().token = Some(token.clone());
+                task.trailer().token = Some(token.clone());
             }
             return Some(token);
         }

@@ -81,7 +81,7 @@ fn it_meets_the_policy_of_a_full_target() {
 }
 
 /// Runs `test` with a full pool whose policy would block the caller or run a task on it, and with
-/// a stage for that pool that has its value already.
+/// a stage for that pool, for which the worker that ran the stage before is waiting.
 fn waiting_in_line(test: fn(&ThreadPoolExecutor, Defer, TaskHandle<String>)) {
     watchdog(move || {
         let named = || tiny().name("target");
@@ -93,7 +93,8 @@ fn waiting_in_line(test: fn(&ThreadPoolExecutor, Defer, TaskHandle<String>)) {
                 .unwrap()
                 .then_on(target.spawner(), |()| thread_name());
             drop(busy);
-            assert!(source.wait_idle(PATIENCE / 4), "it holds a thread");
+            wait_until("it waits", || target.stats().waiting_submitters == 1);
+            assert_eq!(target.stats().queued, 1);
             assert!(!next.is_finished());
             test(&target, full, next);
             close_and_audit(&target);
@@ -102,7 +103,7 @@ fn waiting_in_line(test: fn(&ThreadPoolExecutor, Defer, TaskHandle<String>)) {
 }
 
 #[test]
-fn it_waits_for_room_without_a_thread() {
+fn the_worker_that_ended_the_stage_before_waits_for_room() {
     waiting_in_line(|_, full, next| {
         drop(full);
         assert!(next.join().unwrap().starts_with("target"));
@@ -121,13 +122,27 @@ fn one_that_waits_for_room_can_be_cancelled_and_costs_no_place() {
 }
 
 #[test]
-fn one_that_waits_for_room_is_refused_at_shutdown() {
-    waiting_in_line(|target, _full, next| {
+fn one_that_waits_for_room_still_runs_after_shutdown() {
+    waiting_in_line(|target, full, next| {
         target.shutdown();
-        assert_matches!(
-            next.join(),
-            Err(TaskError::Rejected(RejectReason::Shutdown))
-        );
+        drop(full);
+        assert!(next.join().unwrap().starts_with("target"));
+    });
+}
+
+#[test]
+fn any_other_thread_queues_it_over_capacity() {
+    watchdog(|| {
+        for pool in [
+            tiny_pool_with(Block::timeout(MOMENT)),
+            tiny_pool_with(CallerRuns),
+        ] {
+            let full = saturate(&pool);
+            let next = ready(7).then_on(pool.spawner(), |n| n);
+            assert_eq!((pool.stats().queued, pool.stats().rejected), (2, 0));
+            drop(full);
+            assert_eq!(next.join().unwrap(), 7);
+        }
     });
 }
 
@@ -136,7 +151,10 @@ fn one_that_waits_for_room_keeps_the_policys_time_out() {
     watchdog(|| {
         let pool = tiny_pool_with(Block::timeout(MOMENT));
         let _full = saturate(&pool);
-        let next = ready(()).then_on(pool.spawner(), drop);
+        let source = Executors::single();
+        let busy = occupy(&source);
+        let next = source.submit(|| ()).unwrap().then_on(pool.spawner(), drop);
+        drop(busy);
         assert_matches!(next.join(), Err(TaskError::Rejected(_)));
     });
 }

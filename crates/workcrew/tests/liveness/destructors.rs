@@ -97,6 +97,7 @@ fn while_a_timed_batch_has_yet_to_cancel_its_running_task() {
     on_pool_and_lane(|executor| {
         let ran = Counter::new();
         let guarded = || owning(submits_twice(&executor, &ran, &Latch::new()));
+
         let tasks: [Closure; 3] = [
             Box::new(sleeper(&Latch::new())),
             Box::new(guarded()),
@@ -112,12 +113,19 @@ fn while_a_timed_batch_has_yet_to_cancel_its_running_task() {
 fn while_a_dropped_map_has_yet_to_cancel_its_running_task() {
     on_pool_and_lane(|executor| {
         let (ran, busy) = (Counter::new(), Latch::new());
+        let pulled = Latch::new();
         let tasks: [Closure; 3] = [
-            Box::new(|| ()),
+            Box::new(with!(pulled => move || pulled.wait())),
             Box::new(sleeper(&busy)),
             Box::new(owning(submits_twice(&executor, &ran, &Latch::new()))),
         ];
-        let mut results = executor.map(tasks, 3, |task| task());
+        // The first result is ready only once all three have been pulled.
+        let tasks = tasks.into_iter().enumerate().inspect(|(index, _)| {
+            if *index == 2 {
+                pulled.open()
+            }
+        });
+        let mut results = executor.map(tasks, 3, |(_, task)| task());
         results.next().unwrap().unwrap();
         busy.wait();
         drop(results);
@@ -187,20 +195,15 @@ fn while_a_worker_joins_the_series_that_has_ended() {
 }
 
 #[test]
-fn a_pool_keeps_it_to_the_capacity_if_nobody_waits() {
+fn even_if_nobody_waits() {
     watchdog(|| {
         let executor: Arc<dyn Executor> = Arc::new(Executors::bounded(1, 1).unwrap());
-        let (ran, full, busy) = (Counter::new(), Latch::new(), Gate::default());
+        let (ran, busy) = (Counter::new(), Gate::default());
         executor.execute(busy.task()).unwrap();
         busy.started.wait_for(1);
-        let queued = executor.submit(owning(submits_twice(&executor, &ran, &full)));
-        let canceller = thread::spawn(move || queued.unwrap().cancel());
-        full.wait();
-        // Long enough for the destructor to look several times for a waiter.
-        thread::sleep(20 * MOMENT);
-        assert!(!canceller.is_finished());
+        let queued = executor.submit(owning(submits_twice(&executor, &ran, &Latch::new())));
+        promptly(|| queued.unwrap().cancel());
         busy.open();
-        canceller.join().unwrap();
         ran.wait_for(2);
     });
 }

@@ -154,11 +154,16 @@ fn a_waiter_gets_in_although_a_producer_keeps_evicting() {
             (0..2).for_each(|_| pool.execute(|| ()).unwrap());
             let mut waiter = Polled::pending(pool.submit_async(|| ()));
             drop(busy);
-            while waiter.wake_ups().get() == 0 {
-                _ = pool.execute(linger);
-            }
-            (0..20).for_each(|_| _ = pool.execute(linger));
-            assert!(waiter.poll().is_ready(), "the waiter lost its place");
+            // Its place may lapse before it is polled, but each one lasts longer than the last.
+            let mut seen = 0;
+            while {
+                while waiter.wake_ups().get() == seen {
+                    _ = pool.execute(linger);
+                }
+                seen = waiter.wake_ups().get();
+                (0..20).for_each(|_| _ = pool.execute(linger));
+                waiter.poll().is_pending()
+            } {}
             assert!(pool.wait_idle(FOR_EVER));
         }
     });

@@ -9,7 +9,7 @@ use workcrew_testkit::prelude::*;
 
 const STEPS: usize = 10_000;
 /// How many tasks that a policy ran may be on one stack.
-const NESTING: usize = 16;
+const NESTING: usize = 64;
 
 /// Tasks that each fill a pool, submit their successor to it, and return.
 struct Relay {
@@ -107,7 +107,7 @@ fn steps_finish_while_a_producer_keeps_the_pool_full() {
 }
 
 #[test]
-fn an_outsider_runs_sixteen_steps_and_queues_the_next_over_capacity() {
+fn an_outsider_runs_so_many_steps_and_queues_the_next_over_capacity() {
     watchdog(|| {
         let pool = tiny_pool_with(CallerRuns);
         let (full, relay) = (saturate(&pool), Relay::over(&[&pool]));

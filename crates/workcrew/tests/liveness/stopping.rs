@@ -2,48 +2,7 @@
 
 use std::sync::mpsc;
 
-use workcrew::policy::Block;
-use workcrew::{Lane, Promise, TaskHandle};
 use workcrew_testkit::prelude::*;
-
-/// A continuation that waits for room in `pool`, which must be full and block.
-fn waiting_stage(pool: &ThreadPoolExecutor) -> TaskHandle<()> {
-    let (promise, first): (Promise<()>, _) = TaskHandle::promise();
-    let stage = first.then_on(pool.spawner(), |()| ());
-    promise.complete(Ok(()));
-    assert!(!stage.is_finished());
-    stage
-}
-
-#[test]
-fn a_callback_of_a_stage_that_shutdown_now_refuses_can_close() {
-    watchdog(|| {
-        let pool = Arc::new(tiny_pool_with(Block::forever()));
-        let running = pool.submit(wait_for_cancel).unwrap();
-        wait_until("it runs", || pool.stats().active == 1);
-        pool.execute(|| ()).unwrap();
-        waiting_stage(&pool).on_done(with!(pool => move |_| pool.close()));
-        assert_eq!(pool.shutdown_now().len(), 1);
-        running.join().unwrap();
-        close_and_audit(&*pool);
-    });
-}
-
-#[test]
-fn a_callback_of_a_stage_that_shutdown_refuses_can_close_though_a_lane_has_a_timer() {
-    watchdog(|| {
-        let pool = Arc::new(tiny_pool_with(Block::forever()));
-        let lane = Lane::new(pool.spawner());
-        let (timer, full) = (lane.submit_after(HOUR, || ()).unwrap(), saturate(&pool));
-        waiting_stage(&pool).on_done(with!(pool => move |_| {
-            drop(full);
-            pool.close();
-        }));
-        pool.shutdown();
-        assert_matches!(timer.join(), Err(TaskError::Cancelled));
-        close_and_audit(&*pool);
-    });
-}
 
 #[test]
 fn a_job_that_shutdown_now_cancels_for_a_waiting_worker_can_close_as_it_is_dropped() {

@@ -224,27 +224,6 @@ fn every_waiter_sees_an_idle_moment_that_the_first_of_them_ends() {
 }
 
 #[test]
-#[cfg(all(target_os = "linux", target_pointer_width = "64", not(miri)))]
-fn a_continuation_does_not_wait_for_room_without_a_timer_for_its_time_out() {
-    const NAME: &str =
-        "time_outs::a_continuation_does_not_wait_for_room_without_a_timer_for_its_time_out";
-    if !spawns_fail() {
-        return watchdog(|| rerun_where_spawns_fail(NAME));
-    }
-    let builder = tiny().stack_size(1 << 20).policy(Block::timeout(MOMENT));
-    let pool = builder.build().unwrap();
-    let (_full, (promise, first)) = (saturate(&pool), workcrew::TaskHandle::promise());
-    let stage = first.then_on(pool.spawner(), |()| ());
-    promise.complete(Ok(()));
-    assert!(stage.is_finished());
-    assert_matches!(
-        stage.join(),
-        Err(TaskError::Rejected(RejectReason::SpawnFailed))
-    );
-    assert_eq!(pool.stats().rejected, 1);
-}
-
-#[test]
 fn a_poll_of_an_expired_submission_returns_during_a_slow_thread_start() {
     watchdog(|| {
         let starting = starting!(tiny());

@@ -199,7 +199,7 @@ fn a_worker_runs_the_task_itself_rather_than_wait_on_its_own_pool() {
         parent.unwrap().join().unwrap();
         pool.close();
         assert_eq!(log.events(), ["inline", "queued"]);
-        assert_eq!(pool.stats().rejected, 1);
+        assert_eq!((pool.stats().completed, pool.stats().rejected), (3, 0));
     });
 }
 

@@ -152,16 +152,14 @@ fn dropping_the_iterator_prevents_what_is_queued() {
                 }),
             );
             assert_matches!(results.next(), Some(Ok(0)));
-            if let Form::Unordered = form {
-                // It yielded that result at once, and fills the window only when asked for the next.
-                std::thread::scope(|threads| {
-                    threads.spawn(|| {
-                        wait_until("the window is full", || keeper.kept() == 4);
-                        keeper.run_first();
-                    });
-                    assert_matches!(results.next(), Some(Ok(1)));
+            // It yielded that result at once, and fills the window only when asked for the next.
+            std::thread::scope(|threads| {
+                threads.spawn(|| {
+                    wait_until("the window is full", || keeper.kept() == 4);
+                    keeper.run_first();
                 });
-            }
+                assert_matches!(results.next(), Some(Ok(1)));
+            });
             let before = runs.get();
             drop(results);
             let kept = keeper.take();

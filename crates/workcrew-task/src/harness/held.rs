@@ -6,10 +6,10 @@
 use workcrew_sync::Deadline;
 use workcrew_sync::atomic::Ordering::Relaxed;
 
-use super::{Admit, Ending, OwnerId, Supervisor, abandon, nest, owner, run};
-use crate::job::{Extra, Name};
-use crate::raw::{Claimant, ClosureName, JobRef, Place, Purpose, Task, Unpacked};
-use crate::{CancelReason, Job, TaskError, TaskHandle};
+use super::{Admit, Ending, PoolId, Supervisor, abandon, nest, pool, run};
+use crate::job::{Attached, Name};
+use crate::raw::{ClaimedBy, ClosureName, JobRef, Place, Purpose, Task, Unpacked};
+use crate::{CancelReason, Job, Rejected, TaskError, TaskHandle};
 
 /// The methods of [`Job`] that only executors need.
 pub trait HeldJob: Sized {
@@ -27,10 +27,10 @@ pub trait HeldJob: Sized {
     ///
     /// # Errors
     /// If the job is a tombstone, with how that should be counted.
-    fn bind(&self, pool: Option<OwnerId>, place: Place) -> Result<(), Ending>;
+    fn bind(&self, pool: Option<PoolId>, place: Place) -> Result<(), Ending>;
     /// Takes the job from its holders, to give it to the user. `shutdown_now` names its pool, whose
     /// workers then never wait for the job.
-    fn hand_back(&self, returned_by: Option<OwnerId>);
+    fn hand_back(&self, returned_by: Option<PoolId>);
     /// Runs and settles the job, and returns true, unless it is a tombstone.
     fn run_with(self, supervisor: &mut impl Supervisor) -> bool;
     /// Settles the job as never run.
@@ -68,7 +68,7 @@ impl HeldJob for Job {
     }
 
     #[inline]
-    fn bind(&self, pool: Option<OwnerId>, place: Place) -> Result<(), Ending> {
+    fn bind(&self, pool: Option<PoolId>, place: Place) -> Result<(), Ending> {
         let Some(JobRef { task, generation }) = self.0.as_task() else {
             return Ok(());
         };
@@ -82,7 +82,7 @@ impl HeldJob for Job {
         Ok(())
     }
 
-    fn hand_back(&self, returned_by: Option<OwnerId>) {
+    fn hand_back(&self, returned_by: Option<PoolId>) {
         if self.bind(returned_by, Place::Returned).is_ok()
             && let Some(task) = self.task()
         {
@@ -101,7 +101,7 @@ impl HeldJob for Job {
                 true
             }
             Unpacked::Task(job) => {
-                run::run_task(job.task, Claimant::Job(job.generation), supervisor)
+                run::run_task(job.task, ClaimedBy::Job(job.generation), supervisor)
             }
         }
     }
@@ -111,7 +111,7 @@ impl HeldJob for Job {
         let job = self.into_task();
         let claim = job
             .task
-            .claim(Purpose::Withdraw, Claimant::Job(job.generation));
+            .claim(Purpose::Withdraw, ClaimedBy::Job(job.generation));
         let settle = |claim| {
             count();
             abandon(claim, error);
@@ -141,11 +141,18 @@ impl HeldJob for Job {
     }
 }
 
+/// Settles a job that has been refused, and has no submitter to go back to.
+pub fn abandon_refused(rejected: Rejected<Job>) {
+    let error = TaskError::Rejected(rejected.reason());
+    // Its end may pass on another job, which may be refused in its turn.
+    nest(|| rejected.into_task().abandon(error));
+}
+
 impl JobRef {
     /// Drops a job's reference. Every way a task goes unrun and uncancelled ends here.
     pub(crate) fn discard(self) {
-        let claimant = Claimant::Job(self.generation);
-        if let Some(claim) = self.task.claim(Purpose::Drop, claimant) {
+        let by = ClaimedBy::Job(self.generation);
+        if let Some(claim) = self.task.claim(Purpose::Drop, by) {
             // The closure may own another job, whose closure owns another.
             nest(|| abandon(claim, TaskError::Discarded));
         }
@@ -155,8 +162,8 @@ impl JobRef {
 impl Task {
     /// Runs the task here, and returns true, if it is still in the queue of `pool`. Its job stays
     /// there as a tombstone.
-    pub fn run_queued_in(&self, pool: OwnerId, supervisor: &mut impl Supervisor) -> bool {
-        run::run_task(self.clone(), Claimant::Worker(pool), supervisor)
+    pub fn run_queued_in(&self, pool: PoolId, supervisor: &mut impl Supervisor) -> bool {
+        run::run_task(self.clone(), ClaimedBy::Worker(pool), supervisor)
     }
 
     /// Takes the unstarted task from wherever it is held, and returns a new job for it. The old
@@ -167,14 +174,14 @@ impl Task {
             task: self.clone(),
             generation: before.generation() + 1,
         };
-        owner::report(self, before, Ending::Discarded);
+        pool::report(self, before, Ending::Discarded);
         self.release_holders();
         Some(Job(job.into()))
     }
 
     fn release_holders(&self) {
         while self.state().load().has_extras()
-            && let Some(Extra::Link(link, key)) = self.take_link(|link| link.is_holder())
+            && let Some(Attached { link, key }) = self.take_link(|link| link.is_holder())
         {
             link.ended(key, self, Ending::Discarded);
             link.settled(key);
@@ -193,9 +200,9 @@ impl Task {
         self.stamp_cell().store(stamp, Relaxed);
     }
 
-    /// Whether the task has not started, and is in the pool that this thread works for.
-    pub fn is_with_this_threads_pool(&self) -> bool {
-        self.state().load().is_with_this_threads_pool()
+    /// Whether the task's body has begun.
+    pub fn has_started(&self) -> bool {
+        self.state().load().has_started()
     }
 
     /// Whether the task borrows from a scope, and so must not be handed to the user.
@@ -206,12 +213,6 @@ impl Task {
     /// Whether the task was claimed by its job being dropped, and not from under that job.
     pub fn was_dropped(&self) -> bool {
         self.state().load().was_dropped()
-    }
-
-    /// Whether the task has ended, and no user code comes before its links hear that it settled.
-    pub fn is_settling(&self) -> bool {
-        let state = self.state().load();
-        state.has_ended() && !state.is_continued() && self.contacts().token.is_none()
     }
 
     /// The name that the task was given, or else the path of its closure.

@@ -5,58 +5,85 @@
 
 use std::any::Any;
 use std::collections::BTreeMap;
+use std::io;
 use std::num::NonZero;
-use std::sync::{PoisonError, RwLock, Weak};
+use std::sync::{Arc, PoisonError, RwLock, Weak};
 
 use workcrew_sync::drop_contained;
 
-use super::{Ending, Help};
-use crate::raw::context::{self, Frame};
+use super::Ending;
+use crate::Job;
+use crate::raw::context::{self, Depth, Frame};
 use crate::raw::{Place, Snapshot, Task};
 use crate::token::WorkerTokens;
+use crate::wait::Blocker;
 
 struct Registry {
-    owners: BTreeMap<OwnerId, Weak<dyn Owner>>,
-    last: OwnerId,
+    owners: BTreeMap<PoolId, Weak<dyn Owner>>,
+    last: PoolId,
 }
 
 static REGISTRY: RwLock<Registry> = RwLock::new(Registry {
     owners: BTreeMap::new(),
-    last: OwnerId(NonZero::<u32>::MAX),
+    last: PoolId(NonZero::<u32>::MAX),
 });
 
 /// Names a live pool.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct OwnerId(NonZero<u32>);
+pub struct PoolId(NonZero<u32>);
 
-/// A pool, as the tasks that it holds see it.
+/// A pool, as the tasks that it holds and the threads that wait for them see it.
 pub trait Owner: Send + Sync {
+    /// What a dump calls it.
+    fn name(&self) -> &str;
+
+    /// How many workers it has, with those that are starting.
+    fn workers(&self) -> usize;
+
+    /// Whether it promises to start its tasks in order.
+    fn keeps_order(&self) -> bool;
+
+    /// What keeps one of its timers from starting.
+    fn blocker_of_delayed(&self, task: &Task) -> Blocker;
+
     /// Whether `shutdown_now` has emptied the queue, and signals the running tasks.
     fn is_stopped(&self) -> bool;
+
     /// The task has been taken from under the pool, and its job there is a tombstone.
     fn withdrawn(&self, task: &Task, place: Place, ending: Ending);
 }
 
-/// How much a waiting worker wants to run a task itself.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Urgency {
-    /// It needs this task's result, so it loses nothing by running it.
-    Needed,
-    /// It may not need this task, so it runs it only if no other worker is free to.
-    LastResort,
-}
-
 /// A worker, as the tasks that it runs see it.
-pub trait Worker: Any {
+pub trait Worker: Any + Send {
     /// Runs a task of this worker's pool inside the current one, if it is due and still there.
-    fn run_in_place(&self, task: &Task, place: Place, urgency: Urgency) -> Help;
+    fn run_in_place(&self, task: &Task);
+
+    /// Whether every other worker of its pool is inside a task.
+    fn is_last_free(&self) -> bool;
+
+    /// Gives its pool a job that a lane has a hold for. It may keep the job to run next.
+    fn push_held(&self, job: Job);
+
+    /// Puts the job that it was to run next, if there is one, where the other workers find it.
+    fn share_next_job(&self);
+
+    /// It is about to sleep in a wait, and so cannot be counted on to look for work.
+    fn about_to_block(&self);
+
+    /// Starts a thread that is named and set up as its pool's, and has it run `take_over`.
+    ///
+    /// # Errors
+    /// If the thread cannot be started.
+    fn start_relay(&self, take_over: Box<dyn FnOnce() + Send>) -> io::Result<()>;
+
     /// The tokens of its running tasks.
     fn tokens(&self) -> &WorkerTokens;
+
     /// Whether `shutdown_now` has emptied its pool's queue, and signals the running tasks.
     fn is_stopped(&self) -> bool;
 }
 
-impl OwnerId {
+impl PoolId {
     /// A new id for `owner`, valid until [`retire`](Self::retire).
     pub fn register(owner: Weak<dyn Owner>) -> Self {
         let mut registry = REGISTRY.write().unwrap_or_else(PoisonError::into_inner);
@@ -92,24 +119,27 @@ impl OwnerId {
         self.is_this_thread() || self.is_held_up_here()
     }
 
-    /// Whether this thread runs code that one of the pool's workers may be waiting for.
+    /// Whether this thread is in a [`cleanup`](super::cleanup) for the pool.
     pub fn is_held_up_here(self) -> bool {
-        let holds_up = |frame: Frame<'_>| matches!(frame, Frame::HoldingUp(pool) if pool == self);
-        context::with_frames(|mut frames| frames.any(holds_up))
+        let holds_up = |frame: Frame<'_>| matches!(frame, Frame::Cleanup(it) if it == Some(self));
+        Depth::Cleanups.get() > 0 && context::with_frames(|mut frames| frames.any(holds_up))
     }
 
     /// Runs code that one of the pool's workers may be waiting for.
     pub fn hold_up<R>(self, code: impl FnOnce() -> R) -> R {
-        context::enter(Frame::HoldingUp(self), code)
+        super::cleanup(Some(self), code)
+    }
+
+    /// The pool, unless it has gone. This may become the last reference to its hooks.
+    pub(crate) fn owner(self) -> Option<Arc<dyn Owner>> {
+        let registry = REGISTRY.read().unwrap_or_else(PoisonError::into_inner);
+        registry.owners.get(&self).and_then(Weak::upgrade)
     }
 
     /// Gives `action` the pool, unless it has gone.
-    pub(super) fn with_owner<R>(self, action: impl FnOnce(&dyn Owner) -> R) -> Option<R> {
-        let registry = REGISTRY.read().unwrap_or_else(PoisonError::into_inner);
-        let owner = registry.owners.get(&self).and_then(Weak::upgrade)?;
-        drop(registry);
+    pub(crate) fn with_owner<R>(self, action: impl FnOnce(&dyn Owner) -> R) -> Option<R> {
+        let owner = self.owner()?;
         let result = action(&*owner);
-        // This may be the last reference to the pool's hooks, and a task may have yet to settle.
         drop_contained(owner);
         Some(result)
     }

@@ -5,9 +5,11 @@
 //! 3. The hooks hear how it went, and a result that nobody wants is dropped.
 //! 4. The supervisor counts it, and the links hear that it has ended.
 //! 5. The worker's seat is freed, so that whoever joins and submits again finds a free worker.
-//! 6. The handle settles, and its waker is woken.
+//! 6. The handle settles. Its lanes are locked around this step and the one before, and then pass
+//!    their permits on.
+//! 7. The waker is woken.
 //!
-//! A task with callbacks swaps the last two: the worker keeps its seat while they run. A task that
+//! A task with callbacks keeps the worker's seat until they have run, after step 7. A task that
 //! will never run takes the same way from step 4, once its holders have heard and its captures have
 //! been dropped.
 
@@ -17,12 +19,11 @@ use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use workcrew_sync::drop_contained;
 
 use super::body::run_wrapped;
-use super::callback::with_enough_stack;
 use super::claimed::{Claimed, NoHandle, Settle};
-use super::{Ending, HeldJob};
+use super::{Ending, HeldJob, stack};
 use crate::job::Options;
-use crate::raw::context::{self, Frame};
-use crate::raw::{Claim, Claimant, Closure, ClosureName, Purpose, Task};
+use crate::raw::context::{self, Depth, Frame};
+use crate::raw::{Claim, ClaimedBy, Closure, ClosureName, Purpose, Task};
 use crate::{CancelToken, Job, Panic, TaskError};
 
 /// A task whose body is about to run.
@@ -53,8 +54,11 @@ pub trait Supervisor {
     }
     /// Nothing that may block is left to do. This must run no user code.
     fn free_seat(&mut self, has_handle: bool) {}
-    /// The handle has settled. If it has a waker, that is woken next.
-    fn settled(&mut self, has_waker: bool) {}
+    /// The handle has settled. This must run no user code.
+    fn settled(&mut self) {}
+
+    /// The handle's waker is woken next.
+    fn about_to_wake(&mut self) {}
 }
 
 /// Nobody's task needs no hooks or counters.
@@ -76,10 +80,26 @@ pub(crate) fn run_unsupervised(job: Job) {
     let has_handle = (job.task()).is_some_and(|task| !task.state().load().is_unhandled());
     let panic = None;
     let mut caller = Caller { has_handle, panic };
-    with_enough_stack(|| job.run_with(&mut caller));
+    stack::with_any_stack(|| _ = job.run_with(&mut caller));
     if let Some(panic) = caller.panic {
         resume_unwind(panic.into_payload());
     }
+}
+
+/// The most tasks that policies may run on one thread, one inside the other.
+const MAX_ON_CALLER: u32 = 64;
+
+/// Has `run` run a job on its submitter, for a policy.
+///
+/// # Errors
+/// Hands the job back if too many such jobs are on this stack already, or the stack is short.
+pub fn run_on_caller(job: Job, run: impl FnOnce(Job)) -> Result<(), Job> {
+    if Depth::OnCaller.get() >= MAX_ON_CALLER || stack::is_short() {
+        return Err(job);
+    }
+    // The submitter is not joining the task, which therefore gets none of its permits.
+    stack::measured(|| Depth::OnCaller.nested(|| Depth::Strands.nested(|| run(job))));
+    Ok(())
 }
 
 /// What a body leaves behind, unless it returned and no callback of its token is running.
@@ -148,9 +168,9 @@ fn settle_closure(exit: Exit, supervisor: &mut impl Supervisor) {
     settle(&mut NoHandle, exit.ending, exit.firing, supervisor);
 }
 
-/// Runs a task, and returns true, unless `claimant` cannot claim it.
+/// Runs a task, and returns true, unless `by` cannot claim it.
 #[inline(never)]
-pub(super) fn run_task(task: Task, claimant: Claimant, supervisor: &mut impl Supervisor) -> bool {
+pub(super) fn run_task(task: Task, by: ClaimedBy, supervisor: &mut impl Supervisor) -> bool {
     task.prefetch();
     let is_overdue = task.start_by().has_passed();
     let purpose = if is_overdue {
@@ -158,18 +178,24 @@ pub(super) fn run_task(task: Task, claimant: Claimant, supervisor: &mut impl Sup
     } else {
         Purpose::Run
     };
-    let Some(claim) = task.claim(purpose, claimant) else {
+    let Some(claim) = task.claim(purpose, by) else {
         return false;
     };
-    let claimed = &mut Claimed::new(claim);
+    Claimed::with(claim, |claimed| {
+        run_claimed(claimed, is_overdue, supervisor)
+    });
+    true
+}
+
+#[inline]
+fn run_claimed(claimed: &mut Claimed<'_>, is_overdue: bool, supervisor: &mut impl Supervisor) {
     supervisor.claimed();
     let mut time_limit = None;
     let before = claimed.claim.before;
     if (before.has_options() || before.has_extras())
         && let Err(error) = claimed.begin(is_overdue, &mut time_limit)
     {
-        settle_unrun(claimed, error, supervisor);
-        return true;
+        return settle_unrun(claimed, error, supervisor);
     }
     let (task, body) = claimed.claim.body();
     let running = Running {
@@ -185,11 +211,10 @@ pub(super) fn run_task(task: Task, claimant: Claimant, supervisor: &mut impl Sup
         None => settle(claimed, Ending::Completed, None, supervisor),
         Some(exit) => settle_task(claimed, exit, supervisor),
     }
-    true
 }
 
 #[cold]
-fn settle_task(claimed: &mut Claimed, exit: Exit, supervisor: &mut impl Supervisor) {
+fn settle_task(claimed: &mut Claimed<'_>, exit: Exit, supervisor: &mut impl Supervisor) {
     match exit.panic {
         Some(panic) => claimed.fail(TaskError::Panicked(panic)),
         None if exit.ending != Ending::Completed => claimed.fail(TaskError::Discarded),
@@ -199,7 +224,7 @@ fn settle_task(claimed: &mut Claimed, exit: Exit, supervisor: &mut impl Supervis
 }
 
 #[inline(never)]
-fn settle_unrun(claimed: &mut Claimed, error: TaskError, supervisor: &mut impl Supervisor) {
+fn settle_unrun(claimed: &mut Claimed<'_>, error: TaskError, supervisor: &mut impl Supervisor) {
     let ending = Ending::of(&error);
     claimed.tell_holders(ending);
     claimed.fail(error);
@@ -209,7 +234,7 @@ fn settle_unrun(claimed: &mut Claimed, error: TaskError, supervisor: &mut impl S
 /// Settles a claimed task as never run.
 #[inline]
 pub(crate) fn abandon(claim: Claim, error: TaskError) {
-    settle_unrun(&mut Claimed::new(claim), error, &mut ());
+    Claimed::with(claim, |claimed| settle_unrun(claimed, error, &mut ()));
 }
 
 /// Everything from the end of the body on.
@@ -232,16 +257,28 @@ fn settle(
     task.end(ending);
 
     let (has_handle, keeps_seat) = (task.has_handle(), task.has_callbacks() || firing.is_some());
-    if !keeps_seat {
-        supervisor.free_seat(has_handle);
-    }
-    task.publish();
+    task.finish(
+        ending,
+        keeps_seat,
+        #[inline(always)]
+        |task| {
+            if keeps_seat {
+                return task.publish();
+            }
+            supervisor.free_seat(has_handle);
+            task.publish();
+            supervisor.settled();
+        },
+    );
     if keeps_seat {
         task.run_callbacks();
         // Only now, because an `on_cancel` callback may itself be waiting for the handle.
         firing.inspect(CancelToken::wait_for_callbacks);
         supervisor.free_seat(has_handle);
+        supervisor.settled();
     }
-    supervisor.settled(task.has_waker());
+    if task.has_waker() {
+        supervisor.about_to_wake();
+    }
     task.wake();
 }

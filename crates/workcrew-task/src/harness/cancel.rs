@@ -3,17 +3,11 @@
 use workcrew_sync::__private::{Alarm, RunOn};
 use workcrew_sync::Deadline;
 
-use super::{Ending, abandon, owner};
+use super::{Ending, abandon, pool};
 use crate::job::Extra;
-use crate::raw::context::{self, Frame};
-use crate::raw::{Claimant, Place, Purpose, Task};
-use crate::{CancelOutcome, CancelReason, CancelToken, TaskError};
 
-/// Runs a cancel of several steps. A worker may be waiting for a later step, so the destructors and
-/// callbacks of an earlier one do not wait for room.
-pub fn cancelling<R>(steps: impl FnOnce() -> R) -> R {
-    context::enter(Frame::Cancelling, steps)
-}
+use crate::raw::{ClaimedBy, Place, Purpose, Task};
+use crate::{CancelOutcome, CancelReason, CancelToken, TaskError};
 
 impl Task {
     /// Prevents the task if it has not started, and signals its token if it is running.
@@ -26,7 +20,7 @@ impl Task {
             {
                 return outcome;
             }
-            if self.withdraw(Purpose::Withdraw, TaskError::Cancelled) {
+            if self.fail_unstarted(TaskError::Cancelled) {
                 return CancelOutcome::Prevented;
             }
         }
@@ -34,13 +28,13 @@ impl Task {
     }
 
     fn cancel_through_link(&self, reason: CancelReason) -> Option<CancelOutcome> {
-        (self.links().iter()).find_map(|(link, key)| link.cancel(*key, reason))
+        (self.links().iter()).find_map(|it| it.link.cancel(it.key, reason))
     }
 
     /// Cancels the tasks, the last first: cancelling a running task frees a worker, which must find
     /// none of the others left to start.
     pub fn cancel_all<'a>(tasks: impl DoubleEndedIterator<Item = &'a Self>, reason: CancelReason) {
-        cancelling(|| tasks.rev().for_each(|task| _ = task.cancel(reason)));
+        tasks.rev().for_each(|task| _ = task.cancel(reason));
     }
 
     /// Signals the task's token if it is running. If it has not started, that happens when it does.
@@ -71,7 +65,7 @@ impl Task {
         }
         // A body that asks for its token stores it under this lock and then looks at the state, so
         // one side signals the token.
-        let token = self.contacts().token.clone();
+        let token = self.trailer().token.clone();
         if let Some(token) = token {
             signal_token(&token, before.signal().unwrap_or(reason));
         }
@@ -79,8 +73,13 @@ impl Task {
     }
 
     /// Settles the task as expired, and returns true, unless it is claimed.
-    pub(super) fn expire(&self) -> bool {
+    pub(crate) fn expire(&self) -> bool {
         self.withdraw(Purpose::Expire, TaskError::Expired)
+    }
+
+    /// Settles the task with `error`, and returns true, unless it is claimed.
+    pub(crate) fn fail_unstarted(&self, error: TaskError) -> bool {
+        self.withdraw(Purpose::Withdraw, error)
     }
 
     /// Has the timer expire the task at its start deadline, if it has one. Should the timer thread
@@ -94,7 +93,7 @@ impl Task {
 
     fn set_expiry(&self) {
         let is_expiry = |extra: &Extra| matches!(extra, Extra::Expiry(_));
-        if self.contacts().extras.iter().any(is_expiry) {
+        if self.trailer().extras.iter().any(is_expiry) {
             return;
         }
         let task = self.clone();
@@ -105,11 +104,11 @@ impl Task {
     }
 
     fn withdraw(&self, purpose: Purpose, error: TaskError) -> bool {
-        let Some(claim) = self.clone().claim(purpose, Claimant::Anyone) else {
+        let Some(claim) = self.clone().claim(purpose, ClaimedBy::Anyone) else {
             return false;
         };
         // The pool hears first: the closure's destructor may drop that pool, and so wait for it.
-        owner::report(self, claim.before, Ending::of(&error));
+        pool::report(self, claim.before, Ending::of(&error));
         abandon(claim, error);
         true
     }

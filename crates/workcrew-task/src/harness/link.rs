@@ -1,0 +1,205 @@
+//! Hearing of a task's start and end, without wrapping it.
+
+use std::sync::Arc;
+
+use workcrew_sync::drop_contained;
+
+use crate::job::{Attached, Extra};
+use crate::raw::context::{self, Frame};
+use crate::raw::{Closure, Task, Trailer};
+use crate::wait::Blocker;
+use crate::{CancelOutcome, CancelReason, Job, TaskError};
+
+/// How an accepted task ended, as statistics count it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub enum Ending {
+    Completed,
+    Panicked,
+    Cancelled,
+    Discarded,
+    Expired,
+}
+
+impl Ending {
+    pub(crate) fn of(error: &TaskError) -> Self {
+        match error {
+            TaskError::Panicked(_) => Self::Panicked,
+            TaskError::Cancelled => Self::Cancelled,
+            TaskError::Expired => Self::Expired,
+            _ => Self::Discarded,
+        }
+    }
+}
+
+/// A task whose body has run, as its holders hear of it.
+#[derive(Clone, Copy, Debug)]
+pub struct Finished {
+    /// How it went.
+    pub ending: Ending,
+    /// Whether callbacks are yet to run, after which [`Link::settled`] is called.
+    pub has_callbacks: bool,
+    /// Whether this thread has run it as a worker, so that its pool is busy until the publication.
+    pub is_on_worker: bool,
+}
+
+/// What a holder leaves to be done once every holder has released its lock.
+#[derive(Default)]
+#[allow(missing_debug_implementations)]
+pub struct Handover {
+    /// A job for this worker's pool, which the holder has a [hold](super::Backend::hold) on.
+    pub next: Option<Job>,
+    /// Anything else, which may run user code.
+    pub later: Vec<Box<dyn FnOnce() + Send>>,
+}
+
+/// Something attached to a task, such as the lane that holds it or its parent token.
+///
+/// One link can serve many tasks, each under a key of its own choosing. None of the methods may
+/// panic.
+#[allow(unused_variables)]
+pub trait Link: Send + Sync {
+    /// Whether this link holds the job for an executor. Then it ends when a pool hands the job
+    /// back to the user, and not only when the task does.
+    fn is_holder(&self) -> bool {
+        false
+    }
+
+    /// Whether the task, which is about to start, must be cancelled instead.
+    fn is_cancelled(&self, key: u64) -> bool {
+        false
+    }
+
+    /// The task's body is about to run on this thread.
+    fn started(&self, key: u64, task: &Task) {}
+
+    /// The task has ended or will never start, and its handle has not yet settled. Whatever may
+    /// block, or wait for that handle, belongs in [`Task::on_settled`]. Of a task that has run, a
+    /// holder hears through the next two instead.
+    fn ended(&self, key: u64, task: &Task, ending: Ending) {}
+
+    /// For a holder: the task has run, and this is the last chance to run user code before its
+    /// handle settles.
+    fn returned(&self, key: u64, ending: Ending) {}
+
+    /// The task has run. A holder calls `publish` once, under its lock, so that whoever sees the
+    /// result finds the holder up to date. No user code may run here.
+    fn finish(&self, key: u64, finished: Finished, publish: &mut dyn FnMut()) -> Handover {
+        publish();
+        Handover::default()
+    }
+
+    /// For a holder: the handle has settled, and its callbacks have run. This follows `ended`, or a
+    /// `finish` that announced callbacks.
+    fn settled(&self, key: u64) {}
+
+    /// Takes over a request to cancel the unstarted task, by giving the outcome.
+    fn cancel(&self, key: u64, reason: CancelReason) -> Option<CancelOutcome> {
+        None
+    }
+
+    /// What keeps the task, which is in no pool, from starting, if this link knows. It is called
+    /// under the lock of the wait-for graph, and must change nothing.
+    fn blocker(&self, key: u64, task: &Task) -> Option<Blocker> {
+        None
+    }
+
+    /// Whether the task, which is in no pool, is bound to reach one of ours without a timer or
+    /// anyone's call, once the tasks that it comes after have ended, if this link knows.
+    fn leads_to_pool(&self, key: u64, task: &Task) -> Option<bool> {
+        None
+    }
+
+    /// Releases the waiting task out of turn: on the permit of `lender`, or with none if only
+    /// reserved starts are in its way. It is called under the lock of the wait-for graph, and the
+    /// caller then runs the result to pass the job on.
+    fn borrow(
+        self: Arc<Self>,
+        key: u64,
+        task: &Task,
+        lender: Option<&Task>,
+    ) -> Option<Box<dyn FnOnce() + Send>> {
+        None
+    }
+
+    /// Runs the task on this thread, after [`Blocker::Anyone`].
+    fn run(&self, key: u64, task: &Task) {}
+}
+
+/// Whether this thread is inside a task that has `link`, or in that task's callbacks.
+pub fn is_inside(link: &dyn Link) -> bool {
+    let is_it = |other: &Attached| std::ptr::addr_eq(&*other.link, link);
+    let has_it =
+        |frame: Frame<'_>| matches!(frame, Frame::Linked(links) if links.iter().any(is_it));
+    context::with_frames(|mut frames| frames.any(has_it))
+}
+
+impl Task {
+    /// Adds to one of the task's lists, unless it has been claimed. A claimant that finds the flag
+    /// takes this lock, and one that does not find it is seen here.
+    #[inline]
+    fn attach<T>(&self, value: T, push: impl FnOnce(&mut Trailer, T)) -> bool {
+        let mut trailer = self.trailer();
+        let is_open = !self.state().mark_extras().is_claimed();
+        if is_open {
+            push(&mut trailer, value);
+        } else {
+            drop(trailer);
+            drop_contained(value);
+        }
+        is_open
+    }
+
+    #[inline]
+    pub(crate) fn add(&self, extra: Extra) -> bool {
+        self.attach(extra, |trailer, extra| trailer.extras.push(extra))
+    }
+
+    /// Attaches `link`, and returns true, unless the task has started or been withdrawn.
+    #[inline]
+    pub fn link(&self, link: Arc<dyn Link>, key: u64) -> bool {
+        self.attach(Attached { link, key }, |trailer, it| trailer.links.push(it))
+    }
+
+    /// Detaches `link` without telling it. If this returns false, it has been or will be told of
+    /// the task's end.
+    pub fn unlink(&self, link: &dyn Link) -> bool {
+        let taken = self.take_link(|other| std::ptr::addr_eq(other, link));
+        taken.is_some()
+    }
+
+    pub(super) fn take_link(&self, wanted: impl Fn(&dyn Link) -> bool) -> Option<Attached> {
+        self.trailer().links.take_first(|it| wanted(&*it.link))
+    }
+
+    /// The links of an unclaimed task, newest first, so that they can be called with no lock held.
+    pub(crate) fn links(&self) -> Vec<Attached> {
+        match self.state().load().has_extras() {
+            true => self.trailer().links.iter().cloned().collect(),
+            false => Vec::new(),
+        }
+    }
+
+    /// Whether the unclaimed task has come through a lane.
+    pub fn has_holder(&self) -> bool {
+        self.links().iter().any(|it| it.link.is_holder())
+    }
+
+    /// Runs `callback` on the thread that settles the task, or now if it has settled. A worker
+    /// keeps its seat meanwhile. A panic is contained.
+    #[inline]
+    pub fn on_settled<F: FnOnce() + Send + 'static>(&self, callback: F) {
+        let callback = Closure::new::<F, _>(callback);
+        if !self.state().load().is_done() {
+            let mut trailer = self.trailer();
+            if !self.state().mark_continued().has_ended() {
+                trailer.extras.push(Extra::Callback(callback));
+                drop(trailer);
+                return self.expire_on_time();
+            }
+            drop(trailer);
+            self.await_publication();
+        }
+        super::nest(|| callback.call());
+    }
+}
