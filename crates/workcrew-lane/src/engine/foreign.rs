@@ -1,4 +1,4 @@
-//! An executor that is not ours, behind the interface of those that are.
+//! Parents that are not among our executors, behind the interface of those that are.
 
 use std::sync::Arc;
 use std::task::Waker;
@@ -27,5 +27,26 @@ impl Backend for Foreign {
             }
             result => result,
         }
+    }
+}
+
+/// What a lane that is nested too deep has for a parent.
+pub(super) struct TooDeep;
+
+impl Backend for TooDeep {
+    fn admit(&self, job: Job, _: Admit) -> Result<(), Rejected<Job>> {
+        Err(Rejected::new(job, RejectReason::Shutdown))
+    }
+
+    fn share(&self) -> Arc<dyn Backend> {
+        Arc::new(Self)
+    }
+
+    fn depth(&self) -> usize {
+        usize::MAX
+    }
+
+    fn accepts(&self) -> bool {
+        false
     }
 }

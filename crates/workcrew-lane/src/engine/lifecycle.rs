@@ -6,7 +6,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use workcrew_core::__private::{Service, check_nesting};
+use workcrew_core::__private::Service;
 use workcrew_core::{Dump, Stats};
 use workcrew_sync::__private::Event;
 use workcrew_sync::Deadline;
@@ -22,11 +22,8 @@ use super::{Engine, Guard};
 use crate::state::{Entry, Key, Stage};
 
 impl<K: Key> Engine<K> {
-    /// Has the lane told of its parent's shutdown, or shuts it down if it could never take a task.
+    /// Has the lane told of its parent's shutdown.
     pub(super) fn join_parent(&self) {
-        if check_nesting(self.depth - 1).is_err() {
-            return self.shut_down();
-        }
         if let Some(children) = self.parent.children() {
             _ = self.child_key.set(children.add(self.this.clone()));
         }

@@ -25,8 +25,10 @@ use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock, Weak};
 
 pub(crate) use admission::KeyBackend;
-use foreign::Foreign;
-use workcrew_core::__private::{Decorator, Lifecycle, Meter, Policy, Sizes, StallHook};
+use foreign::{Foreign, TooDeep};
+use workcrew_core::__private::{
+    Decorator, Lifecycle, Meter, Policy, Sizes, StallHook, check_nesting,
+};
 use workcrew_sync::__private::{Alarm, Clock, Event, TimerGuard};
 use workcrew_sync::atomic::AtomicBool;
 use workcrew_sync::{BackoffMutex, CachePadded, Deadline, Mutex, MutexGuard};
@@ -134,6 +136,12 @@ impl<K: Key> Shared<K> {
             Some(backend) => backend.share(),
             None => Arc::new(Foreign(executor.clone())),
         };
+        // A lane that is too deep takes no task, and must not lengthen a chain that is dropped by
+        // recursion.
+        let (parent, executor) = match check_nesting(parent.depth()) {
+            Ok(()) => (parent, Some(executor)),
+            Err(_) => (Arc::new(TooDeep) as Arc<dyn Backend>, None),
+        };
         let capacity = options.capacity.filter(|&places| places != usize::MAX);
         let spans_keys = capacity.is_some() || limits.total != usize::MAX;
         let new_shard = |_| {
@@ -171,7 +179,7 @@ impl<K: Key> Shared<K> {
             hasher: only_key.is_none().then(RandomState::new),
             child_key: OnceLock::new(),
             pool: parent.pool(),
-            depth: parent.depth() + 1,
+            depth: parent.depth().saturating_add(1),
             clock: parent.clock(),
             parent,
             limit: limit.into(),
@@ -185,8 +193,10 @@ impl<K: Key> Shared<K> {
             terminated: Arc::default(),
         });
         engine.join_parent();
-        let _executor = Some(executor);
-        Arc::new(Self { engine, _executor })
+        Arc::new(Self {
+            engine,
+            _executor: executor,
+        })
     }
 
     /// The same lane, without a share in the executor that it was given.

@@ -1,1 +1,139 @@
+//! The state alone, with no threads and a clock that the test moves.
 
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use workcrew_sync::__private::ManualTime;
+use workcrew_sync::thread;
+use workcrew_task::__private::HeldJob;
+use workcrew_task::Job;
+
+use super::*;
+
+struct Bench {
+    state: State<usize>,
+    time: Arc<ManualTime>,
+    /// The tasks that have a permit, oldest first.
+    released: VecDeque<Id>,
+}
+
+impl Bench {
+    fn new(per_key: usize, total: usize) -> Self {
+        let (time, rate) = (Arc::<ManualTime>::default(), None);
+        let limits = Limits {
+            per_key,
+            total,
+            rate,
+        };
+        Self {
+            state: State::new(limits, Clock::Manual(time.clone())),
+            time,
+            released: VecDeque::new(),
+        }
+    }
+
+    fn submit(&mut self, key: usize) {
+        let queue = self.state.queue_of(&key, key as u64);
+        let id = self.state.add(queue, Job::new(|| ()).with_task(), 0);
+        self.state.enqueue(id);
+        self.advance(queue);
+    }
+
+    fn advance(&mut self, changed: Id) {
+        while let Some((_, queue)) = self.state.release_next(changed) {
+            let released = std::iter::successors(self.state.released.first(), |&id| {
+                table::Listed::neighbours(&self.state.entries[id], OF_ALL).next
+            });
+            self.released.extend(released.last());
+            self.state.refresh(queue, || Capacity::NONE);
+        }
+        self.state.refresh(changed, || Capacity::NONE);
+    }
+
+    /// Runs the oldest released task for as long as its key's tasks take, and returns that key.
+    fn run_one(&mut self, millis_by_key: &[u64]) -> Option<usize> {
+        let id = self.released.pop_front()?;
+        let queue = self.state.entries[id].queue;
+        let key = self.state.queues[queue].key;
+        self.state.start(id, thread::current());
+        self.time.advance(Duration::from_millis(
+            millis_by_key[key % millis_by_key.len()],
+        ));
+        self.state.remove(id);
+        self.advance(queue);
+        Some(key)
+    }
+}
+
+#[test]
+fn keys_share_time_by_weight_whatever_their_tasks_take() {
+    const MILLIS: [u64; 3] = [2, 10, 40];
+    let (mut bench, weights, mut used) = (Bench::new(1, 1), [1, 2, 5], [0; 3]);
+    for (key, weight) in weights.into_iter().enumerate() {
+        bench.state.set_weight(key, key as u64, weight);
+        (0..1000).for_each(|_| bench.submit(key));
+    }
+    while used.iter().sum::<u64>() < 8000 {
+        let key = bench.run_one(&MILLIS).unwrap();
+        used[key] += MILLIS[key];
+    }
+    for (used, weight) in used.into_iter().zip(weights) {
+        assert!(
+            used.abs_diff(1000 * u64::from(weight)) <= 80,
+            "{used} ms at weight {weight}"
+        );
+    }
+}
+
+#[test]
+fn a_key_that_idles_between_long_tasks_gains_nothing_by_it() {
+    const MILLIS: [u64; 2] = [2, 40];
+    let (mut bench, mut used) = (Bench::new(1, 1), [0; 2]);
+    (0..2000).for_each(|_| bench.submit(0));
+    bench.submit(1);
+    while used.iter().sum::<u64>() < 4000 {
+        let key = bench.run_one(&MILLIS).unwrap();
+        used[key] += MILLIS[key];
+        if key == 1 {
+            bench.submit(1);
+        }
+    }
+    assert!(used[1].abs_diff(2000) <= 120, "{used:?}");
+}
+
+#[test]
+fn every_key_is_forgotten_in_the_end_and_few_while_the_lane_is_busy() {
+    for total in [2, usize::MAX] {
+        let mut bench = Bench::new(1, total);
+        for key in 0..5000 {
+            bench.submit(key);
+            if key > 0 {
+                bench.run_one(&[1]);
+            }
+            assert!(bench.state.queues.len() < 1100);
+        }
+        while bench.run_one(&[1]).is_some() {}
+        assert!(bench.state.is_idle());
+        assert_eq!((bench.state.queues.len(), bench.state.permits), (0, 0));
+    }
+}
+
+#[test]
+fn a_capacity_leaves_out_only_as_many_as_could_be_running() {
+    let mut bench = Bench::new(1, usize::MAX);
+    let capacity = Capacity::Own {
+        total: 2,
+        per_key: 1,
+        parallelism: 2,
+    };
+    let routes = [0, 0, 0, 1, 2, 3].map(|key| {
+        let queue = bench.state.queue_of(&key, key as u64);
+        let route = bench.state.route(queue, false, capacity);
+        if route != Route::Full {
+            bench.submit(key);
+        }
+        route
+    });
+    use Route::{Full, Through, Wait};
+    assert_eq!(routes, [Through, Wait, Full, Through, Through, Full]);
+}

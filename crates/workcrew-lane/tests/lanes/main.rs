@@ -1,11 +1,14 @@
 //! Lanes, as their users see them.
 
 mod admission;
-mod beneath;
+mod bounds;
 mod features;
 mod model;
+mod order;
+mod parents;
+mod permits;
+mod shares;
 mod shutdown;
-mod turns;
 mod waiting;
 
 use workcrew::{Executor, Lane, LaneBuilder};
