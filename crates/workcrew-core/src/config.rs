@@ -84,7 +84,7 @@ pub enum ConfigError {
     /// The pool grows past core only when its queue is full, and that queue never is.
     #[error(
         "max_threads ({max}) can never be reached from core_threads ({core}), because an unbounded queue is \
-         never full: bound the queue, use Growth::ThreadsFirst, or make the two equal"
+         never full: bound the queue, set a target_queue_wait, use Growth::ThreadsFirst, or make the two equal"
     )]
     #[non_exhaustive]
     UnreachableMax {
@@ -122,6 +122,15 @@ pub enum ConfigError {
          queue that stores tasks, or another growth"
     )]
     AdaptiveWithoutQueue,
+    /// A queue was to be bounded by a wait of no time at all.
+    #[error("a target_queue_wait of 0 lets no task wait: use a longer one, such as 100ms")]
+    ZeroTargetQueueWait,
+    /// A target wait was given for a queue that stores nothing.
+    #[error(
+        "target_queue_wait has no effect with a queue_capacity of 0, where no task waits: use a \
+         queue that stores tasks, or set no target"
+    )]
+    TargetQueueWaitWithoutQueue,
     /// A setting cannot take this value while the pool exists.
     #[error(
         "{setting} cannot change from {from} to {to} while the pool runs: build a new pool for that"
@@ -245,6 +254,7 @@ pub struct Limits {
     pub(crate) growth: Growth,
     /// `None` if unbounded.
     pub(crate) capacity: Option<usize>,
+    pub(crate) target_wait: Option<Duration>,
 }
 
 impl Limits {
@@ -258,6 +268,7 @@ impl Limits {
             core_timeout: false,
             growth: Growth::QueueFirst,
             capacity: None,
+            target_wait: None,
         }
     }
 
@@ -289,6 +300,7 @@ impl Limits {
 
     pub(crate) fn check(&self) -> Result<(), ConfigError> {
         let Self { core, max, .. } = *self;
+        let is_never_full = self.capacity.is_none() && self.target_wait.is_none();
         if max == 0 {
             Err(ConfigError::ZeroThreads)
         } else if core.max(max) > MAX_THREADS {
@@ -301,15 +313,18 @@ impl Limits {
             Err(ConfigError::ZeroKeepAlive)
         } else if self.growth == Growth::Adaptive && self.capacity == Some(0) {
             Err(ConfigError::AdaptiveWithoutQueue)
-        } else if self.growth == Growth::QueueFirst && self.capacity.is_none() && max > core.max(1)
-        {
+        } else if self.target_wait == Some(Duration::ZERO) {
+            Err(ConfigError::ZeroTargetQueueWait)
+        } else if self.target_wait.is_some() && self.capacity == Some(0) {
+            Err(ConfigError::TargetQueueWaitWithoutQueue)
+        } else if self.growth == Growth::QueueFirst && is_never_full && max > core.max(1) {
             Err(ConfigError::UnreachableMax { core, max })
         } else {
             Ok(())
         }
     }
 
-    /// Whether admission depends on how many tasks are unfinished. Never changes for a pool.
+    /// Whether the gate must know how many tasks are unfinished. Never changes for a pool.
     pub(crate) fn is_bounded(&self) -> bool {
         self.capacity.is_some() || self.growth == Growth::ThreadsFirst
     }

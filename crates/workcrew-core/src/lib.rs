@@ -13,6 +13,7 @@ mod pool;
 mod pool_config;
 mod rejection;
 mod stats;
+mod wait_bound;
 
 pub use config::{ConfigError, Growth, MAX_THREADS, OnDrop};
 pub use managed::{Drain, Idle, ManagedExecutor, Terminated};
@@ -69,4 +70,5 @@ pub mod __private {
     pub use crate::observe::{Meter, Sizes, restamp};
     pub use crate::pool::{cached, single};
     pub use crate::rejection::{Bounded, Policy, ask_policy};
+    pub use crate::wait_bound::{Servers, WaitBound};
 }

@@ -123,6 +123,19 @@ impl LaneBuilder {
         self
     }
 
+    /// Bounds each key's tasks in time, as [a pool's target][pool] does: a key is also full when a
+    /// new task would wait longer than `target`, so a key that overloads the lane is refused alone.
+    ///
+    /// A lane with a limit or a rate, and with neither a target nor a [`capacity`](Self::capacity),
+    /// takes both from its parent. An idle key is forgotten with its tasks' run time, so a burst that
+    /// comes before one of them has ended is accepted.
+    ///
+    /// [pool]: workcrew_core::ThreadPoolBuilder::target_queue_wait
+    pub fn target_queue_wait(mut self, target: Duration) -> Self {
+        self.options.target_wait = Some(target);
+        self
+    }
+
     /// Sets what becomes of a task when the lane is full. The default is
     /// [`Abort`](crate::policy::Abort), except that a lane which takes its capacity from a parent that
     /// blocks or runs on the caller blocks too. A task that gets a permit at once also meets the
@@ -223,8 +236,8 @@ impl LaneBuilder {
     /// ```
     ///
     /// # Errors
-    /// If a limit, the rate, its period or a capacity is zero, if that period never ends, or if the
-    /// lane would be more than 128 deep.
+    /// If a limit, the rate, its period, a capacity or the target wait is zero, if that period never
+    /// ends, or if the lane would be more than 128 deep.
     pub fn build(self, executor: impl Executor + 'static) -> Result<Lane, ConfigError> {
         self.check(&executor)?;
         if self.total_limit.is_some() {
@@ -261,8 +274,8 @@ impl LaneBuilder {
     /// ```
     ///
     /// # Errors
-    /// If a limit, the rate, its period or a capacity is zero, if that period never ends, or if the
-    /// lane would be more than 128 deep.
+    /// If a limit, the rate, its period, a capacity or the target wait is zero, if that period never
+    /// ends, or if the lane would be more than 128 deep.
     pub fn build_keyed<K>(
         self,
         executor: impl Executor + 'static,
@@ -289,6 +302,8 @@ impl LaneBuilder {
             Err(ConfigError::ZeroCapacity)
         } else if self.options.capacity_per_key == Some(0) {
             Err(ConfigError::ZeroCapacityPerKey)
+        } else if self.options.target_wait == Some(Duration::ZERO) {
+            Err(ConfigError::ZeroTargetQueueWait)
         } else {
             check_nesting(parent.__backend().map_or(0, |parent| parent.depth()))
         }

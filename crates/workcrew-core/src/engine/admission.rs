@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use workcrew_policy::__private::Builtin;
 use workcrew_sync::__private::start_timer;
-use workcrew_sync::{Barred, Deadline, Pace, Spinner, thread};
+use workcrew_sync::{Barred, Deadline, Pace, Spinner, now, thread};
 use workcrew_task::__private::{Admit, Backend, HeldJob, Need, Place, block_on};
 use workcrew_task::{Job, RejectReason, Rejected};
 
@@ -62,7 +62,10 @@ impl<S: Source> StateGuard<'_, S> {
         } else if self.live == 0 && self.starting > 0 {
             Step::AwaitFirstThread
         // 2. Else queue the task.
-        } else if self.live > 0 && self.pool.gate.enter_past_shut(extra_places) {
+        } else if self.live > 0
+            && self.has_time_to_queue()
+            && self.pool.gate.enter_past_shut(extra_places)
+        {
             Step::Queue
         // 3. Else, below the maximum, start a thread.
         } else if can_grow {
@@ -88,7 +91,7 @@ impl<S: Source> StateGuard<'_, S> {
         }
     }
 
-    fn room_is_spoken_for(&self) -> bool {
+    fn room_is_spoken_for(&mut self) -> bool {
         self.live > 0
             && self.line.waiting() + self.line.granted() > 0
             && self.room() <= self.line.waiting() as u64
@@ -233,7 +236,12 @@ impl<S: Source> Pool<S> {
         loop {
             match state.next_step(entry, has_tried_thread) {
                 Step::Queue => return Ok(Some(state.unlock())),
-                Step::Refuse(reason) => return Err(Refusal { reason, cause }),
+                Step::Refuse(reason) => {
+                    if let Some(bound) = &mut state.wait_bound {
+                        bound.refused(now());
+                    }
+                    return Err(Refusal { reason, cause });
+                }
                 Step::StartThread => {
                     let has_job = first_job.is_some();
                     match self.start_worker(state, first_job.take()) {

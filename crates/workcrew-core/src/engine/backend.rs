@@ -93,7 +93,11 @@ impl<S: Source> Backend for Pool<S> {
 
     fn bound(&self) -> Bound {
         let capacity = self.published.sizes().capacity.filter(|&places| places > 0);
-        Bound { capacity }
+        let target_wait = self.published.target_wait();
+        Bound {
+            capacity,
+            target_wait,
+        }
     }
 
     fn policy(&self) -> Option<Builtin> {

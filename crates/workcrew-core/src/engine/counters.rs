@@ -117,6 +117,11 @@ impl Counts {
         self.accepted.saturating_sub(self.freed + self.nested)
     }
 
+    /// Tasks that have not ended, less those that run in place of another.
+    pub(super) fn unended(&self) -> u64 {
+        (self.accepted).saturating_sub(self.ended.iter().sum::<u64>() + self.nested)
+    }
+
     pub(super) fn all_freed(&self) -> bool {
         self.freed >= self.accepted
     }

@@ -6,17 +6,19 @@
 //! A pool has a *seat* for each worker and a place for each slot of its queue, and admits a task
 //! while it has fewer unfinished tasks than seats and places together. So a task for an idle
 //! worker goes through the source like any other, yet never counts against the queue's capacity.
+//! With a target wait the places change from moment to moment, so the gate stays shut.
 
 use std::collections::VecDeque;
 use std::ops::{Deref, DerefMut};
 use std::sync::{Arc, Weak};
 use std::task::Waker;
+use std::time::{Duration, Instant};
 
 use workcrew_policy::__private::Builtin;
 use workcrew_sync::__private::Event;
 use workcrew_sync::atomic::Ordering::Relaxed;
 use workcrew_sync::atomic::{AtomicBool, AtomicU8, AtomicU64, AtomicUsize};
-use workcrew_sync::{CachePadded, Gate, MutexGuard};
+use workcrew_sync::{CachePadded, Gate, MutexGuard, now};
 use workcrew_task::__private::wake;
 
 use super::idle::Sleeper;
@@ -24,6 +26,7 @@ use super::{Pool, Source};
 use crate::config::{ConfigError, Growth, Limits, default_threads};
 use crate::line::Line;
 use crate::observe::Sizes;
+use crate::wait_bound::{Servers, WaitBound};
 
 /// How far a pool has closed. It only moves forward.
 #[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
@@ -55,6 +58,8 @@ pub(super) struct State {
     /// The most recently idle is at the back.
     pub(super) sleepers: VecDeque<Arc<Sleeper>>,
     pub(super) line: Line,
+    /// It is there if the limits have a target wait.
+    pub(super) wait_bound: Option<Box<WaitBound>>,
     /// How many jobs lanes have forced in since a submitter was last granted room.
     pub(super) passed_over: u64,
     /// To be set at the next idle moment, if anyone still waits for it.
@@ -91,6 +96,8 @@ pub(super) struct Published {
     core_and_max: AtomicU64,
     /// `usize::MAX` if unbounded.
     capacity: AtomicUsize,
+    /// In nanoseconds, and 0 if there is none.
+    target_wait: AtomicU64,
     /// It changes often, and so is kept from what submitters read.
     pub(super) waiting_submitters: CachePadded<AtomicUsize>,
 }
@@ -113,6 +120,12 @@ impl Published {
             max: core_and_max as u32 as usize,
             capacity: Some(self.capacity.load(Relaxed)).filter(|&capacity| capacity != usize::MAX),
         }
+    }
+
+    #[inline]
+    pub(super) fn target_wait(&self) -> Option<Duration> {
+        let nanos = self.target_wait.load(Relaxed);
+        (nanos > 0).then(|| Duration::from_nanos(nanos))
     }
 
     /// Whether there are more workers than are allowed.
@@ -150,6 +163,7 @@ impl State {
             phase: Phase::Running,
             sleepers: VecDeque::new(),
             line: Line::default(),
+            wait_bound: None,
             passed_over: 0,
             idle_event: None,
             last_published: LastPublished {
@@ -194,12 +208,36 @@ impl State {
     }
 
     /// One per worker, but an excess worker has one only until its task ends.
-    pub(super) fn seats(&self, gate: &Gate) -> u64 {
+    pub(super) fn seats(&self, tasks: impl FnOnce() -> u64) -> u64 {
         let (live, ceiling) = (self.live as u64, self.ceiling() as u64);
         if live > ceiling {
-            gate.occupancy().clamp(ceiling, live)
+            tasks().clamp(ceiling, live)
         } else {
             live
+        }
+    }
+
+    /// How full the pool is now, which the bound in time takes note of.
+    pub(super) fn fill<S: Source>(&mut self, pool: &Pool<S>) -> Fill {
+        let tasks = match pool.is_bounded {
+            true => pool.gate.occupancy(),
+            false => pool.counts().unended(),
+        };
+        let (seats, mut places) = (self.seats(|| tasks), self.queue_places());
+        if let Some(bound) = &mut self.wait_bound {
+            let servers = Servers {
+                threads: seats as usize,
+                running: tasks.min(seats) as usize,
+                spacing: Duration::ZERO,
+            };
+            let now = now();
+            bound.observe(tasks.saturating_sub(seats) as usize, now);
+            places = places.min(bound.places(servers, now) as u64);
+        }
+        Fill {
+            tasks,
+            seats,
+            places,
         }
     }
 
@@ -212,6 +250,13 @@ impl State {
         let grows_first = self.limits.growth != Growth::QueueFirst && self.live < self.ceiling();
         if grows_first { self.queue_places() } else { 0 }
     }
+}
+
+/// A pool's unfinished tasks, and what it has to hold them.
+pub(super) struct Fill {
+    pub(super) tasks: u64,
+    pub(super) seats: u64,
+    pub(super) places: u64,
 }
 
 /// The pool's lock, held.
@@ -292,6 +337,15 @@ impl<S: Source> Pool<S> {
         }
     }
 
+    /// Tells the bound in time that a task which began at `start` has ended.
+    #[inline(never)]
+    pub(super) fn note_run(&self, start: Instant) {
+        let time = now() - start;
+        if let Some(bound) = &mut self.state.lock().wait_bound {
+            bound.ran(time);
+        }
+    }
+
     /// The limits and the policy, as they were at one moment.
     pub(crate) fn settings(&self) -> (Limits, Option<Builtin>) {
         let state = self.state.lock();
@@ -325,16 +379,41 @@ impl<S: Source> Pool<S> {
 impl<'a, S: Source> StateGuard<'a, S> {
     /// How many more tasks could be admitted, counting threads that could be started, and leaving
     /// out the room that has been granted.
-    pub(super) fn room(&self) -> u64 {
+    pub(super) fn room(&mut self) -> u64 {
         if self.live == 0 && self.starting > 0 {
             return 0;
         }
-        if !self.pool.is_bounded {
+        if !self.pool.is_bounded && self.wait_bound.is_none() {
             return u64::MAX;
         }
-        let most = self.seats(&self.pool.gate).max(self.ceiling() as u64) + self.queue_places();
+        let pool = self.pool;
+        let Fill {
+            tasks,
+            seats,
+            places,
+        } = self.fill(pool);
+        let most = seats.max(self.ceiling() as u64) + places;
         let promised = (self.starting + self.line.granted()) as u64;
-        most.saturating_sub(self.pool.gate.occupancy() + promised)
+        most.saturating_sub(tasks + promised)
+    }
+
+    /// Whether the target wait, if there is one, lets another task be queued.
+    pub(super) fn has_time_to_queue(&mut self) -> bool {
+        let has_room = |fill: Fill| fill.tasks < fill.seats + fill.places;
+        let pool = self.pool;
+        self.wait_bound.is_none() || has_room(self.fill(pool))
+    }
+
+    /// Keeps the bound in time up to date with the limits and the tasks.
+    fn follow_target_wait(&mut self, target: Duration) {
+        let new = || Box::new(WaitBound::new(target, now()));
+        self.wait_bound.get_or_insert_with(new).target = target;
+        if self.pool.published.target_wait() != Some(target) {
+            let nanos = u64::try_from(target.as_nanos()).unwrap_or(u64::MAX);
+            self.pool.published.target_wait.store(nanos, Relaxed);
+        }
+        let pool = self.pool;
+        self.fill(pool);
     }
 
     /// Keeps submitters off the lock-free path until the lock is released, so that the count of
@@ -433,6 +512,9 @@ impl<'a, S: Source> StateGuard<'a, S> {
 
     fn release(&mut self) -> Callouts<'a, S> {
         let pool = self.pool;
+        if let Some(target) = self.limits.target_wait {
+            self.follow_target_wait(target);
+        }
         self.grant_room();
         // The gate of a bounded pool that grows first has room only for its idle workers.
         let gate_decides = pool.is_bounded && self.limits.growth != Growth::QueueFirst;
@@ -440,9 +522,12 @@ impl<'a, S: Source> StateGuard<'a, S> {
         let is_shut = self.phase > Phase::Running
             || self.live == 0
             || may_start_thread
+            || self.wait_bound.is_some()
             || !self.line.is_empty();
         let gate_size = match pool.is_bounded {
-            true => self.seats(&pool.gate) + self.queue_places() - self.places_held_back(),
+            true => {
+                self.seats(|| pool.gate.occupancy()) + self.queue_places() - self.places_held_back()
+            }
             false => Gate::ENDLESS,
         };
         // Shrink before opening, so that nobody slips through between.

@@ -31,7 +31,7 @@ impl<S: Source> StateGuard<'_, S> {
 impl<S: Source> Pool<S> {
     /// Counts an accepted task that is not in the source, and will not run.
     pub fn count_unrun(&self, ending: Ending) {
-        if self.is_bounded {
+        if self.is_bounded || self.published.target_wait().is_some() {
             return self.lock().count_unrun(ending);
         }
         self.counters.count_unrun(ending);

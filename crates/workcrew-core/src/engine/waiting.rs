@@ -10,7 +10,7 @@ use workcrew_task::__private::{Admit, Ending, HeldJob, Submitter};
 use workcrew_task::{Job, RejectReason, Rejected};
 
 use super::admission::Entry;
-use super::state::Phase;
+use super::state::{Fill, Phase};
 use super::{Pool, Source};
 use crate::rejection::is_saturated;
 
@@ -67,12 +67,12 @@ impl<S: Source> Pool<S> {
 
     /// Enters the gate of a full pool, for a job that will take another's place.
     fn enter_to_evict(&self) -> Result<(), RejectReason> {
-        let state = self.state.lock();
+        let mut state = self.state.lock();
         if state.phase >= Phase::Shutdown {
             return Err(RejectReason::Shutdown);
         }
-        let only_grants_fill_it =
-            state.line.granted() > 0 && self.gate.occupancy() <= state.seats(&self.gate);
+        let Fill { tasks, seats, .. } = state.fill(self);
+        let only_grants_fill_it = state.line.granted() > 0 && tasks <= seats;
         if state.live == 0 || state.queue_places() == 0 || only_grants_fill_it {
             return Err(RejectReason::Saturated);
         }
@@ -83,9 +83,13 @@ impl<S: Source> Pool<S> {
     /// How many older tasks have no seat, if the pool is over capacity. Room that has been granted
     /// to a waiter counts as taken.
     fn evictable(&self) -> Option<usize> {
-        let state = self.state.lock();
-        let (tasks, seats) = (self.gate.occupancy(), state.seats(&self.gate));
-        let is_over = tasks + state.line.granted() as u64 > seats + state.queue_places();
+        let mut state = self.state.lock();
+        let Fill {
+            tasks,
+            seats,
+            places,
+        } = state.fill(self);
+        let is_over = tasks + state.line.granted() as u64 > seats + places;
         // The new job is one of those without a seat, but is not in the queue yet.
         let older = tasks.saturating_sub(seats + 1) as usize;
         (is_over && older > 0).then_some(older)

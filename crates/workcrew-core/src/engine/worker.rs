@@ -4,6 +4,7 @@ use std::any::Any;
 use std::cell::{Cell, RefCell};
 use std::io;
 use std::sync::Arc;
+use std::time::Instant;
 
 use workcrew_sync::atomic::{AtomicBool, Ordering::Relaxed};
 use workcrew_task::__private::{
@@ -67,6 +68,7 @@ impl<S: Source> Worker<S> {
             search: Search::new(&self.pool, &self.local, &self.mode),
             after_settling: Vec::new(),
             lent: None,
+            timed_from: None,
         };
         if first_job.is_some() {
             self.pool.counters.handed_over.fetch_sub(1, Relaxed);
@@ -214,6 +216,8 @@ struct Seat<'a, S: Source> {
     after_settling: Vec<Callouts<'a, S>>,
     /// Set if another thread frees the seat. That thread says whether this worker must leave.
     lent: Option<Arc<AtomicBool>>,
+    /// When the task began, if the pool has a target wait.
+    timed_from: Option<Instant>,
 }
 
 impl<S: Source> Seat<'_, S> {
@@ -237,6 +241,9 @@ impl<S: Source> Supervisor for Seat<'_, S> {
         let Hooks { pool, status, .. } = self.hooks;
         status.started.add(1);
         pool.observers.meter.queue_changed(-1);
+        if pool.published.target_wait().is_some() {
+            self.timed_from = Some(workcrew_sync::now());
+        }
     }
 
     #[inline(always)]
@@ -267,6 +274,10 @@ impl<S: Source> Supervisor for Seat<'_, S> {
     #[inline(always)]
     fn free_seat(&mut self, has_handle: bool) {
         let Hooks { pool, status, .. } = self.hooks;
+        if let Some(start) = self.timed_from {
+            self.timed_from = None;
+            pool.note_run(start);
+        }
         if self.lent.is_some() {
             // Ordered by the wait for the thread that had the seat.
             if self.lent.take().is_some_and(|it| it.load(Relaxed)) {
@@ -363,7 +374,8 @@ impl<S: Source> Pool<S> {
     /// Frees an ended task's place. If a submitter waits, releasing the lock grants it that place.
     #[inline]
     fn release_place(&self) -> Option<Callouts<'_, S>> {
-        (self.is_bounded && self.gate.leave()).then(|| self.lock().unlock())
+        let is_watched = self.is_bounded && self.gate.leave();
+        (is_watched || self.published.target_wait().is_some()).then(|| self.lock().unlock())
     }
 
     #[inline]

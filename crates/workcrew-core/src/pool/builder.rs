@@ -122,6 +122,37 @@ impl ThreadPoolBuilder {
         self
     }
 
+    /// Bounds the queue in time: it is also full when a new task would wait longer than `target`,
+    /// or when its oldest task has. While overload lasts that falls to about a tenth of `target`, so
+    /// that the tasks which get in start promptly. By default only the queue's capacity bounds it.
+    ///
+    /// A full pool grows, and then its [`policy`](Self::policy) decides. No accepted task is dropped.
+    /// The wait is estimated from the tasks that have run, so a burst that comes before the first
+    /// has ended is accepted. Each task takes the pool's lock when it is submitted and when it ends.
+    ///
+    /// ```
+    /// use std::time::Duration;
+    ///
+    /// use workcrew_core::ThreadPoolExecutor;
+    /// use workcrew_core::prelude::*;
+    ///
+    /// let pool = ThreadPoolExecutor::builder()
+    ///     .max_threads(8)
+    ///     .target_queue_wait(Duration::from_millis(100))
+    ///     .build()?;
+    /// let status = match pool.submit(|| "a page") {
+    ///     Ok(page) => page.join().map_or(500, |_| 200),
+    ///     Err(_overloaded) => 503,
+    /// };
+    /// assert_eq!(status, 200);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    #[doc(alias = "CoDel")]
+    pub fn target_queue_wait(mut self, target: Duration) -> Self {
+        self.limits.target_wait = Some(target);
+        self
+    }
+
     /// Sets what becomes of a task that the pool cannot take. The default is [`Abort`].
     pub fn policy(mut self, policy: impl RejectionPolicy<Job> + 'static) -> Self {
         self.policy = Arc::new(policy);

@@ -29,6 +29,7 @@ impl ThreadPoolExecutor {
             keep_alive: Some(limits.keep_alive),
             allow_core_timeout: Some(limits.core_timeout),
             queue_capacity: Some(limits.capacity.unwrap_or(PoolConfig::UNBOUNDED)),
+            target_queue_wait: limits.target_wait,
             growth: Some(limits.growth),
             policy: policy.map(PolicyConfig::from_builtin),
         }
@@ -123,6 +124,7 @@ impl PoolConfig {
             keep_alive: self.keep_alive.unwrap_or(limits.keep_alive),
             core_timeout: self.allow_core_timeout.unwrap_or(limits.core_timeout),
             growth: self.growth.unwrap_or(limits.growth),
+            target_wait: self.target_queue_wait.or(limits.target_wait),
             ..limits
         }
         .with_derived_sizes()

@@ -15,6 +15,7 @@ const KEYS: &[&str] = &[
     "keep_alive",
     "allow_core_timeout",
     "queue_capacity",
+    "target_queue_wait",
     "growth",
     "policy",
 ];
@@ -31,6 +32,8 @@ impl Serialize for PoolConfig {
             "queue_capacity",
             self.queue_capacity.map(Capacity),
         )?;
+        let target = self.target_queue_wait.map(HumanDuration);
+        write(&mut table, "target_queue_wait", target)?;
         write(&mut table, "growth", self.growth)?;
         write(&mut table, "policy", self.policy)?;
         table.end()
@@ -77,6 +80,9 @@ impl<'de> Visitor<'de> for Table {
                 "allow_core_timeout" => config.allow_core_timeout = read(table, key)?,
                 "queue_capacity" => {
                     config.queue_capacity = read(table, key)?.map(|Capacity(tasks)| tasks)
+                }
+                "target_queue_wait" => {
+                    config.target_queue_wait = read(table, key)?.map(|HumanDuration(time)| time)
                 }
                 "growth" => config.growth = read(table, key)?,
                 "policy" => config.policy = read(table, key)?,

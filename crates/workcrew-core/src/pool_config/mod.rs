@@ -39,6 +39,7 @@ use crate::Growth;
 ///     keep_alive = "1m 30s"
 ///     allow_core_timeout = false
 ///     queue_capacity = 100000   # or "unbounded"
+///     target_queue_wait = "100ms"
 ///     growth = "queue-first"    # threads-first, adaptive
 ///     policy = "abort"          # caller-runs, discard, discard-oldest, block, { block = "2s" }
 /// "#)?;
@@ -65,6 +66,8 @@ pub struct PoolConfig {
     pub allow_core_timeout: Option<bool>,
     /// The most tasks that may wait, or [`PoolConfig::UNBOUNDED`].
     pub queue_capacity: Option<usize>,
+    /// The [longest wait](crate::ThreadPoolBuilder::target_queue_wait) that a new task may face.
+    pub target_queue_wait: Option<Duration>,
     /// When the pool grows past its core size.
     pub growth: Option<Growth>,
     /// What happens to a task that the pool has no room for.

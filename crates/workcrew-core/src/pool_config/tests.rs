@@ -34,6 +34,7 @@ fn a_file_stored_by_version_0_1_keeps_its_meaning() {
         keep_alive: Some(Duration::from_secs(90)),
         allow_core_timeout: Some(false),
         queue_capacity: Some(100_000),
+        target_queue_wait: None,
         growth: Some(Growth::QueueFirst),
         policy: Some(PolicyConfig::Abort),
     };
@@ -78,6 +79,7 @@ fn whatever_is_written_reads_back_equal() {
             keep_alive: Some(time),
             allow_core_timeout: rng.bool().then(|| rng.bool()),
             queue_capacity: counts.get(rng.usize(..6)).copied(),
+            target_queue_wait: rng.bool().then_some(time),
             growth: rng.bool().then_some(Growth::Adaptive),
             policy: Some(PolicyConfig::BlockFor(time)),
         };

@@ -95,7 +95,7 @@ impl<K: Key> KeyBackend<K> {
     fn capacity_here(&self) -> Capacity {
         match self.engine().capacity() {
             // The pool does not make its own workers wait either.
-            Capacity::Inherited(_) if self.pool().is_some_and(PoolId::is_this_thread) => {
+            Capacity::Inherited { .. } if self.pool().is_some_and(PoolId::is_this_thread) => {
                 Capacity::NONE
             }
             capacity => capacity,
@@ -123,7 +123,7 @@ impl<K: Key> KeyBackend<K> {
         let engine = self.engine();
         let inherited = || {
             engine
-                .inherited_capacity()
+                .inherited_bound()
                 .and_then(|_| engine.parent.policy())
         };
         engine
@@ -414,7 +414,10 @@ impl<K: Key> Backend for KeyBackend<K> {
             .into_iter()
             .chain(engine.options.capacity_per_key);
         let capacity = own.min().filter(|&places| places != usize::MAX);
-        Bound { capacity }
+        Bound {
+            capacity,
+            target_wait: engine.options.target_wait,
+        }
     }
 
     fn policy(&self) -> Option<Builtin> {

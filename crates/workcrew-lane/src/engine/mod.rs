@@ -32,10 +32,10 @@ use workcrew_core::__private::{
 use workcrew_sync::__private::{Alarm, Clock, Event, TimerGuard};
 use workcrew_sync::atomic::AtomicBool;
 use workcrew_sync::{BackoffMutex, CachePadded, Deadline, Mutex, MutexGuard};
-use workcrew_task::__private::{Backend, ChildKey, PoolId};
+use workcrew_task::__private::{Backend, Bound, ChildKey, PoolId};
 use workcrew_task::Executor;
 
-use crate::state::{Capacity, Key, Limits, State};
+use crate::state::{Capacity, Key, Limits, State, Target};
 
 /// Enough that a submitter and a few workers seldom meet.
 const SHARDS: usize = if cfg!(workcrew_loom) { 1 } else { 16 };
@@ -46,6 +46,7 @@ pub(crate) struct Options {
     pub(crate) name: Option<String>,
     pub(crate) capacity: Option<usize>,
     pub(crate) capacity_per_key: Option<usize>,
+    pub(crate) target_wait: Option<std::time::Duration>,
     pub(crate) policy: Option<Policy>,
     pub(crate) decorator: Option<Decorator>,
     pub(crate) on_stall: Option<StallHook>,
@@ -242,26 +243,38 @@ impl<K: Key> Engine<K> {
     }
 
     fn has_own_bound(&self) -> bool {
-        self.options.capacity.is_some() || self.options.capacity_per_key.is_some()
+        self.options.capacity.is_some()
+            || self.options.capacity_per_key.is_some()
+            || self.options.target_wait.is_some()
     }
 
     /// What bounds the lane now. This takes no lock.
     #[inline]
     fn capacity(&self) -> Capacity {
+        let target = |wait| Target {
+            wait,
+            parallelism: self.parent.parallelism(),
+        };
         if self.has_own_bound() {
             return Capacity::Own {
+                target: self.options.target_wait.map(target),
                 total: self.options.capacity.unwrap_or(usize::MAX),
                 per_key: self.options.capacity_per_key.unwrap_or(usize::MAX),
                 parallelism: self.parent.parallelism(),
             };
         }
-        (self.inherited_capacity()).map_or(Capacity::NONE, Capacity::Inherited)
+        (self.inherited_bound()).map_or(Capacity::NONE, |bound| Capacity::Inherited {
+            places: bound.capacity.unwrap_or(usize::MAX),
+            target: bound.target_wait.map(target),
+        })
     }
 
     #[inline]
-    fn inherited_capacity(&self) -> Option<usize> {
+    fn inherited_bound(&self) -> Option<Bound> {
         let inherits = !self.has_own_bound() && self.is_limited.load(Relaxed);
-        inherits.then(|| self.parent.bound().capacity)?
+        inherits
+            .then(|| self.parent.bound())
+            .filter(|bound| *bound != Bound::default())
     }
 }
 

@@ -51,6 +51,7 @@ pub(super) struct Rare {
     pub(super) is_overdrawn: bool,
     pub(super) timer: Option<(Deadline, TimerKey)>,
     pub(super) line: Line,
+    pub(super) timed: Option<Box<super::room::Timed>>,
     pub(super) account: Account,
 }
 

@@ -21,7 +21,7 @@ use std::time::Duration;
 use hashbrown::HashTable;
 pub(crate) use keys::{Key, Queue};
 pub(crate) use permits::{Entry, Run, Stage};
-pub(crate) use room::{Capacity, Route};
+pub(crate) use room::{Capacity, Route, Target};
 use shares::Shares;
 use slab::Slab;
 pub(crate) use table::Id;
@@ -81,6 +81,8 @@ pub(crate) struct State<K> {
     granted: usize,
     pub(crate) waiting_submitters: usize,
     shares: Option<Box<Shares<K>>>,
+    /// Whether any key has had a bound in time.
+    has_wait_bounds: bool,
     clock: Clock,
     pub(crate) timers: TimerHeap<Due>,
     /// Only the counts of tasks that have been accepted, refused or ended are kept here.
@@ -135,6 +137,7 @@ impl<K: Key> State<K> {
             granted: 0,
             waiting_submitters: 0,
             shares: (limits.total != usize::MAX).then(Box::default),
+            has_wait_bounds: false,
             clock,
             timers: TimerHeap::default(),
             counts: Stats::default(),
@@ -156,6 +159,9 @@ impl<K: Key> State<K> {
     /// queue may be gone afterwards.
     #[inline]
     pub(crate) fn refresh(&mut self, queue: Id, capacity: impl FnOnce() -> Capacity) {
+        if self.has_wait_bounds {
+            self.observe_backlog(queue);
+        }
         if self.waiting_submitters > 0 {
             self.grant_room(queue, capacity());
         }

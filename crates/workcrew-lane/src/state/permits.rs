@@ -67,7 +67,7 @@ pub(crate) struct Run {
     pub(crate) thread: Thread,
     /// When it started if tasks are timed, or else when a dump first saw it.
     pub(crate) since: Option<Instant>,
-    /// When it started on the lane's clock, if keys share by time.
+    /// When it started on the lane's clock, if keys share by time or are bounded in it.
     pub(super) charged_from: Option<Instant>,
     pub(crate) stall_alarm: Option<Alarm>,
 }
@@ -210,7 +210,7 @@ impl<K: Key> State<K> {
             entry: id,
             thread,
             since: None,
-            charged_from: self.shares.is_some().then(|| self.clock.now()),
+            charged_from: (self.shares.is_some() || self.has_wait_bounds).then(|| self.clock.now()),
             stall_alarm: None,
         });
         self.entries[id].stage = Stage::Running(run as u32);
@@ -257,7 +257,9 @@ impl<K: Key> State<K> {
             Stage::Running(run) => {
                 queue.running -= 1;
                 let run = self.runs.remove(run as usize);
-                self.correct_charge(id, run.charged_from);
+                let ran_for = run.charged_from.map(|start| self.clock.now() - start);
+                ran_for.inspect(|&time| queue.note_run(time));
+                self.correct_charge(id, ran_for);
                 self.return_permit(id);
             }
         }

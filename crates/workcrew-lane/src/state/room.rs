@@ -4,11 +4,12 @@
 //! its key until it is used.
 
 use std::task::Waker;
+use std::time::Duration;
 
-use workcrew_core::__private::Line;
+use workcrew_core::__private::{Line, Servers, WaitBound};
 use workcrew_task::__private::{Blocker, Obstacle, Permits, Submitter};
 
-use super::{Id, Key, Stage, State};
+use super::{Id, Key, Queue, Stage, State};
 
 /// What becomes of a submission.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -28,13 +29,57 @@ pub(crate) enum Capacity {
         total: usize,
         per_key: usize,
         parallelism: usize,
+        target: Option<Target>,
     },
     /// The parent's, on each key's tasks that wait for a permit.
-    Inherited(usize),
+    Inherited {
+        places: usize,
+        target: Option<Target>,
+    },
 }
 
 impl Capacity {
-    pub(crate) const NONE: Self = Self::Inherited(usize::MAX);
+    pub(crate) const NONE: Self = Self::Inherited {
+        places: usize::MAX,
+        target: None,
+    };
+
+    #[inline(always)]
+    fn target(self) -> Option<Target> {
+        let (Self::Own { target, .. } | Self::Inherited { target, .. }) = self;
+        target
+    }
+}
+
+/// A bound in time on each key's tasks.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Target {
+    pub(crate) wait: Duration,
+    /// How many tasks the parent could run at once.
+    pub(crate) parallelism: usize,
+}
+
+/// One key's bound in time.
+pub(super) struct Timed {
+    bound: WaitBound,
+    /// The key's released tasks beyond this many count as waiting.
+    seats: usize,
+}
+
+impl<K> Queue<K> {
+    fn timed(&mut self) -> Option<&mut Timed> {
+        self.rare.as_mut()?.timed.as_deref_mut()
+    }
+
+    pub(super) fn note_run(&mut self, time: Duration) {
+        if let Some(timed) = self.timed() {
+            timed.bound.ran(time);
+        }
+    }
+
+    fn backlog(&self, seats: usize) -> usize {
+        self.waiting as usize + (self.permits as usize).saturating_sub(seats)
+    }
 }
 
 /// The bound that a submission runs into.
@@ -46,13 +91,65 @@ enum Full {
 
 impl<K: Key> State<K> {
     #[inline(always)]
-    pub(crate) fn route(&self, queue: Id, is_delayed: bool, capacity: Capacity) -> Route {
+    pub(crate) fn route(&mut self, queue: Id, is_delayed: bool, capacity: Capacity) -> Route {
+        if let Some(target) = capacity.target() {
+            self.follow_target(queue, target, matches!(capacity, Capacity::Own { .. }));
+        }
         let has_permit = !is_delayed && self.has_spare_permit(queue);
         match self.full(queue, has_permit, is_delayed, capacity) {
-            Some(_) => Route::Full,
+            Some(_) => {
+                if let Some(timed) = self.queues[queue].timed() {
+                    timed.bound.refused(self.clock.now());
+                }
+                Route::Full
+            }
             None if has_permit && !self.queues[queue].is_delivering => Route::Through,
             None => Route::Wait,
         }
+    }
+
+    /// Gives the key a bound in time, or a new target for it. Where the bound is inherited, the
+    /// parent judges the tasks that it has been given.
+    #[inline(never)]
+    fn follow_target(&mut self, queue: Id, target: Target, is_own: bool) {
+        self.has_wait_bounds = true;
+        let timed = self.queues[queue].rare_mut().timed.get_or_insert_with(|| {
+            let bound = WaitBound::new(target.wait, self.clock.now());
+            Box::new(Timed { bound, seats: 0 })
+        });
+        timed.bound.target = target.wait;
+        timed.seats = if is_own {
+            target.parallelism
+        } else {
+            usize::MAX
+        };
+    }
+
+    #[inline(never)]
+    pub(super) fn observe_backlog(&mut self, queue: Id) {
+        if self.queues.contains(queue)
+            && let queue = &mut self.queues[queue]
+            && let Some(seats) = queue.timed().map(|timed| timed.seats)
+            && let (backlog, Some(timed)) = (queue.backlog(seats), queue.timed())
+        {
+            timed.bound.observe(backlog, self.clock.now());
+        }
+    }
+
+    /// Whether a new task of the key would start within the target.
+    #[inline(never)]
+    fn is_in_time(&self, id: Id, has_permit: bool, target: Target) -> bool {
+        let (queue, granted, limits) = (&self.queues[id], self.granted_to(id), self.limits);
+        let Some(timed) = queue.rare.as_ref().and_then(|rare| rare.timed.as_ref()) else {
+            return true;
+        };
+        let servers = Servers {
+            threads: target.parallelism.min(limits.per_key).min(limits.total),
+            running: queue.running as usize,
+            spacing: (limits.rate).map_or(Duration::ZERO, |it| it.period.div_f64(it.starts as f64)),
+        };
+        has_permit && queue.permits as usize + granted < timed.seats
+            || queue.backlog(timed.seats) + granted < timed.bound.places(servers, self.clock.now())
     }
 
     #[inline(always)]
@@ -71,8 +168,12 @@ impl<K: Key> State<K> {
     #[inline(always)]
     fn full(&self, id: Id, has_permit: bool, is_delayed: bool, capacity: Capacity) -> Option<Full> {
         let (queue, granted) = (&self.queues[id], self.granted_to(id));
+        if (capacity.target()).is_some_and(|it| !is_delayed && !self.is_in_time(id, has_permit, it))
+        {
+            return Some(Full::Key);
+        }
         match capacity {
-            Capacity::Inherited(places) => {
+            Capacity::Inherited { places, .. } => {
                 let fits = has_permit || is_delayed || queue.waiting as usize + granted < places;
                 (!fits).then_some(Full::Key)
             }
@@ -80,6 +181,7 @@ impl<K: Key> State<K> {
                 total,
                 per_key,
                 parallelism,
+                ..
             } => {
                 let fits = |kept: usize, permits: usize, granted: usize, places: usize| {
                     has_permit && permits + granted < parallelism
@@ -198,7 +300,7 @@ impl<K: Key> State<K> {
     /// Takes every submitter out of line, to learn that the lane has closed.
     pub(crate) fn dismiss_submitters(&mut self) {
         if self.waiting_submitters > 0 {
-            let in_line = |(_, queue): &(Id, &super::Queue<K>)| {
+            let in_line = |(_, queue): &(Id, &Queue<K>)| {
                 queue.rare.as_ref().is_some_and(|it| it.line.waiting() > 0)
             };
             let queues: Vec<_> = self

@@ -9,7 +9,7 @@
 //! in turn with the busy keys so that a stream of new keys cannot shut those out.
 
 use std::collections::BTreeSet;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use hashbrown::HashTable;
 
@@ -231,13 +231,13 @@ impl<K: Key> State<K> {
 
     /// Charges what the task really took in place of the estimate, or nothing if it never ran.
     #[inline(always)]
-    pub(super) fn correct_charge(&mut self, id: Id, started: Option<Instant>) {
+    pub(super) fn correct_charge(&mut self, id: Id, ran_for: Option<Duration>) {
         if let Some(shares) = &mut self.shares {
             let entry = &mut self.entries[id];
             let account = &mut self.queues[entry.queue].rare_mut().account;
             account.used = account.used.saturating_sub(entry.rare_mut().charge);
-            if let Some(started) = started {
-                account.estimate = self.clock.now().saturating_duration_since(started);
+            if let Some(time) = ran_for {
+                account.estimate = time;
                 account.used += account.cost(account.estimate);
                 shares.last_run = account.estimate;
             }

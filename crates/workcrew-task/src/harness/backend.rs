@@ -59,6 +59,8 @@ pub struct Submitter {
 pub struct Bound {
     /// The most tasks that may wait.
     pub capacity: Option<usize>,
+    /// The longest wait that a new task may face.
+    pub target_wait: Option<std::time::Duration>,
 }
 
 /// One of our executors, from [`Executor::__backend`]. The defaults suit one that is never full

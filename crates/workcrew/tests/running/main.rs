@@ -4,6 +4,7 @@ mod adaptive;
 mod config;
 mod dump;
 mod stalls;
+mod target_wait;
 
 use workcrew::PoolConfig;
 
