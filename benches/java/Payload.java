@@ -26,11 +26,4 @@ class Payload implements Runnable, Callable<Long> {
     public Long call() {
         return record();
     }
-
-    /** A task with three of its eight words in an array, as Rust's has them in a {@code Vec}. */
-    static Runnable owning(long number) {
-        long a = number, b = number, c = number, d = number, e = number;
-        long[] owned = {number, number, number};
-        return () -> Tally.record((a + b + c + d + e + owned[0] + owned[1] + owned[2]) / 8);
-    }
 }

@@ -1,6 +1,5 @@
 import java.io.BufferedReader;
 import java.io.InputStreamReader;
-import java.util.concurrent.ArrayBlockingQueue;
 import java.util.concurrent.BlockingQueue;
 import java.util.concurrent.ExecutorService;
 import java.util.concurrent.Executors;
@@ -49,7 +48,6 @@ public final class Server {
     private static ExecutorService build(String kind, int workers, int capacity) {
         return switch (kind) {
             case "fixed" -> Executors.newFixedThreadPool(workers, Tally.Worker::new);
-            case "array" -> blocking(workers, new ArrayBlockingQueue<>(capacity));
             case "linked" -> blocking(workers, new LinkedBlockingQueue<>(capacity));
             case "cached" -> Executors.newCachedThreadPool(Tally.Worker::new);
             case "fork-join" -> new ForkJoinPool(workers, Tally.ForkJoinWorker::new, null, false);
@@ -82,19 +80,13 @@ public final class Server {
             throws Exception {
         return switch (load) {
             case "flood" -> Workloads.tiny(pool, amount, tasks);
-            case "inline" -> Workloads.inline(pool, tasks);
-            case "owning" -> Workloads.owning(pool, tasks);
             case "compute" -> Workloads.compute(pool, amount, tasks);
-            case "sleep" -> Workloads.sleep(pool, amount, tasks);
             case "batch" -> Workloads.batches(pool, amount, tasks);
             case "tree" -> Workloads.tree((ForkJoinPool) pool, tasks);
             case "trickle" -> Workloads.trickle(pool, tasks);
             case "start-delay" -> Workloads.startDelay(pool, tasks);
             case "schedule-cancel" -> Timers.scheduleCancel(timers(pool), amount, tasks);
             case "lateness" -> Timers.lateness(timers(pool), tasks);
-            case "timer-cpu" -> Timers.cpu(timers(pool), tasks);
-            case "cancelled-memory" -> Timers.cancelledMemory(timers(pool), amount, tasks);
-            case "wake-ups" -> Timers.wakeUps(timers(pool), amount, tasks);
             default -> throw new IllegalArgumentException("no such workload: " + load);
         };
     }

@@ -19,12 +19,10 @@ final class Tally {
 
     /** Holds its counter in a field, which is quicker to reach than a ThreadLocal. */
     static final class Worker extends Thread {
-        static final String NAME = "worker";
-
         final long[] counter = newCounter();
 
         Worker(Runnable work) {
-            super(work, NAME);
+            super(work);
         }
     }
 

@@ -33,30 +33,12 @@ final class Workloads {
         return flood(submitters, tasks, number -> pool.execute(new Payload(number)));
     }
 
-    static String inline(ExecutorService pool, int tasks) throws Exception {
-        return flood(1, tasks, number -> pool.execute(() -> Tally.record(number)));
-    }
-
-    static String owning(ExecutorService pool, int tasks) throws Exception {
-        return flood(1, tasks, number -> pool.execute(Payload.owning(number)));
-    }
-
     static String compute(ExecutorService pool, long nanos, int tasks) throws Exception {
         return flood(1, tasks, number -> pool.execute(new Payload(number) {
             @Override
             public void run() {
                 long start = System.nanoTime();
                 while (System.nanoTime() - start < nanos) {}
-                super.run();
-            }
-        }));
-    }
-
-    static String sleep(ExecutorService pool, long nanos, int tasks) throws Exception {
-        return flood(1, tasks, number -> pool.execute(new Payload(number) {
-            @Override
-            public void run() {
-                pause(nanos);
                 super.run();
             }
         }));
@@ -141,7 +123,7 @@ final class Workloads {
     }
 
     /** Summed over threads, because the JVM reports the process's CPU time only in coarse ticks. */
-    static long cpuNanos() {
+    private static long cpuNanos() {
         var threads = ManagementFactory.getThreadMXBean();
         long total = 0;
         for (long id : threads.getAllThreadIds()) {

@@ -40,7 +40,6 @@ impl Case {
     pub(crate) fn scaled(self, factor: f64) -> Self {
         let scale = |count: u64| ((count as f64 * factor) as u64).max(2);
         let load = match self.load {
-            Load::Backlog(depth) => Load::Backlog(scale(depth)),
             Load::ScheduleCancel(pending) => Load::ScheduleCancel(scale(pending)),
             load => load,
         };
@@ -60,18 +59,10 @@ pub enum Shape {
     Fixed,
     /// As `Fixed`, with hooks before and after each task.
     Hooked,
-    /// As `Fixed`, with a decorator that carries a request's number to the worker.
-    Decorated,
-    /// As `Fixed`, with an `on_stall` callback.
-    Watched,
-    /// It finds its own size, beginning with the case's workers.
-    Adaptive,
     /// As `Fixed`, in a process built for this observer.
     Observed(Observer),
-    /// No executor: threads that take boxed closures from the queue of `Fixed`.
-    Bare,
-    /// A fixed number of threads, and a queue of this capacity that blocks the submitter when full.
-    Bounded(Storage, usize),
+    /// A fixed number of threads, and a linked queue of this capacity that blocks when full.
+    Bounded(usize),
     /// A new thread whenever none is idle.
     Cached,
     /// A deque for each worker.
@@ -80,39 +71,24 @@ pub enum Shape {
     Scheduled,
 }
 
-/// A feature that watches tasks, and whether anything listens to it.
+/// A feature that watches tasks, and what listens to it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Observer {
     /// Neither feature.
     Off,
-    /// `tracing`, with no subscriber.
-    NoSubscriber,
     /// `tracing`, with every task submitted inside one span of tracing-subscriber's registry.
     Span,
-    /// `metrics`, with no recorder.
-    NoRecorder,
     /// `metrics`, with the Prometheus exporter.
     Prometheus,
 }
 
-/// How a bounded queue keeps its tasks.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Storage {
-    /// Allocated in advance.
-    Array,
-    /// Allocated as it fills.
-    Linked,
-}
-
-/// The work given to a pool. A task captures 64 bytes unless its load says otherwise.
+/// The work given to a pool. A task captures 64 bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Load {
     /// Tiny tasks, as fast as this many threads can submit them.
     Flood(u64),
     /// As `Flood`, through `submit`, with each handle dropped at once.
     Detached(u64),
-    /// Tiny tasks, all in one call of `execute_all`.
-    ExecuteAll,
     /// Tiny tasks that run in order for each key. Consecutive tasks have different keys.
     Keyed {
         /// How many keys there are.
@@ -120,74 +96,32 @@ pub enum Load {
         /// How many threads submit.
         submitters: u64,
     },
-    /// Tiny tasks from one submitter that capture one word.
-    Inline,
-    /// Tiny tasks from one submitter that own a small `Vec`.
-    Owning,
     /// Tiny tasks from one submitter that use something optional.
     Using(Extra),
     /// Tasks that compute for this long.
     Compute(Duration),
-    /// Tasks that sleep for this long.
-    Sleep(Duration),
     /// Submit a task and wait for its result before submitting the next.
     RoundTrip,
     /// Submit this many tasks, then join them all.
     Batch(u64),
     /// As `Batch`, with something added to each task.
     BatchWith(u64, Addition),
-    /// Tiny tasks from one submitter, each with a callback that takes its result.
-    OnDone,
-    /// One task at a time outruns its `run_within`, measured from the limit to the task's waking.
-    TimeOutLateness,
     /// This many tokio tasks each submit a task and await it, again and again.
     Await(u64),
     /// Each task hashes a small file.
     Checksum,
-    /// Queue this many tasks behind busy workers, then let the workers drain them.
-    Backlog(u64),
     /// Each task spawns two more.
     Tree,
     /// One task a millisecond, measured in CPU time.
     Trickle,
     /// One task a millisecond, measured from its submission to its start.
     StartDelay,
-    /// Submit a task into the last free slot of the queue, and cancel it.
-    SubmitCancel,
-    /// `map` with this window, measured in the most heap it uses.
-    MapMemory(usize),
+    /// As `StartDelay`, with each task submitted just after a burst of this many has run.
+    StartAfterBurst(u64),
     /// Schedule a timer and cancel it, while this many others are pending.
     ScheduleCancel(u64),
     /// Timers about a millisecond apart, measured from their due time to their start.
     Lateness,
-    /// The same timers, measured in CPU time, which shows any spinning.
-    TimerCpu,
-    /// Schedule this many timers at a time and cancel them, measured in the heap each leaves.
-    CancelledMemory(u64),
-    /// Timers an hour or more off, measured in the wake-ups of this long a wait.
-    FarOff(Duration),
-}
-
-/// What a figure counts.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Unit {
-    /// Time.
-    Nanos,
-    /// Heap memory.
-    Bytes,
-    /// Context switches.
-    WakeUps,
-}
-
-impl Load {
-    /// The unit of its figures.
-    pub fn unit(self) -> Unit {
-        match self {
-            Self::MapMemory(_) | Self::CancelledMemory(_) => Unit::Bytes,
-            Self::FarOff(_) => Unit::WakeUps,
-            _ => Unit::Nanos,
-        }
-    }
 }
 
 /// Something optional that a task can use.
@@ -197,10 +131,6 @@ pub enum Extra {
     Priority,
     /// A start deadline.
     Deadline,
-    /// Its cancel token.
-    Token,
-    /// All three, in one task of 10,000. The others are plain.
-    Rarely,
 }
 
 /// What is added to a task that has a handle.
@@ -210,14 +140,12 @@ pub enum Addition {
     SecondStage,
     /// A `run_within` that is never reached.
     TimeLimit,
-    /// One of this many keys, each of which runs its tasks in order.
-    Key(u64),
 }
 
-/// What a run measured, in its load's unit.
+/// What a run measured, in nanoseconds.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Figure {
-    /// The cost per task, the count or, of delays, the median.
+    /// The cost per task or, of delays, the median.
     pub typical: f64,
     /// Of delays, the 99th percentile.
     pub tail: Option<f64>,
@@ -227,13 +155,6 @@ impl Figure {
     pub(crate) fn per_task(total: Duration, tasks: u64) -> Self {
         Self {
             typical: total.as_nanos() as f64 / tasks as f64,
-            tail: None,
-        }
-    }
-
-    pub(crate) fn count(typical: f64) -> Self {
-        Self {
-            typical,
             tail: None,
         }
     }

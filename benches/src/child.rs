@@ -11,7 +11,7 @@ use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
 use tempfile::{Builder, TempPath};
 
-use crate::case::{Case, Figure, Shape, Unit};
+use crate::case::{Case, Figure, Shape};
 use crate::contender::Contender;
 
 /// One of this package's programs, built with one feature or none.
@@ -30,12 +30,13 @@ impl Program {
 
     /// The program for `case`, unless it can run in this process.
     pub fn needed_for(case: Case) -> Option<Self> {
-        let (name, feature) = match case.shape {
-            Shape::Observed(observer) => ("observed", observer.feature()),
-            _ if case.load.unit() != Unit::Nanos => ("count", ""),
-            _ => return None,
+        let Shape::Observed(observer) = case.shape else {
+            return None;
         };
-        Some(Self { name, feature })
+        Some(Self {
+            name: "observed",
+            feature: observer.feature(),
+        })
     }
 
     /// Returns a copy, because cargo writes the builds for all features to the same path.

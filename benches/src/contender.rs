@@ -74,16 +74,12 @@ impl Contender {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::case::Unit;
     use crate::rows::rows;
 
     /// The workloads themselves check that each task ran.
     #[test]
-    fn every_rust_contender_finishes_a_small_run_of_each_of_its_timed_rows() {
+    fn every_rust_contender_finishes_a_small_run_of_each_of_its_rows() {
         for row in rows() {
-            if row.case.load.unit() != Unit::Nanos {
-                continue;
-            }
             let ours = [Some(row.case), row.baseline.map(|baseline| baseline.case)];
             let ours = (ours.into_iter().flatten()).map(|case| (Contender::Workcrew, case));
             let peers = (row.peers.iter())

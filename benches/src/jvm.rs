@@ -8,7 +8,7 @@ use std::process::{Child, ChildStdout, Command, Stdio};
 use anyhow::{Context, Result, bail, ensure};
 use tempfile::TempDir;
 
-use crate::case::{Case, Figure, Load, Shape, Storage};
+use crate::case::{Case, Figure, Load, Shape};
 use crate::contender::Contender;
 
 /// The throughput collector, and a young generation that holds a whole run's garbage.
@@ -100,18 +100,14 @@ fn request(contender: Contender, case: Case) -> Result<String> {
     let (pool, capacity) = match case.shape {
         _ if contender == Contender::ForkJoin => ("fork-join", 0),
         Shape::Fixed => ("fixed", 0),
-        Shape::Bounded(Storage::Array, capacity) => ("array", capacity),
-        Shape::Bounded(Storage::Linked, capacity) => ("linked", capacity),
+        Shape::Bounded(capacity) => ("linked", capacity),
         Shape::Cached => ("cached", 0),
         Shape::Scheduled => ("scheduled", 0),
         other => bail!("the JDK's side has no {other:?} pool"),
     };
     let (load, amount) = match case.load {
         Load::Flood(submitters) => ("flood", submitters),
-        Load::Inline => ("inline", 0),
-        Load::Owning => ("owning", 0),
         Load::Compute(time) => ("compute", time.as_nanos().try_into()?),
-        Load::Sleep(time) => ("sleep", time.as_nanos().try_into()?),
         Load::RoundTrip => ("batch", 1),
         Load::Batch(size) => ("batch", size),
         Load::Tree => ("tree", 0),
@@ -119,9 +115,6 @@ fn request(contender: Contender, case: Case) -> Result<String> {
         Load::StartDelay => ("start-delay", 0),
         Load::ScheduleCancel(pending) => ("schedule-cancel", pending),
         Load::Lateness => ("lateness", 0),
-        Load::TimerCpu => ("timer-cpu", 0),
-        Load::CancelledMemory(batch) => ("cancelled-memory", batch),
-        Load::FarOff(wait) => ("wake-ups", wait.as_nanos().try_into()?),
         other => bail!("the JDK's side has no {other:?} workload"),
     };
     Ok(format!(

@@ -9,27 +9,15 @@ use workcrew::prelude::*;
 use workcrew::{KeyedLanes, Lane, ThreadPoolExecutor};
 
 use crate::case::Figure;
-use crate::payload::{echo, task};
+use crate::payload::task;
 use crate::pools::Pool;
 use crate::pools::peers::Boxed;
-use crate::workloads::{batches, flood};
-
-fn keyed(pool: &ThreadPoolExecutor) -> KeyedLanes<u64> {
-    Lane::builder().build_keyed(pool.spawner()).unwrap()
-}
+use crate::workloads::flood;
 
 pub(crate) fn execute(pool: &ThreadPoolExecutor, keys: u64, submitters: u64, tasks: u64) -> Figure {
-    let lanes = keyed(pool);
+    let lanes: KeyedLanes<u64> = Lane::builder().build_keyed(pool.spawner()).unwrap();
     flood(submitters, tasks, |number| {
         lanes.key(number % keys).execute(task(number)).unwrap();
-    })
-}
-
-pub(crate) fn submit(pool: &ThreadPoolExecutor, keys: u64, size: u64, tasks: u64) -> Figure {
-    let lanes = keyed(pool);
-    batches(size, tasks, |number| {
-        let handle = lanes.key(number % keys).submit(echo(number)).unwrap();
-        || handle.join().unwrap()
     })
 }
 

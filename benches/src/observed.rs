@@ -11,8 +11,8 @@ impl Observer {
     pub(crate) fn feature(self) -> &'static str {
         match self {
             Self::Off => "",
-            Self::NoSubscriber | Self::Span => "tracing",
-            Self::NoRecorder | Self::Prometheus => "metrics",
+            Self::Span => "tracing",
+            Self::Prometheus => "metrics",
         }
     }
 }
@@ -28,8 +28,6 @@ pub fn measure_observed(contender: Contender, case: Case) -> Result<Figure> {
         #[cfg(not(any(feature = "tracing", feature = "metrics")))]
         Shape::Observed(Observer::Off) => Ok(measure()),
         #[cfg(feature = "tracing")]
-        Shape::Observed(Observer::NoSubscriber) => Ok(measure()),
-        #[cfg(feature = "tracing")]
         Shape::Observed(Observer::Span) => {
             use workcrew::prelude::*;
             tracing::subscriber::set_global_default(tracing_subscriber::registry())?;
@@ -40,8 +38,6 @@ pub fn measure_observed(contender: Contender, case: Case) -> Result<Figure> {
             drop(pool);
             Ok(measure())
         }
-        #[cfg(feature = "metrics")]
-        Shape::Observed(Observer::NoRecorder) => Ok(measure()),
         #[cfg(feature = "metrics")]
         Shape::Observed(Observer::Prometheus) => {
             let exporter = metrics_exporter_prometheus::PrometheusBuilder::new();

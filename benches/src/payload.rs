@@ -16,23 +16,15 @@ impl Payload {
 
     /// Notes that its task ran, and returns the task's number.
     pub fn record(self) -> u64 {
-        record_words(self.0.iter())
+        let number = self.number();
+        record(number);
+        number
     }
 
     /// The task's number, for a task whose continuation does the recording.
     pub fn number(self) -> u64 {
-        number_in(self.0.iter())
+        self.0.iter().sum::<u64>() / WORDS as u64
     }
-}
-
-fn number_in<'a>(words: impl Iterator<Item = &'a u64>) -> u64 {
-    words.sum::<u64>() / WORDS as u64
-}
-
-fn record_words<'a>(words: impl Iterator<Item = &'a u64>) -> u64 {
-    let number = number_in(words);
-    record(number);
-    number
 }
 
 /// The usual task: it captures 64 bytes.
@@ -49,19 +41,6 @@ pub(crate) fn echo(number: u64) -> impl FnOnce() -> u64 + Send + 'static {
     move || payload.record()
 }
 
-/// A task of the same size, part of which is a `Vec` that the worker has to free.
-pub(crate) fn owning_task(number: u64) -> impl FnOnce() + Send + 'static {
-    let (words, owned) = ([number; WORDS - 3], vec![number; 3]);
-    move || {
-        record_words(words.iter().chain(&owned));
-    }
-}
-
-/// A task of one word, which workcrew keeps in the queue's own slot.
-pub(crate) fn inline_task(number: u64) -> impl FnOnce() + Send + 'static {
-    move || record(number)
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -71,7 +50,5 @@ mod tests {
     fn the_closures_capture_what_the_report_says() {
         assert_eq!(size_of_val(&task(1)), 64);
         assert_eq!(size_of_val(&echo(1)), 64);
-        assert_eq!(size_of_val(&owning_task(1)), 40 + size_of::<Vec<u64>>());
-        assert_eq!(size_of_val(&inline_task(1)), 8);
     }
 }

@@ -6,7 +6,7 @@ use std::{panic, thread};
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
-use crate::case::{Case, Figure, Unit};
+use crate::case::{Case, Figure};
 use crate::child::{Program, Programs};
 use crate::contender::Contender;
 use crate::jvm::Jvm;
@@ -64,7 +64,7 @@ pub struct Plan {
     pub rounds: usize,
     /// Those that take part in the rows they can do.
     pub contenders: Vec<Contender>,
-    /// In a timed row, only this many peers go on from the warm-up: those that were fastest in it.
+    /// Only this many peers go on from the warm-up: those that were fastest in it.
     pub most_peers: usize,
 }
 
@@ -104,10 +104,7 @@ impl Runner {
 
     /// Measures `row` in this process, on whatever CPUs it has.
     pub fn run(&mut self, row: &Row) -> Result<Vec<Series>> {
-        let mut entries = self.entries(row);
-        if row.case.load.unit() == Unit::Nanos {
-            entries = self.warm_up(entries)?;
-        }
+        let mut entries = self.warm_up(self.entries(row))?;
         for _ in 0..self.plan.rounds.min(row.most_rounds()) {
             // A run leaves the heap and the scheduler in a state that helps or hinders the next.
             // Rotating the order would keep each contender behind the same one.
@@ -120,10 +117,9 @@ impl Runner {
     }
 
     fn entries(&self, row: &Row) -> Vec<Series> {
-        let is_timed = row.case.load.unit() == Unit::Nanos;
         let ours = [
             Some((Role::Subject, row.case)),
-            is_timed.then_some((Role::Control, row.case)),
+            Some((Role::Control, row.case)),
             row.baseline.map(|baseline| (Role::Baseline, baseline.case)),
         ];
         let peers = (row.peers.iter()).map(|&peer| (Role::Peer(peer), row.case.for_peers()));

@@ -1,10 +1,7 @@
 //! One experiment, and what it is compared with.
 
-use crate::case::{Case, Load, Unit};
+use crate::case::{Case, Load};
 use crate::contender::Contender;
-
-/// Counts vary little from run to run.
-const COUNT_ROUNDS: usize = 3;
 
 /// A run with a million keys takes about a second.
 const MILLION_KEY_ROUNDS: usize = 5;
@@ -73,16 +70,10 @@ impl Row {
     /// The most rounds that it is given, however many are asked for.
     pub(crate) fn most_rounds(&self) -> usize {
         match self.case.load {
-            load if load.unit() != Unit::Nanos => COUNT_ROUNDS,
             Load::Keyed {
                 keys: 1_000_000.., ..
             } => MILLION_KEY_ROUNDS,
             _ => usize::MAX,
         }
-    }
-
-    /// Whether it can be measured only on Linux.
-    pub fn needs_linux(&self) -> bool {
-        self.pinned || self.case.load.unit() == Unit::WakeUps
     }
 }

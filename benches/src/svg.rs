@@ -1,12 +1,21 @@
 //! The few SVG elements that the charts are made of.
 
-/// A picture on a white ground, so that it can be read on a dark page too.
+use crate::cpu::cpu_name;
+
+/// A picture on a white ground, so that it can be read on a dark page too. It names the CPU.
 pub(crate) fn document(width: f64, height: f64, body: &str) -> String {
+    let cpu = cpu_name().replace('&', "&amp;").replace('<', "&lt;");
     format!(
         "<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"{width}\" height=\"{height}\" \
          viewBox=\"0 0 {width} {height}\" font-family=\"Helvetica, Arial, sans-serif\" \
-         font-size=\"11\" fill=\"#1f2328\">\n{}{body}</svg>\n",
+         font-size=\"11\" fill=\"#1f2328\">\n{}{}{body}</svg>\n",
         rect(0.0, 0.0, width, height, "#fff"),
+        text(
+            width - 16.0,
+            28.0,
+            r#"font-size="13" text-anchor="end""#,
+            &cpu
+        ),
     )
 }
 

@@ -3,8 +3,8 @@
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::thread;
 use std::time::{Duration, Instant};
+use std::{hint, thread};
 
 use crossbeam_utils::CachePadded;
 
@@ -58,13 +58,22 @@ impl Tally {
 
     /// Waits until `tasks` tasks have run, and panics unless they were those numbered `0..tasks`.
     pub fn expect(&self, tasks: u64) {
+        self.wait(tasks, || thread::sleep(POLL));
+    }
+
+    /// As [`expect`](Self::expect), but it spins, and so returns as soon as the last has run.
+    pub fn spin_until(&self, tasks: u64) {
+        self.wait(tasks, hint::spin_loop);
+    }
+
+    fn wait(&self, tasks: u64, pause: impl Fn()) {
         let start = Instant::now();
         let ran = loop {
             let ran = total(|counter| counter.tasks.load(Acquire));
             if ran >= tasks || start.elapsed() > PATIENCE {
                 break ran;
             }
-            thread::sleep(POLL);
+            pause();
         };
         assert_eq!(ran, tasks, "the wrong number of tasks ran");
         let sum = total(|counter| counter.sum.load(Relaxed));

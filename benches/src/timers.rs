@@ -3,19 +3,14 @@
 use std::thread;
 use std::time::{Duration, Instant};
 
-use cpu_time::ProcessTime;
 use scheduled_thread_pool::{OnPoolDropBehavior, ScheduledThreadPool};
 use tokio::runtime::{self, Runtime};
 use workcrew::{CancelOutcome, Executors, ScheduledExecutor};
 
 use crate::case::{Case, Figure, Load};
-use crate::counts::{Heap, switches_of_other_threads};
 use crate::payload::task;
 use crate::tally::{Tally, record};
 use crate::workloads::Delays;
-
-/// Time for a scheduler to finish what it does in the background, and fall asleep.
-const SETTLE: Duration = Duration::from_millis(500);
 
 trait Timers {
     /// Runs `task` on a worker after `delay`, and returns the way to cancel it.
@@ -84,13 +79,6 @@ fn run(timers: &impl Timers, case: Case) -> Figure {
     match case.load {
         Load::ScheduleCancel(pending) => schedule_cancel(timers, pending, case.tasks),
         Load::Lateness => lateness(timers, case.tasks),
-        Load::TimerCpu => {
-            let start = ProcessTime::now();
-            lateness(timers, case.tasks);
-            Figure::per_task(start.elapsed(), case.tasks)
-        }
-        Load::CancelledMemory(batch) => cancelled_memory(timers, batch, case.tasks),
-        Load::FarOff(wait) => wake_ups(timers, wait, case.tasks),
         other => unreachable!("{other:?} is not a timer workload"),
     }
 }
@@ -113,33 +101,6 @@ fn schedule_cancel(timers: &impl Timers, pending: u64, tasks: u64) -> Figure {
     others.into_iter().for_each(|cancel| cancel());
     tally.expect(0);
     Figure::per_task(elapsed, tasks)
-}
-
-fn cancelled_memory(timers: &impl Timers, batch: u64, tasks: u64) -> Figure {
-    let tally = Tally::start();
-    let schedule = |number| timers.after(far_off(number), task(number));
-    let heap = Heap::watch();
-    for first in (0..tasks).step_by(batch as usize) {
-        let cancels: Vec<_> = (first..tasks.min(first + batch)).map(schedule).collect();
-        cancels.into_iter().for_each(|cancel| cancel());
-    }
-    thread::sleep(SETTLE);
-    let kept = heap.growth();
-    tally.expect(0);
-    Figure::count(kept / tasks as f64)
-}
-
-fn wake_ups(timers: &impl Timers, wait: Duration, tasks: u64) -> Figure {
-    let tally = Tally::start();
-    let schedule = |number| timers.after(far_off(number), task(number));
-    let cancels: Vec<_> = (0..tasks).map(schedule).collect();
-    thread::sleep(SETTLE);
-    let before = switches_of_other_threads();
-    thread::sleep(wait);
-    let switches = switches_of_other_threads() - before;
-    cancels.into_iter().for_each(|cancel| cancel());
-    tally.expect(0);
-    Figure::count(switches as f64)
 }
 
 fn lateness(timers: &impl Timers, tasks: u64) -> Figure {

@@ -9,12 +9,15 @@ use cpu_time::ProcessTime;
 
 use crate::case::{Case, Figure, Load};
 use crate::lanes;
-use crate::payload::{Payload, echo, inline_task, owning_task, task};
+use crate::payload::{Payload, echo, task};
 use crate::pools::Pool;
 use crate::tally::{Tally, record};
 
 /// The pause between sparse tasks.
 const GAP: Duration = Duration::from_millis(1);
+
+/// The pause between the end of a burst and the lone task that follows it.
+const LULL: Duration = Duration::from_micros(5);
 
 /// The threads of the runtime whose tasks await the pool.
 const RUNTIME_THREADS: usize = 2;
@@ -25,20 +28,10 @@ pub(crate) fn run(pool: impl Pool, case: Case) -> Figure {
     start_workers(pool, case.workers);
     match case.load {
         Load::Flood(submitters) => flood(submitters, tasks, |number| pool.execute(task(number))),
-        Load::Inline => flood(1, tasks, |number| pool.execute(inline_task(number))),
-        Load::Owning => flood(1, tasks, |number| pool.execute(owning_task(number))),
         Load::Compute(time) => flood(1, tasks, |number| {
             let task = task(number);
             pool.execute(move || {
-                let start = Instant::now();
-                while start.elapsed() < time {}
-                task();
-            })
-        }),
-        Load::Sleep(time) => flood(1, tasks, |number| {
-            let task = task(number);
-            pool.execute(move || {
-                thread::sleep(time);
+                spin_for(time);
                 task();
             })
         }),
@@ -46,11 +39,16 @@ pub(crate) fn run(pool: impl Pool, case: Case) -> Figure {
         Load::Await(callers) => awaiting(&shared, callers, tasks),
         Load::RoundTrip => round_trip(pool, tasks),
         Load::Batch(size) => batches(size, tasks, |number| pool.submit(echo(number))),
-        Load::Backlog(depth) => backlog(pool, depth, case),
         Load::Trickle => trickle(pool, tasks),
         Load::StartDelay => start_delay(pool, tasks),
+        Load::StartAfterBurst(burst) => start_after_burst(pool, burst, tasks),
         other => unreachable!("{other:?} needs more than a plain pool"),
     }
+}
+
+fn spin_for(time: Duration) {
+    let start = Instant::now();
+    while start.elapsed() < time {}
 }
 
 /// Occupies every worker, starting it if need be, until the returned value is dropped.
@@ -162,23 +160,6 @@ pub(crate) fn batches<J: FnOnce() -> u64>(
     Figure::per_task(start.elapsed(), tasks)
 }
 
-fn backlog(pool: &impl Pool, depth: u64, case: Case) -> Figure {
-    let mut elapsed = Duration::ZERO;
-    for first in (0..case.tasks).step_by(depth as usize) {
-        let depth = depth.min(case.tasks - first);
-        let held = hold_workers(pool, case.workers);
-        let tally = Tally::start();
-        let start = Instant::now();
-        let _kept: Vec<_> = (0..depth)
-            .map(|number| pool.execute(task(number)))
-            .collect();
-        drop(held);
-        tally.expect(depth);
-        elapsed += start.elapsed();
-    }
-    Figure::per_task(elapsed, case.tasks)
-}
-
 fn sparsely<K>(tasks: u64, execute: impl Fn(u64) -> K) {
     let tally = Tally::start();
     let mut kept = Vec::with_capacity(tasks as usize);
@@ -200,6 +181,24 @@ fn start_delay(pool: &impl Pool, tasks: u64) -> Figure {
     sparsely(tasks, |number| {
         pool.execute(delays.task(number, Instant::now()))
     });
+    delays.figure()
+}
+
+fn start_after_burst(pool: &impl Pool, burst: u64, samples: u64) -> Figure {
+    let delays = Delays::default();
+    let tally = Tally::start();
+    for first in (0..samples).map(|sample| sample * (burst + 1)) {
+        let lone = first + burst;
+        let _kept: Vec<_> = (first..lone)
+            .map(|number| pool.execute(task(number)))
+            .collect();
+        // A sleep would last until the pool had gone idle, which is another row's subject.
+        tally.spin_until(lone);
+        spin_for(LULL);
+        let _kept_too = pool.execute(delays.task(lone, Instant::now()));
+        thread::sleep(GAP);
+        tally.expect(lone + 1);
+    }
     delays.figure()
 }
 

@@ -4,19 +4,14 @@ use std::time::Duration;
 
 use criterion::measurement::WallTime;
 use criterion::{BenchmarkGroup, Criterion, SamplingMode, Throughput};
-use workcrew_benches::{Case, Contender, Load, Shape, Unit, rows};
+use workcrew_benches::{Case, Contender, Load, Shape, rows};
 
 pub fn bench(criterion: &mut Criterion) {
     for row in rows() {
-        let is_elapsed_time = row.case.load.unit() == Unit::Nanos
-            && !matches!(
-                row.case.load,
-                Load::Trickle
-                    | Load::StartDelay
-                    | Load::Lateness
-                    | Load::TimerCpu
-                    | Load::TimeOutLateness
-            );
+        let is_elapsed_time = !matches!(
+            row.case.load,
+            Load::Trickle | Load::StartDelay | Load::StartAfterBurst(_) | Load::Lateness
+        );
         let needs_own_process = row.pinned || matches!(row.case.shape, Shape::Observed(_));
         if needs_own_process || !is_elapsed_time {
             continue;

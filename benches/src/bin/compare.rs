@@ -8,7 +8,8 @@ use std::{env, fs, io, slice, thread};
 use anyhow::{Context, Result, ensure};
 use clap::{Parser, ValueEnum};
 use workcrew_benches::{
-    AdaptiveResults, Contender, Jvm, Plan, Results, Row, Runner, Series, chart, rows, tables,
+    AdaptiveResults, Contender, Jvm, Plan, Results, Row, Runner, Series, chart, cpu_name, rows,
+    tables,
 };
 
 /// How many peers of a row go on from the warm-up under `--quick`.
@@ -73,6 +74,7 @@ fn main() -> Result<()> {
         !cfg!(debug_assertions),
         "a debug build measures nothing useful: add --release"
     );
+    println!("Measured on {}.", cpu_name());
 
     if options.adaptive {
         let results = AdaptiveResults::measure(options.scale)?;
@@ -87,7 +89,7 @@ fn main() -> Result<()> {
     let began = Instant::now();
     let mut results = Vec::new();
     for row in rows {
-        if row.needs_linux() && !cfg!(target_os = "linux") {
+        if row.pinned && !cfg!(target_os = "linux") {
             eprintln!("{}: skipped, since it needs Linux", row.key);
             continue;
         }
@@ -113,7 +115,7 @@ fn main() -> Result<()> {
         );
     }
     if options.quick {
-        println!("Only the {QUICK_PEERS} peers that warmed up fastest ran in each timed row.");
+        println!("Only the {QUICK_PEERS} peers that warmed up fastest ran in each row.");
     }
     print!("{}", tables(&results));
     save_chart(&options, &chart(&results))

@@ -1,4 +1,5 @@
-//! Runs one case with the `tracing` or `metrics` feature, for `compare`. It speaks as `count` does.
+//! Runs one case with the `tracing` or `metrics` feature, for `compare`.
+//! The case and its figure are JSON.
 
 use std::{env, io};
 

@@ -141,7 +141,7 @@ impl Pool for affinitypool::Threadpool {
 /// The pool people write by hand: threads that take boxed closures from a channel.
 pub(crate) fn channel(case: Case) -> Figure {
     let (sender, receiver) = match case.shape {
-        Shape::Bounded(_, capacity) => crossbeam_channel::bounded::<Boxed>(capacity),
+        Shape::Bounded(capacity) => crossbeam_channel::bounded::<Boxed>(capacity),
         _ => crossbeam_channel::unbounded(),
     };
     let workers: Vec<JoinHandle<()>> = vec![receiver; case.workers]

@@ -6,7 +6,7 @@ mod tables;
 pub use chart::chart;
 pub use tables::tables;
 
-use crate::case::{Figure, Unit};
+use crate::case::Figure;
 use crate::contender::Contender;
 use crate::rounds::{Results, Role};
 use crate::stats::{Ratio, quantile};
@@ -65,13 +65,9 @@ fn lines(all: &[Results]) -> Vec<Line<'_>> {
 }
 
 impl Line<'_> {
-    fn has_peers(&self) -> bool {
-        !self.results.row.peers.is_empty()
-    }
-
     /// Whether it sets workcrew's time against its peers'.
     fn is_race(&self) -> bool {
-        self.has_peers() && self.results.row.case.load.unit() == Unit::Nanos
+        !self.results.row.peers.is_empty()
     }
 
     /// Its name, with a dagger if the peers have an easier job than workcrew.
@@ -127,7 +123,12 @@ mod tests {
         let series = nanos.iter().map(|&(role, rounds)| Series {
             role,
             case: row.case,
-            figures: rounds.map(Figure::count).to_vec(),
+            figures: rounds
+                .map(|typical| Figure {
+                    typical,
+                    tail: None,
+                })
+                .to_vec(),
         });
         let series = series.collect();
         [Results { row, series }]
@@ -147,6 +148,16 @@ mod tests {
         );
         let duel = lines(&results)[0].duel(Rival::Rust).unwrap();
         assert_eq!((duel.peer, duel.ratio.median), (Rayon, 1.5));
+    }
+
+    #[test]
+    fn the_chart_names_the_cpu() {
+        let nanos = [(Role::Subject, [1.0; 3]), (Role::Peer(Rayon), [2.0; 3])];
+        let chart = chart(&results("tiny-1x2", &nanos));
+        assert!(
+            chart.contains(&format!(">{}<", crate::cpu_name())),
+            "{chart}"
+        );
     }
 
     #[test]

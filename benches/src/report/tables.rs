@@ -16,15 +16,11 @@ const ABSENT: &str = "–";
 pub fn tables(results: &[Results]) -> String {
     let lines = lines(results);
     let races: Vec<_> = lines.iter().filter(|line| line.is_race()).collect();
-    let counts: Vec<_> = (lines.iter())
-        .filter(|line| line.has_peers() && !line.is_race())
-        .collect();
     [
         control(&lines).unwrap_or_default(),
         against_peers(&races),
         against_itself(&lines),
-        medians("Median counts.", &counts, |count| format!("{count:.2}")),
-        medians("Every contender, in median ns per task.", &races, whole),
+        medians(&races),
     ]
     .concat()
 }
@@ -77,8 +73,8 @@ fn against_itself(lines: &[Line]) -> String {
         ])
     };
     table(
-        "What options and size cost in workcrew, in median ns per task unless the row names \
-         another unit.\nAbove 1x, the workload costs more than its baseline.",
+        "What options cost in workcrew, in median ns per task.\n\
+         Above 1x, the workload costs more than its baseline.",
         &[
             "Workload", "Cost", "Baseline", "Its cost", "Ratio", "Control",
         ],
@@ -86,7 +82,7 @@ fn against_itself(lines: &[Line]) -> String {
     )
 }
 
-fn medians(caption: &str, lines: &[&Line], show: fn(f64) -> String) -> String {
+fn medians(lines: &[&Line]) -> String {
     let median = |line: &Line, contender| match contender {
         Contender::Workcrew => line.median(Role::Subject),
         peer => line.median(Role::Peer(peer)),
@@ -96,10 +92,14 @@ fn medians(caption: &str, lines: &[&Line], show: fn(f64) -> String) -> String {
     let names = ran.iter().map(|one| one.name());
     let head: Vec<_> = iter::once("Workload".into()).chain(names).collect();
     let row = |line: &&Line| {
-        let cells = (ran.iter()).map(|&one| median(line, one).map_or(ABSENT.into(), show));
+        let cells = (ran.iter()).map(|&one| median(line, one).map_or(ABSENT.into(), whole));
         iter::once(line.name_in_race()).chain(cells).collect()
     };
-    table(caption, &head, lines.iter().map(row))
+    table(
+        "Every contender, in median ns per task.",
+        &head,
+        lines.iter().map(row),
+    )
 }
 
 fn duel(line: &Line, rival: Rival) -> String {
