@@ -34,12 +34,12 @@ pub mod __private {
     pub use crate::harness::{
         Admit, Backend, Bound, Child, ChildKey, Children, Decorator, Ending, Finished, Handover,
         HeldJob, Link, Owner, PoolId, Running, Stack, Submitter, Supervisor, Waiter, Worker,
-        abandon_refused, cleanup, is_continuing, is_in_cleanup, is_inside, nest, run_deferred,
-        run_on_caller, submit, wake,
+        abandon_refused, cleanup, is_continuing, is_in_cleanup, is_inside, is_nested, nest,
+        run_deferred, run_on_caller, submit, wake,
     };
     pub use crate::job::Name;
     pub use crate::raw::context::{Strand, with_worker, work_as};
-    pub use crate::raw::{AtomicClosureName, ClosureName, Place, Task};
+    pub use crate::raw::{AtomicClosureName, ClosureName, Place, Task, coarse_nanos};
     pub use crate::token::{TokenList, WorkerTokens};
     pub use crate::trace::without_span;
     pub use crate::wait::{

@@ -144,9 +144,14 @@ impl<S: Source> Service for Pool<S> {
     }
 
     fn dump(&self) -> Dump {
-        let workers = self.counters.workers();
-        let running = workers.iter().flat_map(|worker| worker.activity.running());
-        Dump::new(self.statistics(), running.collect())
+        let (workers, now) = (
+            self.counters.workers(),
+            workcrew_task::__private::coarse_nanos(),
+        );
+        let running = workers
+            .iter()
+            .flat_map(|it| it.activity.running(&self.name, now));
+        Dump::new(&self.name, self.statistics(), running.collect())
     }
 
     fn is_idle(&self) -> bool {

@@ -52,7 +52,7 @@ use self::state::{Published, State};
 use self::threads::Threads;
 use crate::config::{CommonOptions, ConfigError, Limits};
 use crate::lifecycle::Lifecycle;
-use crate::observe::{Meter, Observers};
+use crate::observe::{Meter, Observers, pools};
 use crate::rejection::Policy;
 
 /// An executor's shared state. Whatever a task writes has a cache line of its own.
@@ -141,6 +141,7 @@ impl<S: Source> Pool<S> {
         });
         // Releasing the lock publishes the first state.
         drop(pool.lock());
+        pools().insert(pool.id, pool.this.clone());
         Owned::new(pool, on_drop)
     }
 
@@ -165,6 +166,7 @@ impl<S: Source> Pool<S> {
 
 impl<S: Source> Drop for Pool<S> {
     fn drop(&mut self) {
+        pools().remove(&self.id);
         self.id.retire();
     }
 }

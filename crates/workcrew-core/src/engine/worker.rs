@@ -186,7 +186,7 @@ impl<'a, S: Source> Hooks<'a, S> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn before(&mut self, depth: usize, running: Running<'_>) {
         let activity = &self.status.activity;
         activity.begin(depth, self.status.started.get(), running);
@@ -194,8 +194,7 @@ impl<'a, S: Source> Hooks<'a, S> {
         if let Some(task) = running.task
             && self.pool.observers.is_timed()
         {
-            let started_at = |start| activity.started_at(depth, start);
-            self.timing = Some(self.pool.observers.before(task, depth, started_at));
+            self.timing = Some(self.pool.observers.before(task, depth));
         }
     }
 
@@ -348,6 +347,7 @@ impl<S: Source> Supervisor for InPlace<'_, S> {
     }
 
     fn before(&mut self, running: Running<'_>) {
+        self.hooks.status.activity.note_strand(self.depth());
         self.hooks.before(self.depth(), running);
     }
 

@@ -1,4 +1,4 @@
-//! Telling hooks and metrics what a pool does. With neither, no clock is read.
+//! Telling hooks and metrics what a pool does. With neither, only a coarse clock is read.
 
 mod activity;
 mod dump;
@@ -13,6 +13,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 pub(crate) use activity::Activity;
+pub(crate) use dump::pools;
 pub use dump::{Dump, RunningTask};
 pub use meter::Meter;
 use workcrew_sync::{contain, drop_contained, now};
@@ -237,12 +238,7 @@ impl Observers {
     }
 
     /// Reports that a task of a timed pool is about to run, inside `depth` others.
-    pub(crate) fn before(
-        &self,
-        task: &Task,
-        depth: usize,
-        started_at: impl FnOnce(Instant),
-    ) -> Timing {
+    pub(crate) fn before(&self, task: &Task, depth: usize) -> Timing {
         let mut start = now();
         // A task that was accepted before the recorder was installed has no stamp.
         let stamp = Some(task.stamp()).filter(|&stamp| stamp != 0);
@@ -255,7 +251,6 @@ impl Observers {
             queue_wait: queue_wait.unwrap_or_default(),
             run_time: None,
         };
-        started_at(start);
         let is_outermost = depth == 0;
         if is_outermost {
             self.meter.active_changed(1);

@@ -6,7 +6,7 @@ use workcrew_core::Outcome;
 use workcrew_sync::__private::Clock;
 use workcrew_sync::{Deadline, contain, now, thread};
 use workcrew_task::__private::{
-    Blocker, Ending, Finished, Handover, Link, Need, Task, block, nest,
+    Blocker, Ending, Finished, Handover, Link, Need, Task, block, is_nested, nest,
 };
 
 use super::{Engine, Guard};
@@ -40,8 +40,14 @@ impl<K: Key> Link for Engine<K> {
         true
     }
 
+    fn lane(&self) -> Option<&str> {
+        self.options.name.as_deref()
+    }
+
     fn started(&self, key: u64, _: &Task) {
-        let thread = thread::current();
+        let (thread, is_nested) = (thread::current(), is_nested(self));
+        self.meter.queue_changed(-1);
+        self.meter.active_changed((!is_nested).into());
         let (mut state, id) = self.lock_entry(key);
         let queue = state.entries[id].queue;
         // A task that was taken back on its way here can start elsewhere, and is then only counted.
@@ -55,16 +61,15 @@ impl<K: Key> Link for Engine<K> {
         }
         let ready_at = state.entries[id].ready_at();
         let run = state.start(id, thread);
-        let since = (self.meter.is_on() || self.options.on_stall.is_some()).then(now);
-        run.since = since;
+        let is_timed = self.meter.is_on() || self.options.on_stall.is_some();
+        let since = (is_timed || self.pool.is_none()).then(now);
+        (run.since, run.is_nested) = (since, is_nested);
         run.stall_alarm = self.watch_for_stall();
         match state.limits.rate {
             // The tasks behind this one now know when the period ends.
             Some(_) => self.unlock(state, queue),
             None => drop(state),
         }
-        self.meter.queue_changed(-1);
-        self.meter.active_changed(1);
         if let Some((started, ready_at)) = since.zip(ready_at) {
             self.meter
                 .started(started.saturating_duration_since(ready_at));
@@ -78,7 +83,7 @@ impl<K: Key> Link for Engine<K> {
             drop(state);
             since.inspect(|&since| self.meter.ended(now() - since, Outcome::of(ending)));
         }
-        self.meter.active_changed(-1);
+        self.meter.active_changed(-i64::from(!is_nested(self)));
     }
 
     fn finish(&self, key: u64, finished: Finished, publish: &mut dyn FnMut()) -> Handover {

@@ -20,7 +20,7 @@ impl<K: Key> Engine<K> {
         let mut sum = Stats::default();
         for state in self.lock_each() {
             let (counts, active) = (&state.counts, state.runs.len());
-            sum.active += active;
+            sum.active += state.runs.iter().filter(|(_, run)| !run.is_nested).count();
             sum.queued += state.entries.len() - active;
             sum.waiting_submitters += state.waiting_submitters;
             sum.rejected += counts.rejected;
@@ -39,18 +39,26 @@ impl<K: Key> Engine<K> {
     }
 
     pub(super) fn take_dump(&self) -> Dump {
-        let (mut running, now) = (Vec::new(), now());
-        for mut state in self.lock_each() {
-            let state = &mut *state;
-            for (_, run) in &mut state.runs {
-                let task = state.entries[run.entry].task();
+        let mut runs = Vec::new();
+        for state in self.lock_each() {
+            for (_, run) in &state.runs {
                 let thread = RunningTask::label(run.thread.name(), run.thread.id());
-                let tag = task.options().map_or(0, |options| options.tag);
-                let running_for = now.saturating_duration_since(*run.since.get_or_insert(now));
-                running.push(RunningTask::new(&thread, task.name(), tag, running_for));
+                runs.push((state.entries[run.entry].task().clone(), thread, run.since));
             }
         }
-        Dump::new(self.statistics(), running)
+        // No shard is locked any more, because the graph of waits is locked before a lane.
+        let (pool, now) = (self.pool.and_then(Dump::of_pool), now());
+        let running = runs.into_iter().map(|(task, thread, since)| {
+            let age = since.map(|since| now.saturating_duration_since(since));
+            RunningTask::in_lane(
+                &task,
+                thread,
+                self.options.name.as_deref(),
+                age,
+                pool.as_ref(),
+            )
+        });
+        Dump::new(self.name(), self.statistics(), running.collect())
     }
 
     /// An alarm that reports the task, which starts now, unless it is dropped in time.

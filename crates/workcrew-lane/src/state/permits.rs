@@ -65,8 +65,10 @@ pub(crate) enum Stage {
 pub(crate) struct Run {
     pub(crate) entry: Id,
     pub(crate) thread: Thread,
-    /// When it started if tasks are timed, or else when a dump first saw it.
+    /// When it started if tasks are timed, or if no pool of ours can say.
     pub(crate) since: Option<Instant>,
+    /// Whether it runs in place inside another task of the lane.
+    pub(crate) is_nested: bool,
     /// When it started on the lane's clock, if keys share by time or are bounded in it.
     pub(super) charged_from: Option<Instant>,
     pub(crate) stall_alarm: Option<Alarm>,
@@ -210,6 +212,7 @@ impl<K: Key> State<K> {
             entry: id,
             thread,
             since: None,
+            is_nested: false,
             charged_from: (self.shares.is_some() || self.has_wait_bounds).then(|| self.clock.now()),
             stall_alarm: None,
         });

@@ -104,6 +104,11 @@ impl<'a> Claimed<'a> {
         self.links.iter().filter(|it| it.link.is_holder())
     }
 
+    /// The first lane with a name that the task has passed.
+    pub(super) fn lane(&self) -> Option<&'a str> {
+        self.links.iter().filter_map(|it| it.link.lane()).last()
+    }
+
     /// Tells the links that the task starts, and sets its time limit, or says why it must not start.
     pub(super) fn begin(
         &self,

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use workcrew_sync::drop_contained;
 
 use crate::job::{Attached, Extra};
-use crate::raw::context::{self, Frame};
+use crate::raw::context::{self, Depth, Frame};
 use crate::raw::{Closure, Task, Trailer};
 use crate::wait::Blocker;
 use crate::{CancelOutcome, CancelReason, Job, TaskError};
@@ -63,6 +63,11 @@ pub trait Link: Send + Sync {
     /// back to the user, and not only when the task does.
     fn is_holder(&self) -> bool {
         false
+    }
+
+    /// What a dump calls this link, if it is a lane with a name.
+    fn lane(&self) -> Option<&str> {
+        None
     }
 
     /// Whether the task, which is about to start, must be cancelled instead.
@@ -132,6 +137,19 @@ pub fn is_inside(link: &dyn Link) -> bool {
     let has_it =
         |frame: Frame<'_>| matches!(frame, Frame::Linked(links) if links.iter().any(is_it));
     context::with_frames(|mut frames| frames.any(has_it))
+}
+
+/// Whether the task that starts or has just returned on this thread is inside the body of another
+/// that has `link` too.
+#[inline]
+pub fn is_nested(link: &dyn Link) -> bool {
+    let is_it = |other: &Attached| std::ptr::addr_eq(&*other.link, link);
+    let mut is_in_body = false;
+    let is_outer = |frame: Frame<'_>| {
+        std::mem::replace(&mut is_in_body, matches!(frame, Frame::Body { .. }))
+            && matches!(frame, Frame::Linked(links) if links.iter().any(is_it))
+    };
+    Depth::Permits.get() > 1 && context::with_frames(|mut frames| frames.any(is_outer))
 }
 
 impl Task {

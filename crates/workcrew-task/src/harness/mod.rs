@@ -25,7 +25,7 @@ pub use callback::{cleanup, is_continuing, is_in_cleanup, nest, run_deferred, wa
 pub use children::{Child, ChildKey, Children};
 pub use decorator::Decorator;
 pub use held::{HeldJob, abandon_refused};
-pub use link::{Ending, Finished, Handover, Link, is_inside};
+pub use link::{Ending, Finished, Handover, Link, is_inside, is_nested};
 pub use pool::{Owner, PoolId, Worker};
 pub use run::{Running, Supervisor, run_on_caller};
 pub(crate) use run::{abandon, run_unsupervised};

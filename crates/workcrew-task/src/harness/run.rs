@@ -35,6 +35,8 @@ pub struct Running<'a> {
     pub task: Option<&'a Task>,
     /// The task's options.
     pub options: Option<&'a Options>,
+    /// The first lane with a name that the task has passed.
+    pub lane: Option<&'a str>,
 }
 
 /// An executor's own part in running a task. The methods are called in this order.
@@ -152,6 +154,7 @@ pub(super) fn run_closure(closure: Closure, supervisor: &mut impl Supervisor) {
         closure: closure.name(),
         task: None,
         options: None,
+        lane: None,
     };
     let body = || catch_unwind(AssertUnwindSafe(|| closure.call()));
     match run_body(running, supervisor, || {
@@ -197,11 +200,13 @@ fn run_claimed(claimed: &mut Claimed<'_>, is_overdue: bool, supervisor: &mut imp
     {
         return settle_unrun(claimed, error, supervisor);
     }
+    let lane = before.has_extras().then(|| claimed.lane()).flatten();
     let (task, body) = claimed.claim.body();
     let running = Running {
         closure: task.closure_name(),
         task: Some(task),
         options: task.options(),
+        lane,
     };
     let exit = run_body(running, supervisor, || match time_limit {
         None if claimed.extras.is_empty() => body().map_or(Ok(()), |panic| Err(Some(panic))),

@@ -81,11 +81,12 @@ impl Strand {
 
     /// Never below 2<sup>32</sup>.
     #[inline]
-    pub(super) fn to_bits(self) -> u64 {
+    pub fn to_bits(self) -> u64 {
         u64::from(self.thread.0.get()) << 32 | u64::from(self.level)
     }
 
-    pub(super) fn from_bits(bits: u64) -> Option<Self> {
+    /// The inverse of `to_bits`.
+    pub fn from_bits(bits: u64) -> Option<Self> {
         Some(Self {
             thread: ThreadId(NonZero::new((bits >> 32) as u32)?),
             level: bits as u32,

@@ -1,8 +1,9 @@
-//! The task's memory and the thread's context: all of the crate's `unsafe`, behind safe types.
+//! The task's memory, the thread's context and a clock: all of the crate's `unsafe`, behind safe types.
 
 #![allow(unsafe_code)]
 
 mod alloc;
+mod coarse;
 pub(crate) mod context;
 mod counted;
 mod lazy;
@@ -13,6 +14,7 @@ mod state;
 mod task;
 
 pub(crate) use alloc::Pooled;
+pub use coarse::coarse_nanos;
 pub use name::{AtomicClosureName, ClosureName};
 pub(crate) use packed::{Closure, JobRef, Packed, Unpacked, Wrapper};
 pub use state::Place;

@@ -307,7 +307,8 @@ impl Task {
     }
 
     /// What tells the task from every other that is alive.
-    pub(crate) fn address(&self) -> usize {
+    #[inline]
+    pub fn address(&self) -> usize {
         ptr::from_ref(self.state()).addr()
     }
 

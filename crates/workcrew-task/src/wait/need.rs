@@ -147,9 +147,9 @@ impl Need {
     pub(super) fn describe(&self) -> Option<String> {
         Some(match self {
             Self::Join(task) | Self::End(task) => {
-                let (name, pool) = (task.name(), task.state().load().owner());
-                let pool = pool.and_then(|pool| pool.with_owner(|it| format!(" on {}", it.name())));
-                format!("task {:?}{}", name.as_str(), pool.unwrap_or_default())
+                let name = task.options().and_then(|options| options.name.as_ref());
+                let name = task.closure_name().short_unless(name);
+                format!("task {name:?}{}", task.whereabouts().unwrap_or_default())
             }
             Self::AnyOf(awaited) | Self::Idle(awaited) => awaited.describe(),
             Self::Room { backend, .. } => format!("room in {}", backend.name()),
@@ -165,6 +165,17 @@ impl fmt::Debug for Need {
 }
 
 impl Task {
+    /// The pool that has the task, or else the nearest lane to it that has a name.
+    fn whereabouts(&self) -> Option<String> {
+        if let Some(pool) = self.state().load().owner() {
+            return pool.with_owner(|pool| format!(" on {}", pool.name()));
+        }
+        let links = self.links();
+        let lane = (links.iter()).find_map(|it| Some(format!(" in lane {}", it.link.lane()?)));
+        workcrew_sync::drop_contained(links);
+        lane
+    }
+
     /// What stands between the task and its end. This changes nothing.
     pub(crate) fn blocker(&self, kept: &mut Kept) -> Blocker {
         let state = self.state().load();

@@ -2,7 +2,7 @@
 
 use std::sync::{OnceLock, Weak};
 
-use workcrew::{Dump, ManagedExecutor};
+use workcrew::{Dump, Lane, ManagedExecutor, RunningTask};
 use workcrew_testkit::prelude::*;
 
 fn names(dump: &Dump) -> Vec<&str> {
@@ -49,7 +49,8 @@ fn an_idle_or_terminated_executor_shows_its_statistics_alone() {
         task.join().unwrap();
         assert!(pool.dump().running.is_empty());
         pool.close();
-        assert_eq!(pool.dump().to_string(), pool.stats().to_string());
+        let dump = pool.dump();
+        assert_eq!(dump.to_string(), format!("{}: {}", dump.name, pool.stats()));
     });
 }
 
@@ -94,7 +95,11 @@ fn a_task_that_runs_in_place_is_listed_under_the_one_that_joins_it() {
         let [during, after] = outer.join().unwrap();
         assert_eq!(names(&during), ["outer", "inner"]);
         assert_eq!(during.running[0].thread(), during.running[1].thread());
+        let joined = format!("task \"inner\" on {}", during.name);
+        assert_eq!(during.running[0].waiting_for(), Some(&*joined));
+        assert_eq!(during.running[1].waiting_for(), None);
         assert_eq!(names(&after), ["outer"]);
+        assert_eq!(after.running[0].waiting_for(), None);
     });
 }
 
@@ -138,34 +143,224 @@ fn a_name_cannot_forge_a_line() {
     });
 }
 
+/// Checks the first dump of a task that has been stuck for a while, beside a newer one.
+fn assert_true_ages(executor: &impl workcrew::Executor, dump: impl Fn() -> Dump) {
+    const TOLERANCE: Duration = Duration::from_millis(100);
+    let (gate, submitted) = (Gate::default(), Instant::now());
+    hold(executor, "older", &gate);
+    let started = Instant::now();
+    thread::sleep(2 * TOLERANCE);
+    hold(executor, "newer", &gate);
+    let (at_least, dump, at_most) = (started.elapsed(), dump(), submitted.elapsed());
+    gate.open();
+    assert_eq!(names(&dump), ["older", "newer"]);
+    let allowed = at_least - TOLERANCE..at_most + TOLERANCE;
+    assert!(allowed.contains(&dump.running[0].running_for()), "{dump}");
+}
+
 #[test]
-fn without_hooks_time_counts_from_the_first_dump_and_the_longest_is_first() {
-    on_each_executor(2, |pool| {
-        let gate = Gate::default();
-        hold(&pool, "older", &gate);
-        linger();
-        let before_first_dump = Instant::now();
-        assert_eq!(pool.dump().running[0].running_for(), NOW);
-        thread::sleep(MOMENT);
-        hold(&pool, "newer", &gate);
-        let dump = pool.dump();
-        assert_eq!(names(&dump), ["older", "newer"]);
-        let shown = dump.running[0].running_for();
-        assert!((MOMENT..=before_first_dump.elapsed()).contains(&shown));
+fn the_first_dump_has_true_ages_and_the_longest_is_first() {
+    on_each_executor(2, |pool| assert_true_ages(&pool, || pool.dump()));
+}
+
+#[test]
+fn a_lane_has_true_ages_on_our_pools_and_on_others() {
+    watchdog(|| {
+        let pool = Executors::fixed(2).unwrap();
+        for lane in [
+            Lane::new(pool.spawner()),
+            Lane::new(forwarding(pool.spawner())),
+        ] {
+            assert_true_ages(&lane, || lane.dump());
+        }
+    });
+}
+
+fn named(name: &str, threads: usize) -> ThreadPoolExecutor {
+    sized(threads, threads).name(name).build().unwrap()
+}
+
+fn find(dump: Dump, name: &str) -> Option<RunningTask> {
+    dump.running.into_iter().find(|task| task.name() == name)
+}
+
+/// Waits until the dump says that the task called `name` is waiting for `what`.
+fn await_wait(dump: impl Fn() -> Dump, name: &str, what: &str) {
+    let is_shown = || find(dump(), name).is_some_and(|task| task.waiting_for() == Some(what));
+    wait_until(&format!("{name} waits for {what}"), is_shown);
+}
+
+#[test]
+fn all_has_each_pool_until_it_terminates() {
+    watchdog(|| {
+        let ours = || {
+            let all = Dump::all().into_iter();
+            Vec::from_iter(all.filter(|dump| dump.name.starts_with("all-")))
+        };
+        let (first, gate) = (named("all-first", 1), Gate::default());
+        let second = workcrew::ScheduledExecutor::builder().name("all-second");
+        let second = second.build().unwrap();
+        hold(&second, "stuck", &gate);
+        let dumps = ours();
+        gate.open();
+        assert!(
+            dumps
+                .iter()
+                .map(|it| &it.name)
+                .eq(["all-first", "all-second"])
+        );
+        assert_eq!(names(&dumps[1]), ["stuck"]);
+        first.close();
+        assert_eq!(ours().len(), 1);
+        drop(second);
+        assert!(ours().is_empty());
+    });
+}
+
+#[test]
+fn a_task_shows_its_innermost_named_lane_in_every_dump() {
+    on_each_executor(1, |pool| {
+        let outer = Lane::builder()
+            .name("db")
+            .build(pool.dyn_spawner())
+            .unwrap();
+        let inner = Lane::builder()
+            .name("writers")
+            .build(outer.clone())
+            .unwrap();
+        let unnamed = Lane::new(inner.clone());
+        let look =
+            with!(pool, outer, unnamed => move || [pool.dump(), outer.dump(), unnamed.dump()]);
+        for dump in unnamed.submit(look.clone()).unwrap().join().unwrap() {
+            assert_eq!(dump.running[0].lane(), Some("writers"));
+        }
+        let [dump, ..] = outer.submit(look.clone()).unwrap().join().unwrap();
+        assert_eq!(dump.running[0].lane(), Some("db"));
+        let [dump, ..] = pool.submit(look).unwrap().join().unwrap();
+        assert_eq!(dump.running[0].lane(), None);
+    });
+}
+
+#[test]
+fn a_stuck_process_reads_as_who_waits_for_whom() {
+    watchdog(|| {
+        let (web, db, gate) = (named("web", 3), named("db", 1), Gate::default());
+        let writers = Lane::builder().name("writers").limit(1).capacity(1);
+        let writers = writers.build(db.spawner()).unwrap();
+        let reports = Lane::builder()
+            .name("reports")
+            .build(web.spawner())
+            .unwrap();
+        let slow = writers
+            .task()
+            .name("slow query")
+            .submit(gate.task())
+            .unwrap();
+        gate.started.wait_for(1);
+        let next = writers.task().name("next").submit(|| ()).unwrap();
+        let writers = Arc::new(writers);
+        reports
+            .task()
+            .name("report")
+            .execute(|| _ = slow.join())
+            .unwrap();
+        web.task().name("save").execute(|| _ = next.join()).unwrap();
+        let flush = with!(writers => move || _ = writers.wait_idle(HOUR));
+        web.task().name("flush").execute(flush).unwrap();
+
+        await_wait(|| web.dump(), "report", r#"task "slow query" on db"#);
+        await_wait(|| reports.dump(), "report", r#"task "slow query" on db"#);
+        await_wait(|| web.dump(), "save", r#"task "next" in lane writers"#);
+        await_wait(|| web.dump(), "flush", "the tasks of writers");
+        assert_eq!(db.dump().running[0].waiting_for(), None);
+        wait_until("the table says so", || {
+            let table = web.dump().to_string();
+            table.contains("RUNNING  TASK    LANE     WAITING FOR\n")
+                && table.contains(r#"  report  reports  task "slow query" on db"#)
+        });
         gate.open();
     });
 }
 
 #[test]
-fn with_a_hook_time_counts_from_the_start_of_the_task() {
-    on_every_executor!(|| {
-        let pool: Pool = builder!(1).before_execute(|_| ()).build().unwrap();
-        let (gate, before_submission) = (Gate::default(), Instant::now());
-        hold(&pool, "timed", &gate);
-        thread::sleep(MOMENT);
-        let shown = pool.dump().running[0].running_for();
-        assert!((MOMENT..=before_submission.elapsed()).contains(&shown));
+fn a_worker_that_waits_for_room_is_listed_even_if_its_task_has_returned() {
+    watchdog(|| {
+        let (readers, gate, first) = (named("readers", 2), Gate::default(), Gate::default());
+        let writers = sized(1, 1)
+            .name("writers")
+            .queue(workcrew::queue::ArrayBlockingQueue::new(1).unwrap())
+            .policy(workcrew::policy::Block::forever());
+        let writers = writers.build().unwrap();
+        hold(&writers, "write", &gate);
+        writers.execute(|| ()).unwrap();
+        let (spawner, read) = (
+            writers.spawner(),
+            readers.task().name("read").submit(first.task()),
+        );
+        let _stage = read.unwrap().then_on(writers.spawner(), |()| ());
+        first.open();
+        readers
+            .task()
+            .name("feed")
+            .execute(move || spawner.execute(|| ()).unwrap())
+            .unwrap();
+        await_wait(|| readers.dump(), "read", "room in writers");
+        await_wait(|| readers.dump(), "feed", "room in writers");
         gate.open();
+    });
+}
+
+#[test]
+fn a_lane_counts_a_worker_once_when_its_tasks_nest() {
+    on_each_executor(1, |pool| {
+        let lanes = Lane::builder()
+            .build_keyed::<u32>(pool.dyn_spawner())
+            .unwrap();
+        let outer = with!(lanes => move || {
+            let key = lanes.key(2);
+            key.task().name("inner").submit(move || lanes.dump()).unwrap().join().unwrap()
+        });
+        let dump = lanes
+            .key(1)
+            .task()
+            .name("outer")
+            .submit(outer)
+            .unwrap()
+            .join()
+            .unwrap();
+        assert_eq!((dump.stats.active, dump.running.len()), (1, 2));
+        let joined = format!("task \"inner\" on {}", pool.dump().name);
+        assert_eq!(find(dump, "outer").unwrap().waiting_for(), Some(&*joined));
+    });
+}
+
+#[test]
+fn a_table_shortens_the_path_of_a_closure_but_no_given_name() {
+    struct Upload<T>(T);
+    impl<T> From<&Arc<dyn Pool>> for Upload<Result<Dump, T>> {
+        fn from(pool: &Arc<dyn Pool>) -> Self {
+            let submit = || pool.submit(with!(pool => move || pool.dump()));
+            Self(Ok(submit().unwrap().join().unwrap()))
+        }
+    }
+    on_each_executor(1, |pool| {
+        let dump = Upload::<Result<Dump, fn() -> u8>>::from(&pool).0.unwrap();
+        assert!(
+            dump.to_string().ends_with("s  Upload::from::{{closure}}"),
+            "{dump}"
+        );
+        let (path, look) = (
+            names(&dump)[0].to_owned(),
+            with!(pool => move || pool.dump()),
+        );
+        let dump = pool
+            .task()
+            .name(path.clone())
+            .submit(look)
+            .unwrap()
+            .join()
+            .unwrap();
+        assert!(path.len() > 100 && dump.to_string().ends_with(&path));
     });
 }
 

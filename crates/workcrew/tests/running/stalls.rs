@@ -116,3 +116,20 @@ fn the_hook_may_stop_the_executor() {
         assert!(pool.await_termination(FOR_EVER));
     });
 }
+
+#[test]
+fn a_lane_goes_on_after_its_hook_has_panicked() {
+    on_each_executor(1, |pool| {
+        let fired = Counter::new();
+        let hook = with!(fired => move |_: &Dump| {
+            fired.add();
+            boom()
+        });
+        let lane = workcrew::Lane::builder().on_stall(MOMENT, hook);
+        let lane = lane.build(pool.dyn_spawner()).unwrap();
+        for stalls in 1..=3 {
+            let stuck = lane.submit(with!(fired => move || fired.wait_for(stalls)));
+            stuck.unwrap().join().unwrap();
+        }
+    });
+}

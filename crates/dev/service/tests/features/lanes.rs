@@ -45,3 +45,17 @@ fn the_queued_gauge_is_raised_before_a_task_can_start() {
     let second = lane.submit(move || same.submit(queued).unwrap()).unwrap();
     assert_eq!(second.join().unwrap().join().unwrap(), Some(0.0));
 }
+
+#[test]
+fn the_active_gauge_counts_a_worker_once_when_tasks_nest() {
+    let recorder = PrometheusBuilder::new().build_recorder();
+    let builder = Lane::builder().name("db");
+    let lane = metrics::with_local_recorder(&recorder, || builder.build(Executors::inline()));
+    let (lane, metrics) = (lane.unwrap(), recorder.handle());
+    let active = move || Scrape(metrics.render()).get(r#"executor_active{name="db"}"#);
+
+    let (same, look) = (lane.clone(), active.clone());
+    let outer = lane.submit(move || [same.submit(look.clone()).unwrap().join().unwrap(), look()]);
+    assert_eq!(outer.unwrap().join().unwrap(), [Some(1.0); 2]);
+    assert_eq!(active(), Some(0.0));
+}
