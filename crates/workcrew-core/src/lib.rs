@@ -22,10 +22,12 @@ pub use pool_config::{PolicyConfig, PoolConfig};
 pub use stats::Stats;
 pub use workcrew_policy as policy;
 pub use workcrew_queue as queue;
+#[cfg(feature = "stream")]
+pub use workcrew_task::TaskStream;
 pub use workcrew_task::{
-    AllFailed, Body, CancelGuard, CancelOutcome, CancelReason, CancelToken, Canceller,
-    CompletionService, Executor, ExecutorExt, ExecutorService, Failure, InlineExecutor, Job,
-    JobBuilder, ManualExecutor, Map, MapUnordered, Panic, Promise, RejectReason, Rejected,
+    AllFailed, Body, CancelGuard, CancelOutcome, CancelReason, CancelToken, Cancellation,
+    Canceller, CompletionService, Executor, ExecutorExt, ExecutorService, Failure, InlineExecutor,
+    Job, JobBuilder, ManualExecutor, Map, MapUnordered, Panic, Promise, RejectReason, Rejected,
     Scheduler, SchedulerExt, Scope, ScopedHandle, ScopedMap, ScopedTaskBuilder, SubmitAsync,
     TaskBuilder, TaskError, TaskHandle, WorkerLocal,
 };

@@ -136,7 +136,7 @@ macro_rules! common_options {
     };
 }
 
-/// Makes `$name` an `Executor` that submits to the pool at `$pool`, and gives it `stats`.
+/// Makes `$name` a `Scheduler` that submits to the pool at `$pool`, and gives it `stats`.
 #[doc(hidden)]
 #[macro_export]
 macro_rules! executor {
@@ -162,6 +162,25 @@ macro_rules! executor {
                 let $this = self;
                 let pool: &$crate::__private::Pool<_> = &$pool;
                 Some(pool)
+            }
+        }
+
+        impl $crate::Scheduler for $name {
+            #[inline]
+            fn schedule_job(
+                &self,
+                delay: ::std::time::Duration,
+                job: $crate::Job,
+            ) -> Result<(), $crate::Rejected<$crate::Job>> {
+                use $crate::__private::{Admit, Backend};
+                let $this = self;
+                $pool.schedule(delay, job, Admit::Policy)
+            }
+
+            fn now(&self) -> ::std::time::Instant {
+                use $crate::__private::Backend;
+                let $this = self;
+                $pool.clock().now()
             }
         }
     };

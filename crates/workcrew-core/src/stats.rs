@@ -37,7 +37,7 @@ pub struct Stats {
     /// The most worker threads allowed.
     #[doc(alias = "getMaximumPoolSize")]
     pub max_threads: usize,
-    /// Tasks waiting to start. On the scheduler, timers too.
+    /// Tasks waiting to start, also those that are not yet due.
     pub queued: usize,
     /// Threads and futures that wait for room.
     pub waiting_submitters: usize,

@@ -494,7 +494,7 @@ macro_rules! scheduler {
         /// is due. Delays follow the clock of its parent.
         impl$(<$key: Hash + Eq + Clone + Send + Sync + 'static>)? Scheduler for $name {
             fn schedule_job(&self, delay: Duration, job: Job) -> Result<(), Rejected<Job>> {
-                self.0.schedule(delay, job)
+                self.0.schedule(delay, job, Admit::Policy)
             }
 
             fn now(&self) -> Instant {

@@ -119,6 +119,27 @@ impl<T> Rejected<T> {
     }
 }
 
+impl<T> From<Rejected<T>> for io::Error {
+    /// Drops the task, and wraps the rest as a `Rejected<()>`. The kind is `BrokenPipe` after a
+    /// shutdown, and otherwise `ResourceBusy`.
+    fn from(Rejected { reason, source, .. }: Rejected<T>) -> Self {
+        let kind = match reason {
+            RejectReason::Shutdown => io::ErrorKind::BrokenPipe,
+            // Not `WouldBlock`, after which async I/O would wait for an event that never comes.
+            RejectReason::Saturated | RejectReason::SpawnFailed => io::ErrorKind::ResourceBusy,
+        };
+        let task = ();
+        Self::new(
+            kind,
+            Rejected {
+                task,
+                reason,
+                source,
+            },
+        )
+    }
+}
+
 impl<T> fmt::Debug for Rejected<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Rejected")

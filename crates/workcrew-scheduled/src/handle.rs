@@ -111,6 +111,13 @@ impl<T> ScheduledHandle<T> {
     }
 }
 
+/// For what takes a plain handle, such as [`TaskHandle::all`] and [`TaskHandle::then_on`].
+impl<T> From<ScheduledHandle<T>> for TaskHandle<T> {
+    fn from(handle: ScheduledHandle<T>) -> Self {
+        handle.result
+    }
+}
+
 impl<T> Future for ScheduledHandle<T> {
     type Output = Result<T, TaskError>;
 

@@ -16,12 +16,15 @@ pub use executor::{ScheduledBuilder, ScheduledExecutor};
 pub use handle::ScheduledHandle;
 pub use series::PeriodicPanic;
 pub use spawner::{ScheduleError, ScheduledSpawner};
+#[cfg(feature = "stream")]
+#[doc(no_inline)]
+pub use workcrew_core::TaskStream;
 #[doc(no_inline)]
 pub use workcrew_core::{
-    AllFailed, Body, CancelGuard, CancelOutcome, CancelReason, CancelToken, Canceller,
-    CompletionService, ConfigError, Drain, Dump, Executor, ExecutorExt, ExecutorService, Failure,
-    Idle, Job, JobBuilder, MAX_THREADS, ManagedExecutor, Map, MapUnordered, OnDrop, Outcome, Panic,
-    Promise, RejectReason, Rejected, RunningTask, Scheduler, SchedulerExt, Scope, ScopedHandle,
-    ScopedMap, ScopedTaskBuilder, Stats, SubmitAsync, TaskBuilder, TaskError, TaskHandle, TaskInfo,
-    Terminated, WorkerLocal, prelude,
+    AllFailed, Body, CancelGuard, CancelOutcome, CancelReason, CancelToken, Cancellation,
+    Canceller, CompletionService, ConfigError, Drain, Dump, Executor, ExecutorExt, ExecutorService,
+    Failure, Idle, Job, JobBuilder, MAX_THREADS, ManagedExecutor, Map, MapUnordered, OnDrop,
+    Outcome, Panic, Promise, RejectReason, Rejected, RunningTask, Scheduler, SchedulerExt, Scope,
+    ScopedHandle, ScopedMap, ScopedTaskBuilder, Stats, SubmitAsync, TaskBuilder, TaskError,
+    TaskHandle, TaskInfo, Terminated, WorkerLocal, prelude,
 };

@@ -13,8 +13,8 @@ use workcrew_core::__private::{Closing, Pool, Source};
 use workcrew_sync::__private::Clock;
 use workcrew_sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use workcrew_sync::{CachePadded, Condvar, Deadline, Mutex, MutexGuard, now};
-use workcrew_task::__private::{Ending, HeldJob, Place, Task};
-use workcrew_task::Job;
+use workcrew_task::__private::{Admit, Ending, HeldJob, Place, Task};
+use workcrew_task::{Job, Rejected};
 
 use crate::timetable::{AfterShutdown, Entry, Found, Kind, Timetable, Turn};
 
@@ -62,6 +62,14 @@ impl Set {
 }
 
 impl TimerQueue {
+    /// Has the pool accept a one-shot timer.
+    #[inline]
+    pub(crate) fn admit(pool: &TimerPool, due: Deadline, job: Job) -> Result<(), Rejected<Job>> {
+        let job = pool.admit_delayed(job)?;
+        Self::set(pool, due, Kind::OneShot, job).follow_up(pool);
+        Ok(())
+    }
+
     pub(crate) fn new(clock: Clock, after_shutdown: AfterShutdown) -> Self {
         Self {
             clock,
@@ -291,6 +299,15 @@ impl Source for TimerQueue {
             // This worker is not about to search, so it cannot answer for a series' next run.
             pool.notify();
         }
+    }
+
+    fn schedule(
+        pool: &TimerPool,
+        delay: Duration,
+        job: Job,
+        _: Admit,
+    ) -> Result<(), Rejected<Job>> {
+        Self::admit(pool, pool.source().clock.after(delay), job)
     }
 
     fn closing(pool: &TimerPool, closing: Closing) {

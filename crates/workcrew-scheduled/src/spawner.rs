@@ -5,13 +5,12 @@ use std::time::{Duration, Instant};
 
 use workcrew_core::executor;
 use workcrew_sync::Deadline;
-use workcrew_task::{Job, Rejected, Scheduler};
+use workcrew_task::{Job, Rejected};
 
 use crate::cadence::Cadence;
 use crate::handle::Plan;
 use crate::queue::{TimerPool, TimerQueue};
 use crate::series::{Series, SeriesRules};
-use crate::timetable::Kind;
 use crate::{ScheduledExecutor, ScheduledHandle};
 
 /// Why a periodic task was not scheduled. It holds the task, unrun, as a job that runs it once.
@@ -84,9 +83,7 @@ impl ScheduledSpawner {
 
     #[inline]
     fn set_timer(&self, due: Deadline, job: Job) -> Result<(), Rejected<Job>> {
-        let job = self.pool.admit_delayed(job)?;
-        TimerQueue::set(&self.pool, due, Kind::OneShot, job).follow_up(&self.pool);
-        Ok(())
+        TimerQueue::admit(&self.pool, due, job)
     }
 
     fn repeat(
@@ -188,17 +185,6 @@ macro_rules! scheduling_methods {
             ) -> Result<ScheduledHandle<()>, ScheduleError> {
                 self.as_spawner()
                     .repeat(initial_delay, Cadence::FixedDelay(delay), closure)
-            }
-        }
-
-        impl Scheduler for $name {
-            fn schedule_job(&self, delay: Duration, job: Job) -> Result<(), Rejected<Job>> {
-                self.as_spawner()
-                    .set_timer(self.pool.source().clock.after(delay), job)
-            }
-
-            fn now(&self) -> Instant {
-                self.pool.source().clock.now()
             }
         }
     };

@@ -1,8 +1,8 @@
 //! Why a task gave no result.
 
 use std::any::Any;
-use std::fmt;
 use std::sync::{Mutex, PoisonError};
+use std::{fmt, io};
 
 use crate::{RejectReason, Rejected};
 
@@ -48,6 +48,21 @@ impl<T> From<Rejected<T>> for TaskError {
     /// Keeps the reason and drops the task.
     fn from(rejected: Rejected<T>) -> Self {
         Self::Rejected(rejected.reason())
+    }
+}
+
+impl From<TaskError> for io::Error {
+    /// Wraps the error. Its kind is `TimedOut` for an expiry, `Deadlock` for a deadlock, as for a
+    /// [`Rejected`] for a refusal, and otherwise `Other`.
+    fn from(error: TaskError) -> Self {
+        let kind = match error {
+            TaskError::Expired => io::ErrorKind::TimedOut,
+            TaskError::Deadlock => io::ErrorKind::Deadlock,
+            TaskError::Rejected(reason) => Self::from(Rejected::new((), reason)).kind(),
+            // A cancel is not `Interrupted`, which `read_exact` and `io::copy` would retry for ever.
+            _ => io::ErrorKind::Other,
+        };
+        Self::new(kind, error)
     }
 }
 

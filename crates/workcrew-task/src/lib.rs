@@ -16,6 +16,8 @@ pub use combinators::{
     CompletionService, Map, MapUnordered, ScopedHandle, ScopedMap, ScopedTaskBuilder,
 };
 pub use error::{AllFailed, Failure, Panic, TaskError};
+#[cfg(feature = "stream")]
+pub use executor::TaskStream;
 pub use executor::{
     Executor, ExecutorExt, ExecutorService, InlineExecutor, ManualExecutor, Scheduler,
     SchedulerExt, SubmitAsync, TaskBuilder,
@@ -23,7 +25,7 @@ pub use executor::{
 pub use handle::{CancelOutcome, Canceller, Promise, TaskHandle};
 pub use job::{Body, Job, JobBuilder};
 pub use raw::scoped::Scope;
-pub use token::{CancelGuard, CancelReason, CancelToken};
+pub use token::{CancelGuard, CancelReason, CancelToken, Cancellation};
 pub use workcrew_policy::{RejectReason, Rejected};
 pub use worker_local::WorkerLocal;
 

@@ -6,12 +6,14 @@ mod compile_fail;
 mod executors;
 
 pub use executors::Executors;
+#[cfg(feature = "stream")]
+pub use workcrew_core::TaskStream;
 pub use workcrew_core::{
-    AllFailed, Body, CancelGuard, CancelOutcome, CancelReason, CancelToken, Canceller,
-    CompletionService, ConfigError, Drain, Dump, Executor, ExecutorExt, ExecutorService, Failure,
-    Growth, Idle, InlineExecutor, Job, JobBuilder, MAX_THREADS, ManagedExecutor, ManualExecutor,
-    Map, MapUnordered, OnDrop, Outcome, Panic, PolicyConfig, PoolConfig, Promise, RejectReason,
-    Rejected, RunningTask, Scheduler, SchedulerExt, Scope, ScopedHandle, ScopedMap,
+    AllFailed, Body, CancelGuard, CancelOutcome, CancelReason, CancelToken, Cancellation,
+    Canceller, CompletionService, ConfigError, Drain, Dump, Executor, ExecutorExt, ExecutorService,
+    Failure, Growth, Idle, InlineExecutor, Job, JobBuilder, MAX_THREADS, ManagedExecutor,
+    ManualExecutor, Map, MapUnordered, OnDrop, Outcome, Panic, PolicyConfig, PoolConfig, Promise,
+    RejectReason, Rejected, RunningTask, Scheduler, SchedulerExt, Scope, ScopedHandle, ScopedMap,
     ScopedTaskBuilder, SingleThreadExecutor, Spawner, Stats, SubmitAsync, TaskBuilder, TaskError,
     TaskHandle, TaskInfo, Terminated, ThreadPoolBuilder, ThreadPoolExecutor, WorkerLocal,
 };

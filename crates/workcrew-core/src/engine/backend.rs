@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 use std::task::Waker;
+use std::time::Duration;
 
 use workcrew_policy::__private::Builtin;
 use workcrew_sync::__private::Clock;
@@ -22,6 +23,10 @@ impl<S: Source> Backend for Pool<S> {
     fn admit(&self, job: Job, how: Admit) -> Result<(), Rejected<Job>> {
         self.offer(job, Entry::New(how))
             .or_else(|rejected| self.refused(rejected, how))
+    }
+
+    fn schedule(&self, delay: Duration, job: Job, how: Admit) -> Result<(), Rejected<Job>> {
+        S::schedule(self, delay, job, how)
     }
 
     fn force_push(&self, job: Job) -> Result<(), Rejected<Job>> {

@@ -210,7 +210,7 @@ impl<S: Source> Pool<S> {
             queued = queued.min(seatless.max(capacity as u64));
         }
         let ended = |ending| counts.ended[ending as usize];
-        Stats {
+        let stats = Stats {
             threads: sizes.threads,
             active: counts.active as usize,
             largest_threads: self.published.largest.load(Relaxed).max(sizes.threads),
@@ -225,6 +225,7 @@ impl<S: Source> Pool<S> {
             cancelled: ended(Ending::Cancelled),
             discarded: ended(Ending::Discarded),
             expired: ended(Ending::Expired),
-        }
+        };
+        self.timers.lock().add_to(stats)
     }
 }

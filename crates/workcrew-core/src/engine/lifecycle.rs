@@ -112,6 +112,9 @@ impl<S: Source> Pool<S> {
         state.enter_phase(phase);
         state.note_progress();
         drop(state);
+        if phase == Phase::Shutdown {
+            self.cancel_timers();
+        }
         S::closing(self, closing);
     }
 
@@ -121,10 +124,11 @@ impl<S: Source> Pool<S> {
         let told_later = state.unlock();
         // The lanes go first, or each job taken from the queue would make its lane send the next.
         let in_lanes = self.lifecycle.children().stop();
+        let timers = self.stop_timers();
         drop(told_later);
         self.close(Phase::Shutdown, Closing::ShutdownNow);
         let mut jobs = self.take_queued(Some(self.id), || Some(self.source.drain()));
-        jobs.extend(in_lanes);
+        jobs.extend(in_lanes.into_iter().chain(timers));
         jobs.iter().for_each(|job| job.hand_back(Some(self.id)));
         release_stalled_stages();
         // Only now, or the workers that this frees would start queued jobs. The flag signals the

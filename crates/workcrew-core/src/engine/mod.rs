@@ -13,6 +13,7 @@
 //! | `counters` | counting |
 //! | `unrun` | accepted tasks that do not run |
 //! | `expiry` | start deadlines in a bounded queue |
+//! | `timers` | jobs that are not yet due |
 //! | `monitor` | the periodic look that finds stalls and sizes an adaptive pool |
 //! | `lifecycle` | idleness, draining and shutdown |
 //! | `threads` | OS threads, and termination |
@@ -28,6 +29,7 @@ mod source;
 mod spawn;
 mod state;
 mod threads;
+mod timers;
 mod unrun;
 mod waiting;
 mod worker;
@@ -50,6 +52,7 @@ use self::idle::Idle;
 use self::monitor::Monitor;
 use self::state::{Published, State};
 use self::threads::Threads;
+use self::timers::Timers;
 use crate::config::{CommonOptions, ConfigError, Limits};
 use crate::lifecycle::Lifecycle;
 use crate::observe::{Meter, Observers, pools};
@@ -79,6 +82,7 @@ pub struct Pool<S: Source> {
     /// One eviction at a time: two could each wait for the other's job to arrive.
     evicting: Mutex<()>,
     expiry: Expiry,
+    timers: Timers,
     monitor: Monitor,
     lifecycle: Lifecycle,
     /// `shutdown_now` has emptied the queue, and signals the running tasks.
@@ -133,6 +137,7 @@ impl<S: Source> Pool<S> {
             policy: CachePadded::new(Mutex::new(Arc::new(Abort))),
             evicting: Mutex::new(()),
             expiry: Expiry::new(),
+            timers: Timers::default(),
             monitor: Monitor::new(options.on_stall.take()),
             lifecycle: Lifecycle::default(),
             is_stopped: AtomicBool::new(false),

@@ -1,12 +1,13 @@
 //! What differs between the pools: where accepted jobs wait.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use workcrew_sync::__private::Clock;
 use workcrew_sync::Deadline;
 use workcrew_sync::atomic::{Ordering::SeqCst, fence};
-use workcrew_task::__private::Task;
-use workcrew_task::Job;
+use workcrew_task::__private::{Admit, Backend, Task};
+use workcrew_task::{Job, Rejected};
 
 use super::Pool;
 
@@ -86,6 +87,22 @@ pub trait Source: Send + Sync + Sized + 'static {
     /// What delays count by.
     fn clock(&self) -> Clock {
         Clock::System
+    }
+
+    /// Takes a job that is to start after `delay`.
+    ///
+    /// # Errors
+    /// If the pool refuses it.
+    fn schedule(
+        pool: &Pool<Self>,
+        delay: Duration,
+        job: Job,
+        how: Admit,
+    ) -> Result<(), Rejected<Job>> {
+        match delay.is_zero() {
+            true => pool.admit(job, how),
+            false => pool.admit_timer(Deadline::after(delay), job, how),
+        }
     }
 
     /// When a worker about to sleep must search again unasked. It is called under the pool's lock.

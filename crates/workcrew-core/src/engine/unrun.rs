@@ -171,7 +171,7 @@ impl<S: Source> Pool<S> {
 
     /// A worker may be joining a later one of these, so an earlier one's destructor must not wait
     /// for the pool.
-    fn abandon_all(&self, jobs: Vec<Job>, error: impl Fn() -> TaskError) {
+    pub(super) fn abandon_all(&self, jobs: Vec<Job>, error: impl Fn() -> TaskError) {
         let abandon_each = || jobs.into_iter().for_each(|job| job.abandon(error()));
         self.id.hold_up(abandon_each);
     }

@@ -58,15 +58,6 @@ impl<K: Key> KeyBackend<K> {
         Self { shared, key, due }
     }
 
-    pub(crate) fn schedule(&self, delay: Duration, job: Job) -> Result<(), Rejected<Job>> {
-        let due = (!delay.is_zero()).then(|| self.engine().clock.after(delay));
-        Self {
-            due,
-            ..self.clone()
-        }
-        .admit(job, Admit::Policy)
-    }
-
     #[inline]
     fn engine(&self) -> &Arc<Engine<K>> {
         &self.shared.engine
@@ -290,6 +281,15 @@ impl<K: Key> Backend for KeyBackend<K> {
                 Err(rejected)
             }
         })
+    }
+
+    fn schedule(&self, delay: Duration, job: Job, how: Admit) -> Result<(), Rejected<Job>> {
+        let due = (!delay.is_zero()).then(|| self.engine().clock.after(delay));
+        Self {
+            due,
+            ..self.clone()
+        }
+        .admit(job, how)
     }
 
     fn force_push(&self, job: Job) -> Result<(), Rejected<Job>> {

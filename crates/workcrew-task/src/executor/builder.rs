@@ -1,10 +1,12 @@
 //! Submitting a task with options.
 
 use std::fmt;
+use std::time::Duration;
 
+use super::retry;
 use crate::harness::{self, Admit};
 use crate::job::{Settings, task_options};
-use crate::{Executor, Job, JobBuilder, Rejected, SubmitAsync, TaskHandle};
+use crate::{Executor, Job, JobBuilder, Rejected, Scheduler, SubmitAsync, TaskHandle};
 
 /// Options for one task, from [`ExecutorExt::task`](crate::ExecutorExt::task).
 ///
@@ -116,6 +118,79 @@ impl<'a, E: Executor + ?Sized> TaskBuilder<'a, E> {
         let executor = self.executor;
         let (job, handle) = self.into_job().build_with_handle(closure);
         SubmitAsync::new(executor, job, handle)
+    }
+
+    /// As [`SchedulerExt::submit_after`](crate::SchedulerExt::submit_after). A
+    /// [`start_within`](Self::start_within) counts from when the task is due.
+    ///
+    /// ```
+    /// use std::time::Duration;
+    /// use workcrew_task::{ExecutorExt, ManualExecutor};
+    ///
+    /// let (manual, minute) = (ManualExecutor::new(), Duration::from_secs(60));
+    /// let reminder = manual.task().name("reminder").submit_after(minute, || "time is up")?;
+    /// manual.advance(minute);
+    /// assert_eq!(reminder.join()?, "time is up");
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    ///
+    /// # Errors
+    /// Hands the job back unrun if it is refused.
+    #[doc(alias = "delayedExecutor")]
+    pub fn submit_after<T, F>(
+        mut self,
+        delay: Duration,
+        closure: F,
+    ) -> Result<TaskHandle<T>, Rejected<Job>>
+    where
+        E: Scheduler,
+        F: FnOnce() -> T + Send + 'static,
+        T: Send + 'static,
+    {
+        self.settings.start_within = self.settings.start_within.saturating_add(delay);
+        let executor = self.executor;
+        let (job, handle) = self.into_job().build_with_handle(closure);
+        executor.schedule_job(delay, job).map(|()| handle)
+    }
+
+    /// Submits `attempt`, and again after each of `delays` for as long as it fails. The handle gives
+    /// the first `Ok` or the last `Err`.
+    ///
+    /// Each attempt is a task of its own, with these options, and no thread waits in between. Only
+    /// the first can find the executor full. A cancel, a panic, or an attempt that never runs, as
+    /// after a shutdown, ends them all. One that overruns [`run_within`](Self::run_within) does not.
+    ///
+    /// An executor of your own cannot be reached after this call. It gets one task, which makes all
+    /// the attempts and sleeps between them.
+    ///
+    /// ```
+    /// use std::time::Duration;
+    /// use workcrew_task::{ExecutorExt, ManualExecutor};
+    ///
+    /// let manual = ManualExecutor::new();
+    /// let mut replies = ["busy", "busy", "42"].into_iter();
+    /// let ask = move || replies.next().unwrap_or_default().parse::<u8>();
+    /// let answer = manual.task().submit_retrying([1, 2, 4].map(Duration::from_secs), ask)?;
+    /// manual.advance(Duration::from_secs(3));
+    /// assert_eq!(answer.join()??, 42);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    ///
+    /// # Errors
+    /// Hands the job of the first attempt back unrun if it is refused.
+    #[doc(alias = "RetryTemplate")]
+    pub fn submit_retrying<T, Error, D, F>(
+        self,
+        delays: D,
+        attempt: F,
+    ) -> Result<TaskHandle<Result<T, Error>>, Rejected<Job>>
+    where
+        D: IntoIterator<Item = Duration, IntoIter: Send + 'static>,
+        F: FnMut() -> Result<T, Error> + Send + 'static,
+        T: Send + 'static,
+        Error: Send + 'static,
+    {
+        retry::submit(self.executor, self.settings, delays.into_iter(), attempt)
     }
 
     #[inline]

@@ -15,7 +15,6 @@ use crate::{
 /// The untimed waits here are safe on the workers of workcrew's executors, which run the awaited
 /// tasks in place if nobody has started them. That holds through a wrapper that forwards its jobs.
 /// An executor with threads of its own cannot do that, so nested waits can use them all up.
-/// Nor does a worker run another pool's tasks, so joins in a cycle across pools can deadlock.
 ///
 /// ```
 /// use workcrew_task::{Executor, ExecutorExt, InlineExecutor, TaskError};
@@ -339,6 +338,34 @@ pub trait ExecutorExt: Executor {
         T: Send + 'static,
     {
         MapUnordered::new(self, inputs.into_iter(), window, function)
+    }
+
+    /// Pulls a blocking iterator on the executor, and yields its items to async code, in order.
+    ///
+    /// From the first poll on, it keeps at most `buffer` items ahead; 0 counts as 1. Each task pulls
+    /// as many as there is room for, so no thread is held while the buffer is full. A full executor
+    /// is awaited. If the iterator panics or a task never runs, that error is the last item.
+    ///
+    /// Dropping the stream stops the pulling, and signals the token of a pull that is under way.
+    ///
+    /// ```
+    /// use futures::TryStreamExt;
+    /// use workcrew_task::{ExecutorExt, InlineExecutor};
+    ///
+    /// let spawner = InlineExecutor::new();
+    /// let rows = spawner.stream((1..=3).map(|id| format!("row {id}")), 16);
+    /// let rows: Vec<_> = futures::executor::block_on(rows.try_collect())?;
+    /// assert_eq!(rows, ["row 1", "row 2", "row 3"]);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    #[cfg(feature = "stream")]
+    #[doc(alias = "SubmissionPublisher")]
+    fn stream<I>(self, iterator: I, buffer: usize) -> crate::TaskStream<I::Item>
+    where
+        Self: Sized + 'static,
+        I: IntoIterator<Item: Send + 'static, IntoIter: Send + 'static>,
+    {
+        crate::TaskStream::new(self, iterator.into_iter(), buffer)
     }
 
     /// Runs tasks that borrow from the caller, as [`std::thread::scope`] does.

@@ -175,8 +175,12 @@ impl Link for Queue {
 }
 
 impl Backend for ManualBackend {
-    fn admit(&self, job: Job, _: Admit) -> Result<(), Rejected<Job>> {
-        self.0.push(Duration::ZERO, job);
+    fn admit(&self, job: Job, how: Admit) -> Result<(), Rejected<Job>> {
+        self.schedule(Duration::ZERO, job, how)
+    }
+
+    fn schedule(&self, delay: Duration, job: Job, _: Admit) -> Result<(), Rejected<Job>> {
+        self.0.push(delay, job);
         Ok(())
     }
 
@@ -219,8 +223,7 @@ impl Executor for ManualExecutor {
 
 impl Scheduler for ManualExecutor {
     fn schedule_job(&self, delay: Duration, job: Job) -> Result<(), Rejected<Job>> {
-        self.queue().push(delay, job);
-        Ok(())
+        self.0.backend.schedule(delay, job, Admit::Policy)
     }
 
     fn now(&self) -> Instant {

@@ -4,7 +4,10 @@ mod builder;
 mod ext;
 mod inline;
 mod manual;
+mod retry;
 mod scheduler;
+#[cfg(feature = "stream")]
+mod stream;
 mod submit_async;
 
 use std::sync::Arc;
@@ -15,6 +18,8 @@ pub use ext::ExecutorExt;
 pub use inline::InlineExecutor;
 pub use manual::ManualExecutor;
 pub use scheduler::{Scheduler, SchedulerExt};
+#[cfg(feature = "stream")]
+pub use stream::TaskStream;
 pub use submit_async::SubmitAsync;
 
 use crate::harness::Backend;

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use crate::{Executor, Job, Rejected, TaskHandle};
 
-/// An executor with a clock. Code that takes a `Scheduler` can be tested on a
+/// An executor with a clock, as every pool, spawner and lane is. Code that takes a `Scheduler` can be tested on a
 /// [`ManualExecutor`](crate::ManualExecutor), with no threads and no sleeping.
 ///
 /// Any method added later will have a default.

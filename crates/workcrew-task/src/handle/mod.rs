@@ -2,6 +2,7 @@
 
 mod compose;
 mod promise;
+mod proxy;
 mod stage;
 
 use std::fmt;
@@ -11,6 +12,7 @@ use std::task::{Context, Poll};
 use std::time::Duration;
 
 pub use promise::Promise;
+pub(crate) use proxy::Proxy;
 pub use stage::release_stalled_stages;
 use workcrew_sync::{Deadline, drop_contained};
 

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 use std::task::Waker;
+use std::time::Duration;
 
 use workcrew_policy::__private::Builtin;
 use workcrew_sync::__private::{Clock, Ticket};
@@ -72,6 +73,15 @@ pub trait Backend: Send + Sync {
     /// # Errors
     /// If the executor is full, has shut down or cannot start a thread that it needs.
     fn admit(&self, job: Job, how: Admit) -> Result<(), Rejected<Job>>;
+
+    /// As [`admit`](Self::admit), for a job that must not start before `delay` has passed.
+    ///
+    /// # Errors
+    /// As `admit`. One that keeps no time is only ever given jobs that are due.
+    fn schedule(&self, delay: Duration, job: Job, how: Admit) -> Result<(), Rejected<Job>> {
+        debug_assert!(delay.is_zero());
+        self.admit(job, how)
+    }
 
     /// Accepts a decorated job even when full or shut down, from a caller that has a
     /// [hold](Self::hold).

@@ -1,11 +1,12 @@
 //! Stopping a task from outside: withdrawing it if it has not started, or else signalling it.
 
+use std::collections::BTreeMap;
+
 use workcrew_sync::__private::{Alarm, RunOn};
 use workcrew_sync::Deadline;
 
 use super::{Ending, abandon, pool};
-use crate::job::Extra;
-
+use crate::job::{Attached, Extra};
 use crate::raw::{ClaimedBy, Place, Purpose, Task};
 use crate::{CancelOutcome, CancelReason, CancelToken, TaskError};
 
@@ -28,7 +29,26 @@ impl Task {
     }
 
     fn cancel_through_link(&self, reason: CancelReason) -> Option<CancelOutcome> {
-        (self.links().iter()).find_map(|it| it.link.cancel(it.key, reason))
+        let links = self.links();
+        let forward = |links: &[Attached]| {
+            (links.iter()).find_map(|it| it.link.forward_cancel(it.key, reason))
+        };
+        let Some(mut task) = forward(&links) else {
+            return links.iter().find_map(|it| it.link.cancel(it.key, reason));
+        };
+        // This is a loop, since handles can stand for each other to any depth, or in a circle.
+        let mut seen = BTreeMap::new();
+        while let Some(next) = forward(&task.links()) {
+            if seen.insert(task.address(), task).is_some() {
+                return None;
+            }
+            task = next;
+        }
+        Some(match task.cancel(reason) {
+            // It has only just ended, and what follows it will find the request.
+            CancelOutcome::TooLate => CancelOutcome::Signalled,
+            outcome => outcome,
+        })
     }
 
     /// Cancels the tasks, the last first: cancelling a running task frees a worker, which must find

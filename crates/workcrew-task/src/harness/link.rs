@@ -103,6 +103,11 @@ pub trait Link: Send + Sync {
         None
     }
 
+    /// Notes a request to cancel a task that only stands for another, and gives that other.
+    fn forward_cancel(&self, key: u64, reason: CancelReason) -> Option<Task> {
+        None
+    }
+
     /// What keeps the task, which is in no pool, from starting, if this link knows. It is called
     /// under the lock of the wait-for graph, and must change nothing.
     fn blocker(&self, key: u64, task: &Task) -> Option<Blocker> {

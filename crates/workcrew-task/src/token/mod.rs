@@ -1,5 +1,6 @@
 //! Asking running code to stop.
 
+mod cancellation;
 mod dependents;
 mod of_task;
 mod of_worker;
@@ -10,6 +11,7 @@ use std::time::Duration;
 
 use workcrew_sync::Deadline;
 
+pub use self::cancellation::Cancellation;
 use self::dependents::{Registration, Shared};
 pub use self::of_worker::{TokenList, WorkerTokens};
 use crate::TaskError;
@@ -119,6 +121,11 @@ impl CancelToken {
     /// Why the token was first signalled, if it has been.
     pub fn reason(&self) -> Option<CancelReason> {
         self.0.reason()
+    }
+
+    /// A future that is ready once the token has been signalled. It borrows nothing.
+    pub fn cancelled(&self) -> Cancellation {
+        Cancellation::of(self)
     }
 
     /// Sleeps for `duration`, or until the token is signalled.
