@@ -33,6 +33,8 @@ type Make<S, E> = Box<dyn Fn() -> Result<S, E> + Send + Sync>;
 /// terminated. Once every clone is gone, each thread drops its values when it next uses any
 /// `WorkerLocal`, or exits.
 ///
+/// A lane's limit does not bound the number of values, since its tasks run on any worker of its pool.
+///
 /// ```
 /// use workcrew_task::*;
 /// let pool = InlineExecutor::new();

@@ -79,10 +79,10 @@ impl<S: Source> Pool<S> {
     }
 
     fn is_over_capacity(&self) -> bool {
-        self.is_bounded && {
-            let state = self.state.lock();
-            let seats = state.seats(&self.gate).max(state.ceiling() as u64);
-            self.gate.occupancy() > seats + state.queue_places()
+        (self.is_bounded || self.published.target_wait().is_some()) && {
+            let mut state = self.state.lock();
+            let fill = state.fill(self);
+            fill.tasks > fill.seats.max(state.ceiling() as u64) + fill.places
         }
     }
 

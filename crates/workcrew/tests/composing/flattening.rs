@@ -5,7 +5,12 @@ use workcrew_testkit::prelude::*;
 
 use crate::routes::{HOUR, MOMENT, Route, on_each_scheduler};
 
-const DEEP: u32 = 100_000;
+/// Either is enough for recursion to overflow the stack, and for quadratic time to meet the watchdog.
+const DEEP: u32 = if cfg!(debug_assertions) {
+    20_000
+} else {
+    100_000
+};
 
 /// Each task returns the handle of the rest of the chain.
 fn nested_right(route: &Route, depth: u32, last: TaskHandle<u32>) -> TaskHandle<u32> {

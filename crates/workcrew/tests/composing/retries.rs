@@ -235,9 +235,13 @@ fn a_foreign_executor_gets_one_task_for_all_the_attempts() {
 }
 
 #[test]
-fn a_million_immediate_retries_need_no_stack_even_for_the_only_worker() {
+fn immediate_retries_need_no_stack_even_for_the_only_worker() {
     watchdog(|| {
-        const ATTEMPTS: u32 = 1_000_000;
+        const ATTEMPTS: u32 = if cfg!(debug_assertions) {
+            50_000
+        } else {
+            1_000_000
+        };
         let pool: Arc<dyn Scheduler> = Arc::new(Executors::single());
         let result = on_worker(&pool, |pool| {
             let delays = repeat_n(Duration::ZERO, ATTEMPTS as usize);
