@@ -92,16 +92,17 @@ impl<K: Key> Link for Engine<K> {
         let entry = state.remove(id);
         state.count(finished.ending);
         state.settling += usize::from(finished.has_callbacks);
+        let is_on_own_pool = self.pool.is_some() && finished.run_by == self.pool;
         // One permit has come free, and this worker takes its task straight to the pool. Should
         // another worker overtake it with the next, the two run side by side anyway.
-        let is_direct = finished.is_on_worker && self.depth == 1 && self.pool.is_some();
+        let is_direct = is_on_own_pool && self.depth == 1;
         let mut next_queue = None;
         if is_direct && let Some((job, queue)) = state.release_next(entry.queue) {
             handover.next = Some(job);
             next_queue = Some(queue).filter(|&queue| queue != entry.queue);
         }
         let mut has_spare_hold = entry.is_held && state.held == 0;
-        if has_spare_hold && finished.is_on_worker && self.pool.is_some() {
+        if has_spare_hold && is_on_own_pool {
             has_spare_hold = false;
             self.parent.release_hold_while_busy();
         }

@@ -2,8 +2,8 @@
 
 use std::io;
 
-use workcrew::policy::DiscardOldest;
-use workcrew::{Lane, TaskHandle};
+use workcrew::policy::{Admission, DiscardOldest, RejectionPolicy};
+use workcrew::{Executor, Job, Lane, Rejected, TaskHandle};
 use workcrew_testkit::prelude::*;
 
 /// A pool whose threads leave when idle, and that can start none while `is_broken` is open.
@@ -125,6 +125,52 @@ fn the_pools_eviction_ends_one_task_and_passes_the_turn_on() {
         let rest = TaskHandle::all([second, third, newcomer]);
         assert_eq!(rest.join().unwrap(), [2, 3, 4]);
         assert_eq!((lane.stats().discarded, pool.stats().discarded), (1, 1));
+        close_and_audit(&pool);
+    });
+}
+
+/// A policy that gives another executor what the pool has no room for.
+struct Spill<E>(E);
+
+impl<E: Executor> RejectionPolicy<Job> for Spill<E> {
+    fn reject(
+        &self,
+        job: Job,
+        _: RejectReason,
+        _: &dyn Admission<Job>,
+    ) -> Result<(), Rejected<Job>> {
+        self.0.execute_job(job)
+    }
+}
+
+#[test]
+fn a_task_that_spills_to_another_pool_does_not_take_the_lane_with_it() {
+    watchdog(|| {
+        let (spare, gate) = (sized(1, 1).build().unwrap(), Gate::default());
+        let pool = tiny_pool_with(Spill(spare.spawner()));
+        let (lane, busy) = (Lane::serial(pool.spawner()), saturate(&pool));
+        lane.execute(gate.task()).unwrap();
+        let next = lane.submit(|| ()).unwrap();
+        gate.open();
+        drop(busy);
+        next.join().unwrap();
+        assert_eq!((spare.stats().completed, pool.stats().completed), (1, 3));
+        close_and_audit(&pool);
+    });
+}
+
+#[test]
+fn a_task_that_spills_to_another_lane_passes_on_the_permits_of_both() {
+    watchdog(|| {
+        let pool = tiny_pool();
+        let [lane, spare] = [(); 2].map(|()| Lane::serial(pool.spawner()));
+        pool.set_policy(Spill(spare.clone()));
+        let busy = occupy(&spare);
+        pool.execute(|| ()).unwrap();
+        let tasks = [1, 2].map(|n| lane.submit(move || n).unwrap());
+        drop(busy);
+        assert_eq!(TaskHandle::all(tasks).join().unwrap(), [1, 2]);
+        pool.set_policy(workcrew::policy::Abort);
         close_and_audit(&pool);
     });
 }

@@ -7,10 +7,10 @@ use workcrew_sync::drop_contained;
 
 use super::body::TimeLimit;
 use super::{Ending, Finished, Handover, cleanup, nest, wake};
-use crate::TaskError;
 use crate::job::{Attached, Extras, Links};
 use crate::raw::context::{self, Depth, Frame};
 use crate::raw::{Claim, Place, Snapshot, Task};
+use crate::{Job, TaskError};
 
 /// A job whose body has ended, or will never start. The defaults are for a bare closure.
 pub(super) trait Settle: Sized {
@@ -155,11 +155,11 @@ impl<'a> Claimed<'a> {
         publish: &mut dyn FnMut(&mut Self),
     ) {
         let before = self.claim.before;
-        let is_own = before.owner().is_some_and(|pool| pool.is_this_thread());
+        let own_pool = before.owner().filter(|pool| pool.is_this_thread());
         let finished = Finished {
             ending,
             has_callbacks,
-            is_on_worker: is_own && before.place() != Place::Returned,
+            run_by: own_pool.filter(|_| before.place() != Place::Returned),
         };
         self.holders = if has_callbacks {
             Holders::Settling
@@ -167,11 +167,14 @@ impl<'a> Claimed<'a> {
             Holders::Nothing
         };
         let handover = finish_each(self.holders(), finished, &mut || publish(self));
-        if let Some(job) = handover.next {
-            context::with_worker(|worker| worker.map(|worker| worker.push_held(job)));
-        }
+        handover.next.into_iter().for_each(push_held);
         handover.later.into_iter().for_each(nest);
     }
+}
+
+#[inline]
+fn push_held(job: Job) {
+    context::with_worker(|worker| worker.map(|worker| worker.push_held(job)));
 }
 
 /// Nests the holders' locks, from the lane nearest the pool outwards, around `publish`.
@@ -184,10 +187,14 @@ fn finish_each<'a>(
         publish();
         return Handover::default();
     };
-    let mut later = Vec::new();
-    let mut rest = || later = finish_each(holders.clone(), finished, publish).later;
+    let mut outer = Handover::default();
+    let mut rest = || outer = finish_each(holders.clone(), finished, publish);
     let mut handover = link.finish(*key, finished, &mut rest);
-    handover.later.append(&mut later);
+    // Two holders have a job for the pool if its policy has passed this one from lane to lane.
+    if let Some(job) = outer.next {
+        handover.later.push(Box::new(|| push_held(job)));
+    }
+    handover.later.append(&mut outer.later);
     handover
 }
 

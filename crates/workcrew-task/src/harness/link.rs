@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use workcrew_sync::drop_contained;
 
+use super::PoolId;
 use crate::job::{Attached, Extra};
 use crate::raw::context::{self, Depth, Frame};
 use crate::raw::{Closure, Task, Trailer};
@@ -39,8 +40,9 @@ pub struct Finished {
     pub ending: Ending,
     /// Whether callbacks are yet to run, after which [`Link::settled`] is called.
     pub has_callbacks: bool,
-    /// Whether this thread has run it as a worker, so that its pool is busy until the publication.
-    pub is_on_worker: bool,
+    /// The pool for which this thread has run it as a worker, and which is busy until the
+    /// publication. A policy may have passed the job to another pool than the holder's.
+    pub run_by: Option<PoolId>,
 }
 
 /// What a holder leaves to be done once every holder has released its lock.
