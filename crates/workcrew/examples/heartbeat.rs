@@ -5,31 +5,19 @@
 //! ```
 
 use std::error::Error;
-use std::sync::mpsc::{self, Sender};
 use std::time::Duration;
 
-use workcrew::{PeriodicPanic, ScheduledExecutor, ScheduledSpawner, prelude::*};
+use workcrew::{PeriodicPanic, ScheduledExecutor, prelude::*};
 
 const BEAT: Duration = Duration::from_millis(100);
-const FIRST_BACK_OFF: Duration = Duration::from_millis(40);
 
 /// Stands for a server that needs a while to come up.
-fn try_to_connect(attempt: u32) -> Result<(), &'static str> {
-    if attempt < 5 { Err("refused") } else { Ok(()) }
-}
-
-/// Tries once, and on failure schedules itself again. No thread sleeps in between.
-fn connect(spawner: ScheduledSpawner, attempt: u32, connected: Sender<u32>) {
-    let Err(error) = try_to_connect(attempt) else {
-        let _ = connected.send(attempt);
-        return;
-    };
-    let back_off = FIRST_BACK_OFF * 2u32.pow(attempt - 1);
-    println!("attempt {attempt} {error}; again in {back_off:?}");
-    let next = spawner.clone();
-    if let Err(refused) = spawner.schedule(back_off, move || connect(next, attempt + 1, connected))
-    {
-        println!("giving up: {refused}");
+fn try_to_connect(attempt: u32) -> Result<u32, &'static str> {
+    println!("attempt {attempt}");
+    if attempt < 5 {
+        Err("refused")
+    } else {
+        Ok(attempt)
     }
 }
 
@@ -49,10 +37,13 @@ fn main() -> Result<(), Box<dyn Error>> {
         println!("beat {beats}");
     })?;
 
-    let (connected, news) = mpsc::channel();
-    let spawner = scheduler.spawner();
-    scheduler.execute(|| connect(spawner, 1, connected))?;
-    println!("connected at attempt {}", news.recv()?);
+    // No thread sleeps between the attempts.
+    let (back_off, mut attempt) = ([40, 80, 160, 320, 640].map(Duration::from_millis), 0);
+    let connecting = scheduler.task().submit_retrying(back_off, move || {
+        attempt += 1;
+        try_to_connect(attempt)
+    })?;
+    println!("connected at attempt {}", connecting.join()??);
 
     // This ends the series, and waits for a beat that is under way.
     scheduler.close();

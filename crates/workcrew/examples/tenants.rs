@@ -1,113 +1,82 @@
-//! A queue and a policy of your own: tenants take turns, so a noisy one cannot starve the others,
-//! and what does not fit is logged and sent to a fallback pool.
+//! Tenants share four threads by weight, however long their tasks are and however many they send.
+//! The same load is then run on the bare pool, where the slow tasks take nearly everything.
 //!
 //! ```text
 //! cargo run --example tenants
 //! ```
 
-use std::collections::VecDeque;
 use std::error::Error;
-use std::sync::mpsc;
+use std::sync::{Arc, Mutex};
 use std::thread;
+use std::time::{Duration, Instant};
 
-use workcrew::policy::{Admission, RejectReason, Rejected, RejectionPolicy};
-use workcrew::queue::{CustomBlockingQueue, Storage};
-use workcrew::{Job, Spawner, ThreadPoolExecutor, prelude::*};
+use workcrew::{Executor, Executors, Lane, ThreadPoolExecutor, prelude::*};
 
-/// Serves one job of each tenant in turn. A job's tag names its tenant.
-///
-/// This is storage only: locking, waiting and the capacity come from `CustomBlockingQueue`.
-#[derive(Default)]
-struct RoundRobin {
-    /// In order of turn. No lane is empty.
-    lanes: VecDeque<Lane>,
+const THREADS: usize = 4;
+const RUN: Duration = Duration::from_secs(2);
+
+struct Tenant {
+    name: &'static str,
+    weight: u32,
+    task: Duration,
 }
 
-struct Lane {
-    tenant: u64,
-    jobs: VecDeque<Job>,
-}
-
-impl Storage<Job> for RoundRobin {
-    fn push(&mut self, job: Job) {
-        let tenant = job.tag();
-        match self.lanes.iter_mut().find(|lane| lane.tenant == tenant) {
-            Some(lane) => lane.jobs.push_back(job),
-            None => self.lanes.push_back(Lane {
-                tenant,
-                jobs: VecDeque::from([job]),
-            }),
-        }
-    }
-
-    fn pop(&mut self) -> Option<Job> {
-        let mut lane = self.lanes.pop_front()?;
-        let job = lane.jobs.pop_front();
-        if !lane.jobs.is_empty() {
-            self.lanes.push_back(lane);
-        }
-        job
-    }
-
-    /// How the pool clears out cancelled jobs.
-    fn retain(&mut self, keep: &mut dyn FnMut(&Job) -> bool) {
-        self.lanes.retain_mut(|lane| {
-            lane.jobs.retain(&mut *keep);
-            !lane.jobs.is_empty()
-        });
-    }
-}
-
-struct LogThenForward {
-    fallback: Spawner,
-}
-
-impl RejectionPolicy<Job> for LogThenForward {
-    fn reject(
-        &self,
-        job: Job,
-        reason: RejectReason,
-        _pool: &dyn Admission<Job>,
-    ) -> Result<(), Rejected<Job>> {
-        println!("tenant {} turned away: {reason}", job.tag());
-        match reason {
-            RejectReason::Saturated => self.fallback.execute_job(job),
-            // Work that arrives after shutdown should stop, not move elsewhere.
-            _ => Err(Rejected::new(job, reason)),
-        }
-    }
-}
+#[rustfmt::skip]
+const BUSY: [Tenant; 3] = [
+    Tenant { name: "batch", weight: 1, task: Duration::from_millis(40) },
+    Tenant { name: "free", weight: 1, task: Duration::from_millis(2) },
+    Tenant { name: "paying", weight: 2, task: Duration::from_millis(2) },
+];
 
 fn main() -> Result<(), Box<dyn Error>> {
-    let fallback = ThreadPoolExecutor::builder()
-        .name("fallback")
-        .core_threads(1)
-        .build()?;
-    let pool = ThreadPoolExecutor::builder()
-        .name("fair")
-        .core_threads(1)
-        .queue(CustomBlockingQueue::bounded(9, RoundRobin::default())?)
-        .policy(LogThenForward {
-            fallback: fallback.spawner(),
-        })
-        .build()?;
-
-    // Keep the worker busy until `resume` is dropped, so that a backlog builds up.
-    let (resume, paused) = mpsc::channel::<()>();
-    pool.execute(move || while paused.recv().is_ok() {})?;
-
-    // Tenant 1 floods the queue before the others arrive. The last two requests do not fit.
-    let arrivals = [1, 1, 1, 1, 1, 2, 2, 3, 3, 1, 1];
-    for (request, tenant) in (1..).zip(arrivals) {
-        pool.task().tag(tenant).execute(move || {
-            let worker = thread::current();
-            let name = worker.name().unwrap_or_default();
-            println!("{name} serves tenant {tenant}, request {request}");
-        })?;
+    let pool = Executors::fixed(THREADS)?;
+    let tenants = Lane::builder()
+        .total_limit(THREADS)
+        // A tenant that is alone may have all the threads.
+        .limit(THREADS)
+        .build_keyed(pool.spawner())?;
+    for tenant in &BUSY {
+        tenants.set_weight(tenant.name, tenant.weight)?;
     }
+    println!("with a lane for each tenant");
+    overload(&pool, |name| tenants.key(name))?;
 
-    fallback.close();
-    drop(resume);
+    let pool = Executors::fixed(THREADS)?;
+    println!("first come, first served");
+    overload(&pool, |_| pool.spawner())
+}
+
+/// Gives every busy tenant more work than the pool can do, and prints what each has got.
+fn overload<E: Executor>(
+    pool: &ThreadPoolExecutor,
+    executor_of: impl Fn(&'static str) -> E,
+) -> Result<(), Box<dyn Error>> {
+    let used = Arc::new(Mutex::new([Duration::ZERO; BUSY.len()]));
+    for _ in 0..5_000 {
+        for (index, Tenant { name, task, .. }) in BUSY.into_iter().enumerate() {
+            let used = used.clone();
+            executor_of(name).execute(move || {
+                let start = Instant::now();
+                thread::sleep(task);
+                used.lock().unwrap()[index] += start.elapsed();
+            })?;
+        }
+    }
+    thread::sleep(RUN / 2);
+    let sent = Instant::now();
+    let quiet = executor_of("quiet").submit(move || sent.elapsed())?;
+    thread::sleep(RUN / 2);
+    drop(pool.shutdown_now());
     pool.close();
+
+    let used = used.lock().unwrap();
+    for (Tenant { name, weight, task }, time) in BUSY.into_iter().zip(*used) {
+        let share = 100.0 * time.div_duration_f64(used.iter().sum());
+        println!("  {name:6}  weight {weight}, tasks of {task:4?}: {share:2.0}% of thread time");
+    }
+    match quiet.join() {
+        Ok(wait) => println!("  a quiet tenant's one task waited {wait:.1?}"),
+        Err(_) => println!("  a quiet tenant's one task never started"),
+    }
     Ok(())
 }

@@ -52,33 +52,42 @@ impl Crawler {
             page.insert(Page::Unfinished);
             drop(pages);
             self.progress.inc_length(1);
-            self.request(url, 0, Duration::ZERO);
+            self.request(url);
         }
     }
 
-    /// No thread is held during `delay`, nor while the host is at its limit or rate.
-    fn request(self: &Arc<Self>, url: Uri, retries: u32, delay: Duration) {
-        let (host, crawler) = (self.hosts.key(url.authority().cloned()), self.clone());
+    /// No thread is held between attempts, nor while the host is at its limit or rate.
+    fn request(self: &Arc<Self>, url: Uri) {
+        let (host, address) = (self.hosts.key(url.authority().cloned()), url.to_string());
+        let (crawler, back_off) = (self.clone(), (0..RETRIES).map(|n| BACK_OFF * 2u32.pow(n)));
+        let task = host.task().name(address.clone());
         // The lanes are unbounded, so a refusal means an abort, and the page stays unfinished.
-        _ = host.submit_after(delay, move || crawler.fetch(url, retries));
+        let Ok(fetching) = task.submit_retrying(back_off, move || crawler.fetch(&url)) else {
+            return;
+        };
+        let crawler = self.clone();
+        fetching.on_done(move |result| {
+            if let Ok(last_attempt) = result {
+                let page = last_attempt.unwrap_or_else(Page::Failed);
+                crawler.pages.lock().unwrap().insert(address, page);
+                crawler.progress.inc(1);
+            }
+        });
     }
 
-    fn fetch(self: &Arc<Self>, url: Uri, retries: u32) {
-        let response = self.client.get(&url).call();
-        let page = match response.and_then(|response| response.into_body().read_to_string()) {
+    /// It fails only where another attempt may do better.
+    fn fetch(self: &Arc<Self>, url: &Uri) -> Result<Page, ureq::Error> {
+        let response = self.client.get(url).call();
+        match response.and_then(|response| response.into_body().read_to_string()) {
             Ok(links) => {
                 for link in links.lines().filter_map(|line| line.parse().ok()) {
                     self.visit(link);
                 }
-                Page::Fetched
+                Ok(Page::Fetched)
             }
-            Err(error) if may_pass(&error) && retries < RETRIES => {
-                return self.request(url, retries + 1, BACK_OFF * 2u32.pow(retries));
-            }
-            Err(error) => Page::Failed(error),
-        };
-        self.pages.lock().unwrap().insert(url.to_string(), page);
-        self.progress.inc(1);
+            Err(error) if may_pass(&error) => Err(error),
+            Err(error) => Ok(Page::Failed(error)),
+        }
     }
 
     /// Leaves the progress bar where it is, and says what became of the pages.

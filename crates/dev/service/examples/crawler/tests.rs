@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use tokio::runtime::Runtime;
 use workcrew::{Executor, ManualExecutor};
-use workcrew_testkit::{Gate, Log, linger, wait_until, watchdog, with};
+use workcrew_testkit::{Gate, Log, linger, watchdog, with};
 
 use super::*;
 use crate::crawl::{AT_ONCE_PER_HOST, BACK_OFF, PER_SECOND_PER_HOST, RETRIES};
@@ -108,12 +108,12 @@ fn slow_hosts_get_their_limit_and_an_abort_lets_only_those_requests_end() {
         gate.started.wait_for(in_flight);
         linger();
 
-        std::thread::scope(|scope| {
-            let aborting = scope.spawn(|| crawl.runtime.block_on(run(&pool, async { Ok(()) })));
-            wait_until("the abort", || pool.is_shutdown());
-            assert!(!aborting.is_finished());
+        crawl.runtime.block_on(async {
+            let mut aborting = std::pin::pin!(run(&pool, async { Ok(()) }));
+            // This poll stops the pool, and then waits for the requests in flight.
+            assert!(futures::poll!(&mut aborting).is_pending());
             gate.open();
-            assert_eq!(aborting.join().unwrap().unwrap(), ExitCode::from(ABORTED));
+            assert_eq!(aborting.await.unwrap(), ExitCode::from(ABORTED));
         });
         let each_host = (0..HOSTS).flat_map(|host| [host; AT_ONCE_PER_HOST]);
         assert_eq!(log.sorted(), Vec::from_iter(each_host));

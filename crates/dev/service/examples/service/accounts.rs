@@ -6,11 +6,15 @@ use std::time::Duration;
 
 use anyhow::Context;
 use axum::Router;
+use axum::body::Body;
 use axum::extract::{Path, State};
 use axum::http::StatusCode;
 use axum::routing::get;
+use futures::StreamExt;
 use rusqlite::{Connection, ErrorCode};
 use workcrew::{CancelToken, KeyedLanes, Lane, ThreadPoolExecutor, WorkerLocal, prelude::*};
+
+use crate::{Failure, failure};
 
 /// The requests that may wait for their account's turn, in all and for one account.
 const WAITING: usize = 256;
@@ -19,7 +23,14 @@ pub const WAITING_PER_ACCOUNT: usize = 16;
 const SCHEMA: &str = "
     PRAGMA journal_mode = WAL;
     CREATE TABLE IF NOT EXISTS entries (account TEXT NOT NULL, amount INTEGER NOT NULL);
-    CREATE INDEX IF NOT EXISTS by_account ON entries (account, amount);";
+    CREATE INDEX IF NOT EXISTS by_account ON entries (account, amount);
+    CREATE INDEX IF NOT EXISTS in_order ON entries (account);";
+
+/// The entries of an account that follow a given one.
+const PAGE: &str = "
+    SELECT rowid, amount FROM entries WHERE account = ?1 AND rowid > ?2 ORDER BY rowid LIMIT 500";
+/// How many pages of a statement may be read before the client is ready for them.
+const PAGES_AHEAD: usize = 4;
 
 /// Compounds a balance day by day, so it takes as long as the client asks it to.
 const FORECAST: &str = "
@@ -29,8 +40,6 @@ const FORECAST: &str = "
 
 /// SQLite has one writer at a time. Left to it, the others sleep and poll, and some starve.
 static WRITER: Mutex<()> = Mutex::new(());
-
-type Failure = (StatusCode, String);
 
 #[derive(Clone)]
 pub struct Accounts {
@@ -73,6 +82,7 @@ impl Accounts {
     pub fn routes<S>(&self) -> Router<S> {
         Router::new()
             .route("/accounts/{account}", get(show).post(add))
+            .route("/accounts/{account}/statement", get(statement))
             .route("/accounts/{account}/forecast/{days}", get(forecast))
             .with_state(self.clone())
     }
@@ -145,6 +155,32 @@ async fn add(
     }
 }
 
+/// Sends every entry, a line each. While the client is slow, this holds no thread and no turn.
+async fn statement(State(accounts): State<Accounts>, Path(account): Path<String>) -> Body {
+    let (lane, mut last_entry) = (accounts.lanes.key(account.clone()), 0);
+    // Each page is a query of its own, because the next may be read on another worker.
+    let pages = std::iter::from_fn(move || {
+        let page = (accounts.database).with(|it| next_page(it, &account, &mut last_entry));
+        page.and_then(|page| page).transpose()
+    });
+    let pages = lane.stream(pages, PAGES_AHEAD);
+    Body::from_stream(pages.map(|page| anyhow::Ok(page??)))
+}
+
+fn next_page(
+    connection: &Connection,
+    account: &str,
+    last_entry: &mut i64,
+) -> rusqlite::Result<Option<String>> {
+    let (mut query, mut page) = (connection.prepare(PAGE)?, String::new());
+    let mut rows = query.query((account, *last_entry))?;
+    while let Some(row) = rows.next()? {
+        *last_entry = row.get(0)?;
+        page += &format!("{last_entry},{}\n", row.get::<_, i64>(1)?);
+    }
+    Ok(Some(page).filter(|page| !page.is_empty()))
+}
+
 async fn forecast(
     State(accounts): State<Accounts>,
     Path((account, days)): Path<(String, u32)>,
@@ -159,8 +195,4 @@ async fn forecast(
 fn balance(connection: &Connection, account: &str) -> rusqlite::Result<i64> {
     let sum = "SELECT coalesce(sum(amount), 0) FROM entries WHERE account = ?1";
     connection.query_row(sum, [account], |row| row.get(0))
-}
-
-fn failure(status: StatusCode, reason: impl std::fmt::Display) -> Failure {
-    (status, format!("{reason}\n"))
 }

@@ -1,11 +1,12 @@
-//! A web service that hashes passwords and keeps accounts on one bounded pool, and stays
-//! responsive when overloaded.
+//! A web service that hashes passwords and keeps accounts on one bounded pool, is fair to its
+//! tenants, and stays responsive when overloaded.
 //!
 //! ```sh
 //! cargo run --release -p workcrew-service --example service [PORT [POOL_FILE [DATABASE]]]
-//! curl -d hunter2 127.0.0.1:3000/hash
+//! curl -d hunter2 -H 'tenant: paying' 127.0.0.1:3000/hash    # or `free`, the default
 //! curl -d 100 127.0.0.1:3000/accounts/savings                # a negative amount withdraws
 //! curl 127.0.0.1:3000/accounts/savings
+//! curl 127.0.0.1:3000/accounts/savings/statement             # streamed
 //! curl 127.0.0.1:3000/accounts/savings/forecast/4000000000   # runs into the time limit
 //! curl 127.0.0.1:3000/metrics
 //! curl 127.0.0.1:3000/dump
@@ -21,27 +22,38 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use argon2::{Argon2, PasswordHasher};
 use axum::extract::State;
-use axum::http::StatusCode;
+use axum::http::{HeaderMap, StatusCode};
 use axum::routing::{get, post};
 use axum::{Router, body::Bytes};
 use metrics_exporter_prometheus::{PrometheusBuilder, PrometheusHandle};
 use tokio::net::TcpListener;
-use workcrew::{ThreadPoolExecutor, prelude::*};
+use workcrew::{Dump, ThreadPoolExecutor, prelude::*};
 
 use accounts::Accounts;
+use tenants::Tenants;
 
 mod accounts;
 mod pool;
+mod tenants;
 #[cfg(test)]
 mod tests;
 
 /// How long an operation on an account may run.
 const TIME_LIMIT: Duration = Duration::from_secs(2);
+/// How long a password may wait to be hashed.
+const TARGET_WAIT: Duration = Duration::from_millis(200);
 const DATABASE: &str = "workcrew-accounts.db";
+
+type Failure = (StatusCode, String);
+
+fn failure(status: StatusCode, reason: impl std::fmt::Display) -> Failure {
+    (status, format!("{reason}\n"))
+}
 
 #[derive(Clone)]
 struct Service {
     pool: Arc<ThreadPoolExecutor>,
+    tenants: Tenants,
     accounts: Accounts,
     hasher: Argon2<'static>,
     metrics: PrometheusHandle,
@@ -58,7 +70,6 @@ async fn main() -> Result<()> {
     let database = database.map_or_else(|| std::env::temp_dir().join(DATABASE), PathBuf::from);
     let log = |line| eprintln!("{line}");
 
-    // A pool reports to the recorder that is installed when it is built.
     let metrics = PrometheusBuilder::new().install_recorder()?;
     let pool = Arc::new(match &pool_file {
         Some(file) => pool::load(pool::defaults(log)?, file)?,
@@ -68,7 +79,10 @@ async fn main() -> Result<()> {
     if let Some(file) = pool_file {
         pool::reload_on_hangup(pool.clone(), file, log)?;
     }
+    // Hashing is computation, so more threads than this would only slow each other down.
+    let cpus = std::thread::available_parallelism()?.get();
     let service = Service {
+        tenants: tenants::lanes(pool.spawner(), cpus, TARGET_WAIT)?,
         accounts: Accounts::open(&pool, database, TIME_LIMIT)?,
         pool,
         hasher: Argon2::default(),
@@ -104,24 +118,30 @@ impl Service {
             .await?;
         upkeep.abort();
         // Awaited, so that dropping the pool does not block the runtime. The wait covers the
-        // accounts' lanes, and the closing of each worker's connection.
+        // lanes, and the closing of each worker's connection.
         self.pool.shutdown();
         self.pool.terminated().await;
         Ok(())
     }
 }
 
-async fn hash(State(service): State<Service>, password: Bytes) -> Result<String, StatusCode> {
-    let Service { pool, hasher, .. } = service;
-    let hashing = pool
+async fn hash(
+    State(service): State<Service>,
+    headers: HeaderMap,
+    password: Bytes,
+) -> Result<String, Failure> {
+    let tenant = tenants::identify(&headers).map_err(|it| failure(StatusCode::FORBIDDEN, it))?;
+    let (lane, hasher) = (service.tenants.key(tenant), service.hasher);
+    let hashing = lane
         .task()
-        .name("POST /hash")
+        .name(format!("hash for {tenant}"))
         .try_submit(move || hasher.hash_password(&password))
-        .map_err(|_saturated| StatusCode::SERVICE_UNAVAILABLE)?;
+        .map_err(|full| failure(StatusCode::SERVICE_UNAVAILABLE, full))?;
     // If the client goes, axum drops this future, and a task that has not started never will.
     match hashing.cancel_on_drop().await {
         Ok(Ok(hash)) => Ok(format!("{hash}\n")),
-        Ok(Err(_)) | Err(_) => Err(StatusCode::INTERNAL_SERVER_ERROR),
+        Ok(Err(error)) => Err(failure(StatusCode::INTERNAL_SERVER_ERROR, error)),
+        Err(error) => Err(failure(StatusCode::INTERNAL_SERVER_ERROR, error)),
     }
 }
 
@@ -130,12 +150,9 @@ async fn metrics(State(service): State<Service>) -> String {
 }
 
 async fn dump(State(service): State<Service>) -> String {
-    let accounts = service.accounts.lanes.stats();
-    let (waiting, refused) = (accounts.queued, accounts.rejected);
-    format!(
-        "{}\naccounts: {waiting} waiting, {refused} refused\n",
-        service.pool.dump()
-    )
+    let pools = String::from_iter(Dump::all().iter().map(|dump| format!("{dump}\n")));
+    let (tenants, accounts) = (service.tenants.stats(), service.accounts.lanes.stats());
+    format!("{pools}tenants: {tenants}\naccounts: {accounts}\n")
 }
 
 /// The exporter keeps every timing until it is scraped or told to fold them in.

@@ -13,7 +13,7 @@ const STALL: Duration = Duration::from_secs(1);
 
 pub fn defaults(log: impl Fn(String) + Send + Sync + 'static) -> Result<ThreadPoolBuilder> {
     Ok(ThreadPoolExecutor::builder()
-        .name("hash")
+        .name("service")
         // Unlike an array queue, a linked one can be given another capacity by a reload.
         .queue(LinkedBlockingQueue::bounded(QUEUE_CAPACITY)?)
         .on_stall(STALL, move |dump| log(format!("stalled: {dump}"))))

@@ -6,8 +6,9 @@ use std::thread::{self, JoinHandle};
 
 use argon2::{Params, PasswordVerifier, password_hash::phc::PasswordHash};
 use tempfile::TempDir;
+use tokio::net::TcpSocket;
 use tokio::sync::oneshot;
-use workcrew::{KeyedLanes, queue::ArrayBlockingQueue};
+use workcrew::KeyedLanes;
 use workcrew_service::Scrape;
 use workcrew_testkit::{Counter, HOUR, Latch, Log, MOMENT, wait_until, watchdog, with};
 
@@ -15,14 +16,27 @@ use super::*;
 
 mod ledger;
 mod settings;
+mod sharing;
 
 const THREADS: usize = 2;
-const CAPACITY: usize = 4;
+const CAPACITY: usize = tenants::WAITING_PER_TENANT;
+
+#[derive(Clone, Copy)]
+struct Limits {
+    time_limit: Duration,
+    target_wait: Duration,
+}
+
+const UNHURRIED: Limits = Limits {
+    time_limit: HOUR,
+    target_wait: HOUR,
+};
 
 /// A service whose workers are held before each task until `release` opens.
 struct Running {
     address: SocketAddr,
     pool: Arc<ThreadPoolExecutor>,
+    tenants: Tenants,
     lanes: KeyedLanes<String>,
     folder: TempDir,
     release: Latch,
@@ -31,7 +45,7 @@ struct Running {
 }
 
 impl Running {
-    fn until<F>(time_limit: Duration, stop: impl FnOnce() -> F) -> Self
+    fn until<F>(limits: Limits, stop: impl FnOnce() -> F) -> Self
     where
         F: Future<Output = ()> + Send + 'static,
     {
@@ -40,22 +54,29 @@ impl Running {
         let builder = pool::defaults(with!(log => move |line| log.push(line)))
             .unwrap()
             .core_threads(THREADS)
-            .queue(ArrayBlockingQueue::new(CAPACITY).unwrap())
             .before_execute(move |_| held.wait());
-        let pool = metrics::with_local_recorder(&recorder, || builder.build()).unwrap();
+        let pool = builder.build().unwrap();
+        let tenants = || tenants::lanes(pool.spawner(), THREADS, limits.target_wait);
         let folder = TempDir::new().unwrap();
         let service = Service {
-            accounts: Accounts::open(&pool, folder.path().join(DATABASE), time_limit).unwrap(),
+            tenants: metrics::with_local_recorder(&recorder, tenants).unwrap(),
+            accounts: Accounts::open(&pool, folder.path().join(DATABASE), limits.time_limit)
+                .unwrap(),
             pool: Arc::new(pool),
             hasher: Params::new(256, 1, 1, None).unwrap().into(),
             metrics: recorder.handle(),
         };
         let runtime = tokio::runtime::Runtime::new().unwrap();
-        let listener = runtime.block_on(TcpListener::bind("127.0.0.1:0")).unwrap();
+        // A small buffer lets a client that does not read hold the service back early.
+        let socket = TcpSocket::new_v4().unwrap();
+        socket.set_send_buffer_size(16 << 10).unwrap();
+        socket.bind(([127, 0, 0, 1], 0).into()).unwrap();
+        let listener = runtime.block_on(async { socket.listen(1024) }).unwrap();
         let stop = (runtime.enter(), stop()).1;
         Self {
             address: listener.local_addr().unwrap(),
             pool: service.pool.clone(),
+            tenants: service.tenants.clone(),
             lanes: service.accounts.lanes.clone(),
             folder,
             release,
@@ -66,13 +87,13 @@ impl Running {
 
     /// Runs `test` on a service, and then stops it.
     fn during(test: impl FnOnce(&Self) + Send + 'static) {
-        Self::with_time_limit(HOUR, test);
+        Self::with_limits(UNHURRIED, test);
     }
 
-    fn with_time_limit(limit: Duration, test: impl FnOnce(&Self) + Send + 'static) {
+    fn with_limits(limits: Limits, test: impl FnOnce(&Self) + Send + 'static) {
         watchdog(move || {
             let (stop, stopped) = oneshot::channel::<()>();
-            let running = Self::until(limit, || async { _ = stopped.await });
+            let running = Self::until(limits, || async { _ = stopped.await });
             test(&running);
             drop(stop);
             running.server.join().unwrap().unwrap();
@@ -89,14 +110,13 @@ impl Running {
         })
     }
 
-    /// Sends just enough requests to leave no room, when one thread is taken.
+    /// Sends just enough requests to take the last thread and to fill the line behind it.
     #[cfg(unix)]
     fn fill(&self) -> Vec<JoinHandle<StatusCode>> {
         let requests = (1..THREADS + CAPACITY).map(|_| self.request(&Counter::new()));
         let requests = requests.collect();
-        wait_until("a full pool", || {
-            let stats = self.pool.stats();
-            (stats.active, stats.queued) == (THREADS, CAPACITY)
+        wait_until("every request", || {
+            self.tenants.stats().accepted == (THREADS + CAPACITY - 1) as u64
         });
         requests
     }
@@ -142,14 +162,13 @@ fn answers(requests: Vec<JoinHandle<StatusCode>>) -> Vec<StatusCode> {
 #[test]
 fn a_burst_beyond_the_bound_is_turned_away_at_once() {
     Running::during(|service| {
-        let (burst, taken, answered) = (40, THREADS + CAPACITY, Counter::new());
+        let (burst, taken, answered) = (2 * CAPACITY, THREADS + CAPACITY, Counter::new());
         let requests = (0..burst).map(|_| service.request(&answered)).collect();
         answered.wait_for(burst - taken);
         wait_until("the metrics of a full pool", || {
             let page = service.scrape();
-            page.get(r#"executor_active{name="hash"}"#) == Some(THREADS as f64)
-                && page.get(r#"executor_queued{name="hash"}"#) == Some(CAPACITY as f64)
-                && page.get(r#"executor_queue_remaining{name="hash"}"#) == Some(0.0)
+            page.get(r#"executor_active{name="tenants"}"#) == Some(THREADS as f64)
+                && page.get(r#"executor_queued{name="tenants"}"#) == Some(CAPACITY as f64)
         });
 
         service.release.open();
@@ -165,18 +184,18 @@ fn a_burst_beyond_the_bound_is_turned_away_at_once() {
 #[test]
 fn under_overload_every_request_is_answered_and_counted() {
     Running::during(|service| {
-        let (clients, each, address) = (24, 25, service.address);
+        let (clients, each, address) = (2 * CAPACITY, 5, service.address);
         let load = move || {
             let client = client();
             Vec::from_iter((0..each).map(|_| hash_at(&client, address)))
         };
         let load: Vec<_> = (0..clients).map(|_| thread::spawn(load)).collect();
-        wait_until("the first refusal", || service.pool.stats().rejected > 0);
+        wait_until("the first refusal", || service.tenants.stats().rejected > 0);
         service.release.open();
         wait_until("every answer", || {
-            let stats = service.pool.stats();
-            assert!(stats.queued <= CAPACITY, "{stats}");
-            assert!(stats.threads <= THREADS, "{stats}");
+            let stats = service.tenants.stats();
+            assert!(stats.queued + stats.active <= THREADS + CAPACITY, "{stats}");
+            assert!(stats.active <= THREADS, "{stats}");
             load.iter().all(JoinHandle::is_finished)
         });
 
@@ -186,21 +205,21 @@ fn under_overload_every_request_is_answered_and_counted() {
         let refused = count(&statuses, StatusCode::SERVICE_UNAVAILABLE);
         assert_eq!(served + refused, clients * each);
 
-        let stats = service.pool.stats();
+        let stats = service.tenants.stats();
         assert_eq!(stats.accepted, served as u64);
         assert_eq!(stats.completed, served as u64);
         assert_eq!(stats.rejected, refused as u64);
         let page = service.scrape();
         for (series, expected) in [
-            (r#"executor_completed{name="hash"}"#, served),
-            (r#"executor_count{name="hash"}"#, served),
-            (r#"executor_idle_count{name="hash"}"#, served),
+            (r#"executor_completed{name="tenants"}"#, served),
+            (r#"executor_count{name="tenants"}"#, served),
+            (r#"executor_idle_count{name="tenants"}"#, served),
             (
-                r#"executor_rejected{name="hash",reason="saturated"}"#,
+                r#"executor_rejected{name="tenants",reason="saturated"}"#,
                 refused,
             ),
-            (r#"executor_active{name="hash"}"#, 0),
-            (r#"executor_queued{name="hash"}"#, 0),
+            (r#"executor_active{name="tenants"}"#, 0),
+            (r#"executor_queued{name="tenants"}"#, 0),
         ] {
             assert_eq!(page.get(series), Some(expected as f64), "{series}");
         }
@@ -217,13 +236,15 @@ fn work_is_cancelled_when_its_client_goes() {
         let mut impatient = TcpStream::connect(service.address).unwrap();
         let request = b"POST /hash HTTP/1.1\r\nHost: test\r\nContent-Length: 2\r\n\r\npw";
         impatient.write_all(request).unwrap();
-        wait_until("a queued task", || service.pool.stats().queued == 1);
+        wait_until("a queued task", || service.tenants.stats().queued == 1);
         drop(impatient);
-        wait_until("its cancellation", || service.pool.stats().cancelled == 1);
+        wait_until("its cancellation", || {
+            service.tenants.stats().cancelled == 1
+        });
 
         service.release.open();
         assert_eq!(answers(ahead), [StatusCode::OK; THREADS]);
-        let stats = service.pool.stats();
+        let stats = service.tenants.stats();
         assert_eq!((stats.queued, stats.completed), (0, THREADS as u64));
     });
 }
@@ -234,9 +255,13 @@ fn a_stuck_request_is_in_the_dump_and_in_the_log() {
         let stuck = service.request(&Counter::new());
         wait_until("a line in the log", || !service.log.events().is_empty());
         for table in [&service.log.events()[0], &service.page("/dump")] {
-            let row = table.lines().nth(2).expect(table);
-            assert!(row.starts_with("hash-"), "{table}");
-            assert!(row.ends_with("POST /hash"), "{table}");
+            let is_it = |row: &str| row.starts_with("service-") && row.contains("hash for free");
+            assert!(
+                table
+                    .lines()
+                    .any(|row| is_it(row) && row.ends_with("tenants")),
+                "{table}"
+            );
         }
         service.release.open();
         assert_eq!(stuck.join().unwrap(), StatusCode::OK);
@@ -248,7 +273,7 @@ fn a_stuck_request_is_in_the_dump_and_in_the_log() {
 fn sigterm_drains_the_accepted_requests() {
     use nix::sys::signal::{Signal, raise};
     watchdog(|| {
-        let service = Running::until(HOUR, || stop_signal().unwrap());
+        let service = Running::until(UNHURRIED, || stop_signal().unwrap());
         let writes = ["1", "2", "3"].map(|amount| service.enqueue("a", amount));
         let requests = service.fill();
         raise(Signal::SIGTERM).unwrap();

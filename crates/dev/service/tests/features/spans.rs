@@ -253,8 +253,7 @@ fn a_subscriber_that_panics_during_a_nested_join_loses_no_task() {
                 info_span!("joining").in_scope(|| inner.join())
             })
         });
-        outer.unwrap().join().unwrap_err();
-        pool.close();
+        outer.unwrap().join().unwrap().unwrap();
         assert!(ran.is_open());
     });
 }

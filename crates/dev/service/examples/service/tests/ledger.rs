@@ -73,7 +73,7 @@ fn a_flooded_account_is_turned_away_while_another_gets_a_thread() {
         assert_eq!(refused.status, StatusCode::SERVICE_UNAVAILABLE);
         let quiet = service.enqueue("b", "7");
         wait_until("the other account's task", || {
-            service.page("/dump").contains("add to b")
+            service.lanes.dump().to_string().contains("add to b")
         });
 
         service.release.open();
@@ -101,7 +101,11 @@ fn a_bad_amount_is_named_and_changes_nothing() {
 
 #[test]
 fn the_time_limit_interrupts_a_query() {
-    Running::with_time_limit(MOMENT, |service| {
+    let limits = Limits {
+        time_limit: MOMENT,
+        ..UNHURRIED
+    };
+    Running::with_limits(limits, |service| {
         service.release.open();
         let response = client()
             .get(format!("http://{}{ENDLESS}", service.address))
@@ -120,10 +124,45 @@ fn a_query_stops_when_its_client_goes_and_the_account_carries_on() {
         let mut impatient = TcpStream::connect(service.address).unwrap();
         write!(impatient, "GET {ENDLESS} HTTP/1.1\r\nHost: test\r\n\r\n").unwrap();
         wait_until("a running query", || {
-            service.page("/dump").contains("forecast a")
+            service.lanes.dump().to_string().contains("forecast a")
         });
         let next = service.enqueue("a", "5");
         drop(impatient);
         assert_eq!(next.join().unwrap(), ok(5));
+    });
+}
+
+#[test]
+fn one_worker_serves_others_while_a_large_statement_waits_for_its_client() {
+    const ENTRIES: i64 = 100_000;
+    const FILL: &str = "
+        WITH RECURSIVE numbers (n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM numbers WHERE n < ?1)
+        INSERT INTO entries SELECT 'a', 1000000000 + n FROM numbers";
+    Running::during(|service| {
+        let one_worker = toml::from_str("core_threads = 1\nmax_threads = 1").unwrap();
+        service.pool.reconfigure(&one_worker).unwrap();
+        let file = Connection::open(service.folder.path().join(DATABASE)).unwrap();
+        file.execute(FILL, [ENTRIES]).unwrap();
+        service.release.open();
+
+        let url = format!("http://{}/accounts/a/statement", service.address);
+        let mut slow = client().get(url).call().unwrap();
+        wait_until("a stream that stands still", || {
+            let before = service.pool.stats();
+            workcrew_testkit::linger();
+            before.completed > 0 && before.active == 0 && service.pool.stats() == before
+        });
+        assert_eq!(post(service.address, "b", "7"), ok(7));
+        // This entry is in the statement only if the query has not run ahead to its end.
+        assert_eq!(post(service.address, "a", "5").status, StatusCode::OK);
+
+        let statement = slow.body_mut().read_to_string().unwrap();
+        let filled = (1..=ENTRIES).map(|n| format!("{n},{}", 1_000_000_000 + n));
+        assert!(
+            statement
+                .lines()
+                .eq(filled.chain([format!("{},5", ENTRIES + 2)]))
+        );
+        assert_eq!(service.pool.stats().largest_threads, 1);
     });
 }
