@@ -10,6 +10,7 @@ mod managed;
 mod observe;
 mod pool;
 mod pool_config;
+mod ranked;
 mod rejection;
 mod stats;
 mod wait_bound;
@@ -70,6 +71,7 @@ pub mod __private {
     pub use crate::managed::{HasService, Managed, Service};
     pub use crate::observe::{Meter, Sizes, restamp};
     pub use crate::pool::{cached, single};
+    pub use crate::ranked::Ranked;
     pub use crate::rejection::{Bounded, Policy, ask_policy};
     pub use crate::wait_bound::{Servers, WaitBound};
 }

@@ -143,7 +143,7 @@ impl<T> RejectionPolicy<T> for Discard {
 
 /// Drops the oldest queued task to make room for the new one. Its handle says `Discarded`.
 ///
-/// A priority queue gives up the oldest task of its lowest priority. With nothing queued, the new
+/// Where priorities differ, that is the oldest task of the lowest. With nothing queued, the new
 /// task is refused. If a custom queue gives up nothing, the new task is dropped instead.
 ///
 /// ```

@@ -40,7 +40,9 @@ pub trait Storage<T>: Send {
     fn pop(&mut self) -> Option<T>;
 
     /// Calls `keep` once for each item, and drops those it refuses, leaving the rest in order.
-    /// A pool clears out cancelled tasks this way.
+    /// A pool clears out cancelled and expired tasks this way before it takes its next job, so that
+    /// they use up nobody's turn. With a long queue of very short tasks it does so less often, and
+    /// `pop` may give one up, which is harmless.
     fn retain(&mut self, keep: &mut dyn FnMut(&T) -> bool);
 
     /// Gives up the item that `DiscardOldest` should drop. By default, the next one.

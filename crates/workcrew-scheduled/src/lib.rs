@@ -6,6 +6,7 @@ mod clock;
 mod executor;
 mod handle;
 mod queue;
+mod ranking;
 mod series;
 mod spawner;
 mod timetable;

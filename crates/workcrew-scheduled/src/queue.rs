@@ -1,11 +1,11 @@
 //! Where a scheduler's jobs wait: timers in a timetable, and tasks for now in a queue.
 //!
 //! Each has its own lock, held only to add or take a job and never both at once. A worker takes
-//! whichever job has the earlier turn. A timer is bound to the pool as delayed, which has a cancel
-//! take it out at once and keeps a joiner from running it early.
+//! whichever ready job has the higher priority, or else the earlier turn. A timer is bound to the
+//! pool as delayed, which has a cancel take it out at once and keeps a joiner from running it early.
 
 use std::cell::Cell;
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -16,6 +16,7 @@ use workcrew_sync::{CachePadded, Condvar, Deadline, Mutex, MutexGuard, now};
 use workcrew_task::__private::{Admit, Ending, HeldJob, Place, Task};
 use workcrew_task::{Job, Rejected};
 
+use crate::ranking::Rank;
 use crate::timetable::{AfterShutdown, Entry, Found, Kind, Timetable, Turn};
 
 pub(crate) type TimerPool = Pool<TimerQueue>;
@@ -28,7 +29,45 @@ pub(crate) struct TimerQueue {
     pub(crate) timetable: CachePadded<Mutex<Timetable>>,
     /// With `timetable`: a timer has left or finished.
     changed: Condvar,
-    immediate: CachePadded<Mutex<VecDeque<Entry>>>,
+    immediate: CachePadded<Mutex<Immediate>>,
+}
+
+/// The tasks that were submitted with no delay.
+#[derive(Default)]
+struct Immediate {
+    plain: VecDeque<Entry>,
+    /// Those whose priority is not 0.
+    ranked: BTreeMap<Rank, Job>,
+}
+
+impl Immediate {
+    fn push(&mut self, turn: Turn, job: Job) {
+        match job.priority() {
+            0 => self.plain.push_back(Entry { turn, job }),
+            priority => _ = self.ranked.insert(Rank::new(priority, turn), job),
+        }
+    }
+
+    fn first(&self) -> Option<Rank> {
+        let plain = self.plain.front().map(|next| Rank::new(0, next.turn));
+        plain
+            .into_iter()
+            .chain(self.ranked.keys().next().copied())
+            .min()
+    }
+
+    fn pop(&mut self) -> Option<Job> {
+        if let Some(job) = self.ranked.remove(&self.first()?) {
+            return Some(job);
+        }
+        let next = self.plain.pop_front()?;
+        give_back_memory(&mut self.plain);
+        Some(next.job)
+    }
+
+    fn len(&self) -> usize {
+        self.plain.len() + self.ranked.len()
+    }
 }
 
 pub(crate) struct Local {
@@ -167,23 +206,12 @@ impl TimerQueue {
         pool.cancel_taken(unwanted.into_iter().map(|timer| timer.job).collect());
     }
 
-    /// The first timer, if it is due and comes before `rival`.
-    fn pop_timer(&self, local: &Local, rival: Option<Turn>) -> Option<Job> {
-        let timetable = self.timetable.lock();
-        let found = timetable.first()?;
-        let first = found.turn;
-        if !rival.map_or_else(|| self.clock.has_reached(first.due), |rival| first < rival) {
-            return None;
-        }
+    /// The next timer, if it is due and comes before `rival`.
+    fn pop_timer(&self, local: &Local, rival: Option<Rank>) -> Option<Job> {
+        let mut timetable = self.timetable.lock();
+        let found = timetable.next(rival, &self.clock)?;
         local.has_timer.set(true);
         Some(Self::start(&local.pool, timetable, found))
-    }
-
-    fn pop_immediate(&self) -> Option<Job> {
-        let mut immediate = self.immediate.lock();
-        let next = immediate.pop_front()?;
-        give_back_memory(&mut immediate);
-        Some(next.job)
     }
 }
 
@@ -210,14 +238,14 @@ impl Source for TimerQueue {
         let turn = self.turn(Deadline::at(self.clock.now()));
         match self.is_advancing.load(Relaxed) {
             true => self.timetable.lock().insert(turn, Kind::OneShot, job),
-            false => self.immediate.lock().push_back(Entry { turn, job }),
+            false => self.immediate.lock().push(turn, job),
         }
     }
 
     fn pop(&self, local: &Local) -> Option<Job> {
-        let rival = self.immediate.lock().front().map(|next| next.turn);
+        let rival = self.immediate.lock().first();
         self.pop_timer(local, rival)
-            .or_else(|| rival.and_then(|_| self.pop_immediate()))
+            .or_else(|| rival.and_then(|_| self.immediate.lock().pop()))
     }
 
     fn has_work(&self) -> bool {
@@ -235,16 +263,25 @@ impl Source for TimerQueue {
         let mut all = timetable.extract(|_, _| true);
         self.announce(&timetable);
         drop(timetable);
-        all.extend(std::mem::take(&mut *self.immediate.lock()));
-        all.sort_by_key(|next| next.turn);
+        let Immediate { plain, ranked } = std::mem::take(&mut *self.immediate.lock());
+        all.extend(plain);
+        all.extend((ranked.into_iter()).map(|(Rank { turn, .. }, job)| Entry { turn, job }));
+        let now = Deadline::at(self.clock.now());
+        all.sort_by_key(|next| {
+            (
+                next.turn.due.max(now),
+                Rank::new(next.job.priority(), next.turn),
+            )
+        });
         all.into_iter().map(|next| next.job).collect()
     }
 
     fn retain(&self, mut keep: impl FnMut(&Job) -> bool) -> usize {
         let mut immediate = self.immediate.lock();
         let before = immediate.len();
-        immediate.retain(|next| keep(&next.job));
-        give_back_memory(&mut immediate);
+        immediate.plain.retain(|next| keep(&next.job));
+        immediate.ranked.retain(|_, job| keep(job));
+        give_back_memory(&mut immediate.plain);
         before - immediate.len()
     }
 

@@ -15,6 +15,8 @@ use workcrew_sync::Deadline;
 use workcrew_task::__private::{HeldJob, Task};
 use workcrew_task::Job;
 
+use crate::ranking::{Rank, Ranking};
+
 /// A task's place in the order of starts. No two are equal.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Turn {
@@ -43,7 +45,7 @@ struct Timer {
 #[derive(Clone, Copy)]
 pub(crate) struct Found {
     pub(crate) turn: Turn,
-    key: TimerKey,
+    pub(crate) key: TimerKey,
 }
 
 impl From<TimerRef<'_, Timer>> for Found {
@@ -74,6 +76,8 @@ impl Default for AfterShutdown {
 /// No user code runs while this is locked.
 pub(crate) struct Timetable {
     heap: TimerHeap<Timer>,
+    /// It is kept from when a timer has a priority until the heap is empty.
+    ranking: Option<Ranking>,
     /// When sleeping workers will wake unasked.
     alarms: Vec<Deadline>,
     /// Timers that have left the heap to run, and have not finished.
@@ -88,6 +92,7 @@ impl Timetable {
     pub(crate) fn new(after_shutdown: AfterShutdown) -> Self {
         Self {
             heap: TimerHeap::default(),
+            ranking: None,
             alarms: Vec::new(),
             running: 0,
             watchers: 0,
@@ -98,17 +103,31 @@ impl Timetable {
 
     #[inline(always)]
     pub(crate) fn insert(&mut self, turn: Turn, kind: Kind, job: Job) {
-        let submission = turn.submission;
+        let (submission, priority) = (turn.submission, job.priority());
         let timer = Timer {
             submission,
             kind,
             job,
         };
-        let slot = self.heap.insert(turn.due, timer).slot();
+        let key = self.heap.insert(turn.due, timer);
+        if priority != 0 || self.ranking.is_some() {
+            self.rank(Found { turn, key }, priority);
+        }
+        let slot = key.slot();
         // A bare closure has no handle that could ask where it is.
         if let Some(task) = self.heap.in_slot(slot).and_then(|it| it.value.job.task()) {
             task.set_stamp(slot.into());
         }
+    }
+
+    #[inline(never)]
+    fn rank(&mut self, found: Found, priority: i32) {
+        let ranking = self.ranking.get_or_insert_with(|| {
+            let mut ranking = Ranking::default();
+            self.heap.iter().for_each(|it| ranking.insert(it.into(), 0));
+            ranking
+        });
+        ranking.insert(found, priority);
     }
 
     /// Where the task's timer is. Once its job has left, its stamp means something else.
@@ -118,15 +137,32 @@ impl Timetable {
         (timer.value.job.task() == Some(task)).then(|| timer.into())
     }
 
+    /// The timer to start next, if one is due and comes before `rival`, a task that is ready.
     #[inline]
-    pub(crate) fn first(&self) -> Option<Found> {
-        self.heap.first().map(Found::from)
+    pub(crate) fn next(&mut self, rival: Option<Rank>, clock: &Clock) -> Option<Found> {
+        let (rank, found) = match &mut self.ranking {
+            Some(ranking) => ranking.first_due(clock)?,
+            None => self
+                .heap
+                .first()
+                .map(Found::from)
+                .map(|it| (Rank::new(0, it.turn), it))?,
+        };
+        // A timer whose turn is before the rival's is due, which saves a look at the clock.
+        let is_due =
+            || rival.is_some_and(|it| rank.turn < it.turn) || clock.has_reached(rank.turn.due);
+        (rival.is_none_or(|rival| rank < rival) && is_due()).then_some(found)
     }
 
     #[inline(always)]
     pub(crate) fn remove(&mut self, found: Found) -> Job {
         let timer = self.heap.remove(found.key);
-        timer.expect("the timer was found under this lock").job
+        let job = timer.expect("the timer was found under this lock").job;
+        if let Some(ranking) = &mut self.ranking {
+            ranking.remove(found.turn, job.priority());
+            self.ranking.take_if(|_| self.heap.is_empty());
+        }
+        job
     }
 
     /// Removes the timers that are `unwanted`, and returns them in order.

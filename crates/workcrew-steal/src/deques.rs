@@ -7,6 +7,8 @@
 //!
 //! A worker that never runs dry would starve old jobs that way. So it regularly takes the oldest
 //! job of the shared queue, and more rarely the oldest of every deque in turn.
+//!
+//! Jobs with a priority are shared by all workers, and go before or after all of those.
 
 use std::cell::Cell;
 use std::iter;
@@ -14,7 +16,7 @@ use std::sync::Arc;
 
 #[cfg(not(workcrew_loom))]
 use crossbeam_deque::Injector;
-use workcrew_core::__private::{Pool, Source};
+use workcrew_core::__private::{Pool, Ranked, Source};
 use workcrew_sync::{CachePadded, Mutex, RwLock};
 use workcrew_task::Job;
 
@@ -32,6 +34,7 @@ const DEQUES_TURN: u32 = SHARED_QUEUE_TURN * 8;
 #[derive(Default)]
 pub(crate) struct Deques {
     shared: Injector<Job>,
+    ranked: Ranked,
     /// Never locked during a steal, which may run code that uses the pool.
     deques: CachePadded<RwLock<Vec<Arc<Deque>>>>,
     /// Held while jobs are out of the queues for a sweep, so that a drain misses none.
@@ -48,6 +51,18 @@ pub(crate) struct Local {
 }
 
 impl Deques {
+    #[inline]
+    fn pop_plain(&self, local: &Local) -> Option<Job> {
+        let turn = local.turn.get() % DEQUES_TURN + 1;
+        local.turn.set(turn);
+        if (turn.is_multiple_of(SHARED_QUEUE_TURN) || local.visits_left.get() > 0)
+            && let Some(job) = self.visit(local, turn)
+        {
+            return Some(job);
+        }
+        local.own.pop().or_else(|| self.steal(turn))
+    }
+
     /// The oldest job of the next queue that is due a visit and has one.
     #[inline(never)]
     fn visit(&self, local: &Local, turn: u32) -> Option<Job> {
@@ -135,32 +150,34 @@ impl Source for Deques {
 
     #[inline]
     fn push(&self, job: Job) {
-        self.shared.push(job);
+        match job.priority() {
+            0 => self.shared.push(job),
+            _ => self.ranked.push(job),
+        }
     }
 
     #[inline]
     fn push_local(&self, local: &Local, job: Job) {
-        local.own.push(job, |oldest| self.shared.push(oldest));
+        match job.priority() {
+            0 => local.own.push(job, |oldest| self.shared.push(oldest)),
+            _ => self.ranked.push(job),
+        }
     }
 
     #[inline]
     fn pop(&self, local: &Local) -> Option<Job> {
-        let turn = local.turn.get() % DEQUES_TURN + 1;
-        local.turn.set(turn);
-        if (turn.is_multiple_of(SHARED_QUEUE_TURN) || local.visits_left.get() > 0)
-            && let Some(job) = self.visit(local, turn)
-        {
-            return Some(job);
-        }
-        local.own.pop().or_else(|| self.steal(turn))
+        self.ranked.pop(|| self.pop_plain(local))
     }
 
     fn has_work(&self) -> bool {
-        !self.shared.is_empty() || self.deques.read().iter().any(|deque| !deque.is_empty())
+        !self.shared.is_empty()
+            || !self.ranked.is_empty()
+            || self.deques.read().iter().any(|deque| !deque.is_empty())
     }
 
     fn stored(&self) -> usize {
         self.shared.len()
+            + self.ranked.len()
             + self
                 .deques
                 .read()
@@ -170,14 +187,15 @@ impl Source for Deques {
     }
 
     fn drain(&self) -> Vec<Job> {
-        self.take_all(|jobs| jobs)
+        self.ranked.drain(self.take_all(|jobs| jobs))
     }
 
-    fn retain(&self, keep: impl FnMut(&Job) -> bool) -> usize {
-        self.take_all(|jobs| {
-            let (live, tombstones): (Vec<_>, Vec<_>) = jobs.into_iter().partition(keep);
-            live.into_iter().for_each(|job| self.shared.push(job));
-            tombstones.len()
-        })
+    fn retain(&self, mut keep: impl FnMut(&Job) -> bool) -> usize {
+        self.ranked.retain(&mut keep)
+            + self.take_all(|jobs| {
+                let (live, tombstones): (Vec<_>, Vec<_>) = jobs.into_iter().partition(keep);
+                live.into_iter().for_each(|job| self.shared.push(job));
+                tombstones.len()
+            })
     }
 }

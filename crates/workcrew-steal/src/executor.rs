@@ -8,7 +8,8 @@ use workcrew_core::{ConfigError, common_options, executor_service};
 use crate::WorkStealingSpawner;
 use crate::deques::Deques;
 
-/// A fixed number of threads for tasks that spawn tasks. It has no capacity, and keeps no order.
+/// A fixed number of threads for tasks that spawn tasks. It has no capacity, and keeps no order
+/// among tasks of equal priority.
 ///
 /// Shutdown refuses new tasks from workers too, so to let a tree of tasks finish, use
 /// [`drain`](workcrew_core::ManagedExecutor::drain).

@@ -13,8 +13,9 @@ use crate::Deadline;
 const KEPT_CAPACITY: usize = 8;
 const NO_SLOT: u32 = u32::MAX;
 
-/// Names a value in a [`TimerHeap`]. Once that value has left, it names nothing.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// Names a value in a [`TimerHeap`]. Once that value has left, it names nothing. Keys are in
+/// order of insertion.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct TimerKey {
     serial: u64,
     slot: u32,

@@ -84,6 +84,12 @@ impl Driver {
     }
 
     fn submit(&mut self, priority: i32) {
+        // The JDK's other queues know nothing of priorities.
+        let priority = if self.config.queue == crate::Queue::Priority {
+            priority
+        } else {
+            0
+        };
         let (id, mut task) = (self.tasks.len(), Task::new());
         let (body, spawner) = (task.body(), self.pool.spawner());
         let submit = move || {

@@ -14,6 +14,7 @@
 //! | `unrun` | accepted tasks that do not run |
 //! | `expiry` | start deadlines in a bounded queue |
 //! | `timers` | jobs that are not yet due |
+//! | `weeding` | keeping dead jobs from a user's storage |
 //! | `monitor` | the periodic look that finds stalls and sizes an adaptive pool |
 //! | `lifecycle` | idleness, draining and shutdown |
 //! | `threads` | OS threads, and termination |
@@ -32,6 +33,7 @@ mod threads;
 mod timers;
 mod unrun;
 mod waiting;
+mod weeding;
 mod worker;
 
 use std::fmt;
@@ -53,6 +55,7 @@ use self::monitor::Monitor;
 use self::state::{Published, State};
 use self::threads::Threads;
 use self::timers::Timers;
+use self::weeding::Weeding;
 use crate::config::{CommonOptions, ConfigError, Limits};
 use crate::lifecycle::Lifecycle;
 use crate::observe::{Meter, Observers, pools};
@@ -83,6 +86,7 @@ pub struct Pool<S: Source> {
     evicting: Mutex<()>,
     expiry: Expiry,
     timers: Timers,
+    weeding: Weeding,
     monitor: Monitor,
     lifecycle: Lifecycle,
     /// `shutdown_now` has emptied the queue, and signals the running tasks.
@@ -138,6 +142,7 @@ impl<S: Source> Pool<S> {
             evicting: Mutex::new(()),
             expiry: Expiry::new(),
             timers: Timers::default(),
+            weeding: Weeding::new(),
             monitor: Monitor::new(options.on_stall.take()),
             lifecycle: Lifecycle::default(),
             is_stopped: AtomicBool::new(false),

@@ -42,7 +42,7 @@ impl<S: Source> Pool<S> {
     /// Queues an accepted job, and counts it as discarded if a user's storage or key panics with it.
     #[inline(never)]
     pub(super) fn push_or_discard(&self, job: Job) {
-        let task = job.task().cloned();
+        let (task, start_by) = (job.task().cloned(), job.start_by());
         if let Err(panic) = catch_unwind(AssertUnwindSafe(|| self.source.push(job))) {
             match task.is_none_or(|task| task.was_dropped()) {
                 true => self.count_unrun(Ending::Discarded),
@@ -50,6 +50,7 @@ impl<S: Source> Pool<S> {
             }
             resume_unwind(panic);
         }
+        self.weeding.expect(start_by);
     }
 
     #[cold]

@@ -231,6 +231,9 @@ impl<S: Source> Seat<'_, S> {
             self.after_settling.clear();
         }
         pool.source.job_done(local);
+        if pool.source.push_may_panic() {
+            pool.weed();
+        }
     }
 }
 

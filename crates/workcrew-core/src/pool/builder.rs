@@ -236,7 +236,8 @@ impl ThreadPoolBuilder {
             drop(store);
             store = Store::array(capacity + limits.max.min(MAX_SPARE_SLOTS));
         }
-        let pool = Pool::assemble(Queue::new(store), limits, self.common);
+        let queue = Queue::new(store, self.common.keeps_order);
+        let pool = Pool::assemble(queue, limits, self.common);
         *pool.policy.lock() = self.policy;
         pool.inherit(inherited);
         ThreadPoolExecutor {

@@ -9,6 +9,8 @@
 //! - A mover sets the detour, fences, and waits for the raised flags to fall.
 //!
 //! During a detour workers take the lock, and whoever empties the front ends it.
+//!
+//! Jobs with a priority wait beside all that, unless the order is a promise or the user's to decide.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -20,11 +22,14 @@ use workcrew_sync::{CachePadded, Mutex, MutexGuard, fence_after_exchange, thread
 use workcrew_task::Job;
 
 use crate::engine::{Pool, Source};
+use crate::ranked::Ranked;
 
 type PoppingFlag = Arc<CachePadded<AtomicBool>>;
 
 pub(crate) struct Queue {
     store: Store<Job>,
+    ranked: Ranked,
+    heeds_priority: bool,
     detour: AtomicBool,
     front: CachePadded<Mutex<Front>>,
     /// The length of the front when it was last unlocked.
@@ -47,7 +52,7 @@ impl Held<'_> {
     /// Keeps workers away from the store, so that jobs can move from it to the front.
     fn pause(self) -> Self {
         self.queue.detour.store(true, Relaxed);
-        // Pairs with the fence in `pop`.
+        // Pairs with the fence in `pop_plain`.
         fence(SeqCst);
         for popping in &self.front.workers {
             while popping.load(Acquire) {
@@ -87,8 +92,10 @@ impl Drop for Held<'_> {
 }
 
 impl Queue {
-    pub(crate) fn new(store: Store<Job>) -> Self {
+    pub(crate) fn new(store: Store<Job>, keeps_order: bool) -> Self {
         Self {
+            ranked: Ranked::default(),
+            heeds_priority: !keeps_order && !matches!(store, Store::Locked(_)),
             store,
             detour: AtomicBool::new(false),
             front: CachePadded::default(),
@@ -115,6 +122,40 @@ impl Queue {
         }
     }
 
+    fn evict_plain(&self, spared: usize) -> Option<Job> {
+        let mut held = if spared == 0 {
+            self.hold()
+        } else {
+            self.hold().pause()
+        };
+        let mut kept = Vec::new();
+        let victim = loop {
+            match held.pop() {
+                Some(job) if kept.len() < spared && !job.is_cancelled() => kept.push(job),
+                victim => break victim,
+            }
+        };
+        kept.into_iter()
+            .rev()
+            .for_each(|job| held.front.jobs.push_front(job));
+        victim
+    }
+
+    #[inline(always)]
+    fn pop_plain(&self, popping: &PoppingFlag) -> Option<Job> {
+        popping.store(true, Relaxed);
+        // Pairs with the fence in `pause`.
+        fence(SeqCst);
+        if self.detour.load(Relaxed) {
+            popping.store(false, Relaxed);
+            return self.pop_by_detour();
+        }
+        let job = self.store.pop();
+        // Releases the pop to a mover that waits for this.
+        popping.store(false, Release);
+        job
+    }
+
     #[inline(never)]
     fn pop_by_detour(&self) -> Option<Job> {
         self.hold().pop()
@@ -139,7 +180,9 @@ impl Source for Queue {
 
     #[inline(always)]
     fn push(&self, job: Job) {
-        if let Err(job) = self.store.push(job) {
+        if job.priority() != 0 && self.heeds_priority {
+            self.ranked.push(job);
+        } else if let Err(job) = self.store.push(job) {
             self.push_to_full_ring(job);
         }
     }
@@ -160,33 +203,23 @@ impl Source for Queue {
 
     #[inline(always)]
     fn pop(&self, popping: &PoppingFlag) -> Option<Job> {
-        popping.store(true, Relaxed);
-        // Pairs with the fence in `pause`.
-        fence(SeqCst);
-        if self.detour.load(Relaxed) {
-            popping.store(false, Relaxed);
-            return self.pop_by_detour();
-        }
-        let job = self.store.pop();
-        // Releases the pop to a mover that waits for this.
-        popping.store(false, Release);
-        job
+        self.ranked.pop(|| self.pop_plain(popping))
     }
 
     #[inline]
     fn has_work(&self) -> bool {
         // In this order: a job that has left the store for the front was preceded by the detour.
-        !self.store.is_empty() || self.detour.load(Relaxed)
+        !self.store.is_empty() || self.detour.load(Relaxed) || !self.ranked.is_empty()
     }
 
     fn stored(&self) -> usize {
-        self.store.len() + self.front_len.load(Relaxed)
+        self.store.len() + self.front_len.load(Relaxed) + self.ranked.len()
     }
 
     fn drain(&self) -> Vec<Job> {
         let mut held = self.hold().pause();
         held.gather();
-        std::mem::take(&mut held.front.jobs).into()
+        self.ranked.drain(std::mem::take(&mut held.front.jobs))
     }
 
     fn retain(&self, mut keep: impl FnMut(&Job) -> bool) -> usize {
@@ -197,28 +230,14 @@ impl Source for Queue {
         held.gather();
         let before = held.front.jobs.len();
         held.front.jobs.retain(&mut keep);
-        before - held.front.jobs.len()
+        before - held.front.jobs.len() + self.ranked.retain(&mut keep)
     }
 
     fn evict(&self, spared: usize) -> Option<Job> {
         if let Store::Locked(locked) = &self.store {
             return locked.evict();
         }
-        let mut held = if spared == 0 {
-            self.hold()
-        } else {
-            self.hold().pause()
-        };
-        let mut kept = Vec::new();
-        let victim = loop {
-            match held.pop() {
-                Some(job) if kept.len() < spared && !job.is_cancelled() => kept.push(job),
-                victim => break victim,
-            }
-        };
-        kept.into_iter()
-            .rev()
-            .for_each(|job| held.front.jobs.push_front(job));
-        victim
+        self.ranked
+            .evict(|ahead| self.evict_plain(spared.saturating_sub(ahead)))
     }
 }

@@ -1,5 +1,6 @@
 //! An executor that a test steps by hand.
 
+use std::cmp::Reverse;
 use std::fmt;
 use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::sync::Arc;
@@ -56,6 +57,8 @@ struct Queue {
 #[derive(Default)]
 struct State {
     jobs: TimerHeap<Job>,
+    /// Whether any job has had a priority, so that the first to be due may not be the next.
+    has_priorities: bool,
     /// The last clone of the executor has gone.
     is_closed: bool,
 }
@@ -73,11 +76,11 @@ impl ManualExecutor {
         &self.0.backend.0
     }
 
-    /// Runs the first job that is due, and says whether there was one.
+    /// Runs the next job that is due, and says whether there was one.
     pub fn run_one(&self) -> bool {
         let queue = self.queue();
         queue.time.run_due_alarms();
-        let next_due = || queue.state.lock().jobs.pop_due(queue.time.now());
+        let next_due = || queue.state.lock().pop_due(queue.time.now());
         let is_live = |job: &Job| !job.task().is_some_and(Task::is_settled);
         std::iter::from_fn(next_due)
             .find(is_live)
@@ -119,6 +122,15 @@ impl ManualExecutor {
 }
 
 impl State {
+    fn pop_due(&mut self, now: Instant) -> Option<Job> {
+        if !self.has_priorities {
+            return self.jobs.pop_due(now);
+        }
+        let due = self.jobs.iter().filter(|it| it.due <= Deadline::at(now));
+        let next = due.min_by_key(|it| (Reverse(it.value.priority()), it.due, it.key))?;
+        self.jobs.remove(next.key)
+    }
+
     /// The task's job, which a link knows by its slot.
     fn find(&self, slot: u64, task: &Task) -> Option<TimerRef<'_, Job>> {
         (self.jobs.in_slot(slot as u32)).filter(|found| found.value.task() == Some(task))
@@ -134,6 +146,7 @@ impl Queue {
             drop(state);
             return drop(job);
         }
+        state.has_priorities |= job.priority() != 0;
         let key = state.jobs.insert(due, job);
         // Under the lock, so that a cancel that follows the link finds the job.
         let is_live = (task.as_ref()).is_none_or(|task| task.link(self.clone(), key.slot().into()));

@@ -93,7 +93,7 @@ impl Task {
     }
 
     /// Settles the task as expired, and returns true, unless it is claimed.
-    pub(crate) fn expire(&self) -> bool {
+    pub fn expire(&self) -> bool {
         self.withdraw(Purpose::Expire, TaskError::Expired)
     }
 

@@ -107,8 +107,12 @@ impl Settings {
 /// The methods that set a task's options. The builder needs a field `settings`.
 macro_rules! task_options {
     () => {
-        /// Sets [`Job::priority`](crate::Job::priority). It matters only to a queue that is ordered
-        /// by it, highest first.
+        /// Sets the task's priority, which is 0 by default. Of the tasks that are ready and waiting,
+        /// the highest starts first, so a steady supply of higher ones keeps a lower one waiting.
+        ///
+        /// It counts in every pool, and within each key of a lane. Where order is the promise, on
+        /// `Executors::single` and under a limit of 1, it does not. A priority or custom queue
+        /// decides for itself, and can read [`Job::priority`](crate::Job::priority).
         pub fn priority(mut self, priority: i32) -> Self {
             self.settings.priority = priority;
             self
