@@ -49,6 +49,7 @@
 //!   program, built with that feature alone or, for the baseline and the peers, with neither.
 //!
 //! The adaptive pool has a benchmark of its own, `compare --adaptive`: see [`AdaptiveResults`].
+//! So do fair shares and shedding, `compare --overload`: see [`OverloadResults`].
 
 mod adaptive;
 mod case;
@@ -61,6 +62,7 @@ mod jvm;
 mod lanes;
 mod markdown;
 mod observed;
+mod overload;
 mod payload;
 mod pools;
 mod report;
@@ -79,6 +81,7 @@ pub use contender::Contender;
 pub use cpu::cpu_name;
 pub use jvm::Jvm;
 pub use observed::measure_observed;
+pub use overload::OverloadResults;
 pub use report::{chart, tables};
 pub use rounds::{Plan, Results, Runner, Series};
 pub use row::{Baseline, Row};

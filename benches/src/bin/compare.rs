@@ -8,8 +8,8 @@ use std::{env, fs, io, slice, thread};
 use anyhow::{Context, Result, ensure};
 use clap::{Parser, ValueEnum};
 use workcrew_benches::{
-    AdaptiveResults, Contender, Jvm, Plan, Results, Row, Runner, Series, chart, cpu_name, rows,
-    tables,
+    AdaptiveResults, Contender, Jvm, OverloadResults, Plan, Results, Row, Runner, Series, chart,
+    cpu_name, rows, tables,
 };
 
 /// How many peers of a row go on from the warm-up under `--quick`.
@@ -39,7 +39,10 @@ struct Options {
     /// In place of the rows, take an adaptive pool through changing loads; --scale scales its times
     #[arg(long, conflicts_with_all = ["only", "with", "rounds", "quick", "list"])]
     adaptive: bool,
-    /// Also write a chart here: of the ratios or, with --adaptive, of threads and throughput
+    /// In place of the rows, measure fair shares and shedding; --scale scales their times
+    #[arg(long, conflicts_with_all = ["only", "with", "rounds", "quick", "list", "adaptive"])]
+    overload: bool,
+    /// Also write a chart of the results here
     #[arg(long, value_name = "PATH")]
     svg: Option<PathBuf>,
     /// Print the rows' keys and names, and exit
@@ -76,6 +79,11 @@ fn main() -> Result<()> {
     );
     println!("Measured on {}.", cpu_name());
 
+    if options.overload {
+        let results = OverloadResults::measure(options.scale)?;
+        print!("{}", results.tables());
+        return save_chart(&options, &results.chart());
+    }
     if options.adaptive {
         let results = AdaptiveResults::measure(options.scale)?;
         print!("{}", results.tables());
