@@ -52,6 +52,9 @@ pub trait RunsInPlace {
     /// Whether this thread is at work as one of the pool's workers.
     fn is_working_here(&self) -> bool;
 
+    /// How many tasks the queue has beyond its capacity.
+    fn excess(&self) -> u64;
+
     /// Accepts the job and runs it on this worker.
     fn run_in_place(&self, job: Job);
 }
@@ -154,11 +157,15 @@ impl Submission<'_> {
         });
         let mut unsent = Some(job);
         let waited = block(need, deadline, |waker| {
-            // A cancel ends the wait too.
-            task.as_ref().inspect(|task| _ = task.watch(waker));
+            // An attempt may take the task through a lane, which wakes those that watch it.
+            task.iter().for_each(Task::unwatch);
             match waiter.poll_push(unsent.take()?, waker) {
                 Err(rejected) if rejected.reason() == RejectReason::Saturated => {
                     unsent = Some(rejected.into_task());
+                    // A cancel ends the wait too.
+                    if task.as_ref().is_some_and(|task| !task.watch(waker)) {
+                        waker.wake_by_ref();
+                    }
                     None
                 }
                 result => Some(result),
@@ -208,12 +215,14 @@ impl Admission<Job> for Submission<'_> {
 
     fn run_on_caller(&self, job: Job) {
         // An outsider that ran a lane's task would add a thread to those that the lane was given.
-        let may_run = |pool: &dyn RunsInPlace| {
+        let may_run = |pool: &&dyn RunsInPlace| {
             pool.is_working_here() || !job.task().is_some_and(Task::has_holder)
         };
-        let admitted = match self.pool_to_run_for().is_some_and(may_run) {
-            true => run_on_caller(job, Job::run).or_else(|job| self.force(job)),
-            false => self.offer_timeout(job, Duration::MAX),
+        let admitted = match self.pool_to_run_for().filter(may_run) {
+            Some(pool) => {
+                run_on_caller(job, || pool.excess(), Job::run).or_else(|job| self.force(job))
+            }
+            None => self.offer_timeout(job, Duration::MAX),
         };
         self.late_refusal.set(admitted.err());
     }
@@ -225,7 +234,7 @@ impl Admission<Job> for Submission<'_> {
     fn __block(&self, job: Job, timeout: Duration) -> Result<(), Rejected<Job>> {
         match self.pool_to_run_for() {
             Some(pool) if pool.is_working_here() => {
-                let ran = run_on_caller(job, |job| pool.run_in_place(job));
+                let ran = run_on_caller(job, || pool.excess(), |job| pool.run_in_place(job));
                 ran.map_or_else(|job| self.force(job), |()| self.record(Ok(())))
             }
             // A callback that holds up a worker may go on to join the task, and so stands in for it.

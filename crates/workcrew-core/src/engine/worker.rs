@@ -422,6 +422,11 @@ impl<S: Source> RunsInPlace for Pool<S> {
         self.with_own_worker(|worker| worker.is_some())
     }
 
+    fn excess(&self) -> u64 {
+        let (state, tasks) = (self.state.lock(), self.gate.occupancy());
+        tasks.saturating_sub(state.seats(|| tasks) + state.queue_places())
+    }
+
     fn run_in_place(&self, job: Job) {
         self.gate.force_enter();
         self.bind(&job);

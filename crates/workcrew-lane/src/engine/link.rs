@@ -1,6 +1,7 @@
 //! What a lane hears from its tasks.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use workcrew_core::Outcome;
 use workcrew_sync::__private::Clock;
@@ -42,6 +43,10 @@ impl<K: Key> Link for Engine<K> {
 
     fn lane(&self) -> Option<&str> {
         self.options.name.as_deref()
+    }
+
+    fn has_limit(&self) -> bool {
+        self.limit.load(Relaxed) != usize::MAX
     }
 
     fn started(&self, key: u64, _: &Task) {

@@ -388,7 +388,8 @@ pub trait ExecutorExt: Executor {
     /// ```
     ///
     /// # Panics
-    /// Resumes a panic of `body`, or else of a task that nobody joined.
+    /// Resumes a panic of `body`, or else of a task that nobody joined. It also panics if such a
+    /// task ended with [`TaskError::Deadlock`], and so never ran.
     fn scope<'env, R, F>(&self, body: F) -> R
     where
         F: for<'scope> FnOnce(&'scope Scope<'scope, 'env>) -> R,

@@ -94,7 +94,10 @@ impl Claimed<'_> {
             return settle(claimed);
         }
         claimed.holders = Holders::Ending;
-        Depth::Permits.nested(|| context::enter(Frame::Linked(&links), || settle(claimed)));
+        let has_permit = links.iter().any(|it| it.link.has_limit());
+        Depth::Permits.nested_by(has_permit.into(), || {
+            context::enter(Frame::Linked(&links), || settle(claimed))
+        });
     }
 }
 

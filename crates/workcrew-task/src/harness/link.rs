@@ -72,6 +72,11 @@ pub trait Link: Send + Sync {
         None
     }
 
+    /// Whether other tasks may have to wait for this one's permit.
+    fn has_limit(&self) -> bool {
+        false
+    }
+
     /// Whether the task, which is about to start, must be cancelled instead.
     fn is_cancelled(&self, key: u64) -> bool {
         false

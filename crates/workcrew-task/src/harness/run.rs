@@ -91,12 +91,23 @@ pub(crate) fn run_unsupervised(job: Job) {
 /// The most tasks that policies may run on one thread, one inside the other.
 const MAX_ON_CALLER: u32 = 64;
 
-/// Has `run` run a job on its submitter, for a policy.
+/// How far over capacity a pool goes before a job is run on top of a task that holds a permit. Such
+/// a job could wait for that lane, whose permit would then never come back. The bound is for holders
+/// that submit without end.
+const EXCESS_FOR_HOLDERS: u64 = 64;
+
+/// Has `run` run a job on its submitter, for the policy of a pool that is `excess` over capacity.
 ///
 /// # Errors
-/// Hands the job back if too many such jobs are on this stack already, or the stack is short.
-pub fn run_on_caller(job: Job, run: impl FnOnce(Job)) -> Result<(), Job> {
-    if Depth::OnCaller.get() >= MAX_ON_CALLER || stack::is_short() {
+/// Hands the job back if too many such jobs are on this stack already, or the stack is short, or it
+/// would bury a permit.
+pub fn run_on_caller(
+    job: Job,
+    excess: impl FnOnce() -> u64,
+    run: impl FnOnce(Job),
+) -> Result<(), Job> {
+    let spares_permit = Depth::Permits.get() > 0 && excess() < EXCESS_FOR_HOLDERS;
+    if spares_permit || Depth::OnCaller.get() >= MAX_ON_CALLER || stack::is_short() {
         return Err(job);
     }
     // The submitter is not joining the task, which therefore gets none of its permits.

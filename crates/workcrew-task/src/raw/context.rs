@@ -102,7 +102,7 @@ pub(crate) enum Depth {
     OnCaller,
     /// Frames of [`Frame::Cleanup`].
     Cleanups,
-    /// Tasks that hold a lane's permit.
+    /// Tasks that hold a permit of a lane with a limit.
     Permits,
 }
 
@@ -116,8 +116,13 @@ impl Depth {
     /// Runs `code` one deeper.
     #[inline]
     pub(crate) fn nested<R>(self, code: impl FnOnce() -> R) -> R {
+        self.nested_by(1, code)
+    }
+
+    #[inline]
+    pub(crate) fn nested_by<R>(self, levels: u32, code: impl FnOnce() -> R) -> R {
         let outer = self.get();
-        _ = CONTEXT.try_with(|context| context.depths[self as usize].set(outer + 1));
+        _ = CONTEXT.try_with(|context| context.depths[self as usize].set(outer + levels));
         let _restore = Restore(|context: &Context| context.depths[self as usize].set(outer));
         code()
     }

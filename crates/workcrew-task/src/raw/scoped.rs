@@ -14,7 +14,7 @@ use workcrew_sync::{Mutex, drop_contained};
 use super::{ClosureName, ResultFor, Task, Typed};
 use crate::job::MaybeOptions;
 use crate::wait::join_all;
-use crate::{CancelReason, Executor, Panic, TaskError};
+use crate::{CancelReason, Executor, TaskError};
 
 /// Submits tasks that borrow, from [`ExecutorExt::scope`](crate::ExecutorExt::scope).
 ///
@@ -64,9 +64,13 @@ pub(crate) fn run<'env, R>(
     std::mem::forget(guard);
     match (result, unjoined) {
         (Ok(value), None) => value,
-        (Ok(value), Some(panic)) => {
+        (Ok(value), Some(error)) => {
             drop_contained(value);
-            resume_unwind(panic.into_payload())
+            match error {
+                TaskError::Panicked(panic) => resume_unwind(panic.into_payload()),
+                // To return would pass the task's work off as done.
+                _ => panic!("deadlock: a task of this scope could never start"),
+            }
         }
         (Err(payload), unjoined) => {
             drop_contained(unjoined);
@@ -131,9 +135,10 @@ impl ScopedTasks {
         Task::cancel_all(awaited.iter().chain(&fresh), reason);
     }
 
-    /// Waits for every task and drops every result. Returns the first panic that nobody joined.
-    fn finish(&self) -> Option<Panic> {
-        let mut first_panic = None;
+    /// Waits for every task and drops every result. Returns the first panic or deadlock that nobody
+    /// joined.
+    fn finish(&self) -> Option<TaskError> {
+        let mut first_failure = None;
         let mut done = Vec::<Task>::new();
         loop {
             let mut lists = self.0.lock();
@@ -141,14 +146,14 @@ impl ScopedTasks {
             lists.awaited = batch.clone();
             drop(lists);
             if batch.is_empty() && done.is_empty() {
-                return first_panic;
+                return first_failure;
             }
             if batch.is_empty() {
                 // Only now can no running task want these. Their destructors may add tasks.
                 for error in done.drain(..).filter_map(|task| task.reap()) {
                     match error {
-                        TaskError::Panicked(panic) if first_panic.is_none() => {
-                            first_panic = Some(panic);
+                        TaskError::Panicked(_) | TaskError::Deadlock if first_failure.is_none() => {
+                            first_failure = Some(error);
                         }
                         error => drop_contained(error),
                     }

@@ -135,6 +135,7 @@ pub(crate) enum ClaimedBy {
 pub(super) enum ResultKind {
     Value,
     Error,
+    /// An error that a scope turns into a panic if nobody takes it.
     Panic,
 }
 

@@ -411,7 +411,7 @@ impl Claim {
     pub(crate) fn fail(&mut self, error: TaskError) {
         assert!(self.stage == Stage::Claimed);
         self.result_kind = match error {
-            TaskError::Panicked(_) => ResultKind::Panic,
+            TaskError::Panicked(_) | TaskError::Deadlock => ResultKind::Panic,
             _ => ResultKind::Error,
         };
         self.is_empty = false;

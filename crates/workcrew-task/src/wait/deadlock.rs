@@ -15,7 +15,8 @@ use std::collections::BTreeSet;
 
 use workcrew_sync::Deadline;
 
-use super::need::{Blocker, Kept, Need, Obstacle};
+use super::help::Lenders;
+use super::need::{Blocker, Kept, Need, Obstacle, Permits};
 use super::table::{Action, Frontier, Sleeper, Table};
 use crate::harness::PoolId;
 use crate::raw::Task;
@@ -30,8 +31,7 @@ struct Knot {
     awaited_threads: BTreeSet<ThreadId>,
     full_pools: BTreeSet<PoolId>,
     queued: Vec<Queued>,
-    /// Tasks that wait only for starts that unstarted tasks have reserved under a rate.
-    behind_reservations: Vec<Task>,
+    in_lanes: Vec<(Task, Permits)>,
     /// The unstarted tasks that are waited for, and not only in the way.
     awaited: Vec<Task>,
 }
@@ -104,11 +104,9 @@ impl Knot {
                     if permits.not_before.is_some() || permits.holders.is_empty() {
                         return Err(MOVES);
                     }
-                    let is_rate = permits.obstacle == Obstacle::Rate;
-                    self.behind_reservations
-                        .extend(task.clone().filter(|_| is_rate));
-                    self.awaited.extend(task.filter(|_| is_awaited));
-                    in_the_way.extend(permits.holders.into_iter().rev());
+                    self.awaited.extend(task.clone().filter(|_| is_awaited));
+                    in_the_way.extend(permits.holders.iter().rev().cloned());
+                    self.in_lanes.extend(task.map(|task| (task, permits)));
                 }
                 // One stuck part is enough to keep an executor from being idle, so the parts that
                 // plainly move are left out.
@@ -161,10 +159,15 @@ impl Knot {
 
     /// The first three cures, none of which fails anything.
     fn mild_cure(&self, table: &mut Table, kept: &mut Kept) -> Option<(ThreadId, Action)> {
-        // Running the task that has reserved a start would bury the waiter under it for nothing.
-        let borrow = |task: &Task| task.borrow_permit(None, kept);
-        if let Some(pass) = self.behind_reservations.iter().find_map(borrow) {
-            return Some((self.threads[0].strand.thread, Action::Pass(pass)));
+        // A permit may have come back, or a holder have begun to wait, since a waiter last asked.
+        let mut lenders = Lenders::new(None);
+        let borrow = |(task, permits): &(Task, Permits)| match permits.obstacle {
+            Obstacle::Limit => lenders.lend(table, task, permits, kept).ok(),
+            // Running the task that has reserved a start would bury the waiter for nothing.
+            Obstacle::Rate => task.borrow_permit(None, kept).map(Action::Pass),
+        };
+        if let Some(pass) = self.in_lanes.iter().find_map(borrow) {
+            return Some((self.threads[0].strand.thread, pass));
         }
         let is_for_room = |need: &Need| matches!(need, Need::Room { .. });
         let run = |it: &Queued, on: Sleeper| (on.strand.thread, Action::Run(it.task.clone()));

@@ -61,6 +61,7 @@ fn dependencies(table: &mut Table, root: Root, kept: &mut Kept) -> Vec<Dependenc
             else {
                 continue;
             };
+            tasks.extend(wait.hosted().map(|task| (task.clone(), Reach::Indirect)));
             let reach = match wait.need() {
                 Need::Room { .. } => continue,
                 Need::Join(_) | Need::End(_) => reach,
@@ -166,10 +167,7 @@ fn choose(
     kept: &mut Kept,
 ) -> Result<Action, Deadline> {
     let (mut wanted, mut until) = (None, Deadline::NEVER);
-    let mut lenders = Lenders {
-        me: me.strand,
-        awaited: BTreeMap::new(),
-    };
+    let mut lenders = Lenders::new(Some(me.strand));
     for Dependency {
         task,
         blocker,
@@ -216,13 +214,18 @@ fn watch(table: &mut Table, strand: Strand, found: &[Dependency]) -> bool {
 }
 
 /// What the holders of permits are waiting for, as far as one look has asked.
-struct Lenders {
-    /// The looking thread's strand, which is waiting for every task that it asks about.
-    me: Strand,
+pub(super) struct Lenders {
+    /// The looking thread's strand, if it is waiting for every task that it asks about.
+    me: Option<Strand>,
     awaited: BTreeMap<Strand, BTreeSet<usize>>,
 }
 
 impl Lenders {
+    pub(super) fn new(me: Option<Strand>) -> Self {
+        let awaited = BTreeMap::new();
+        Self { me, awaited }
+    }
+
     fn is_waiting_for(
         &mut self,
         table: &mut Table,
@@ -234,7 +237,7 @@ impl Lenders {
             let found = dependencies(table, Root::Wait(strand), kept);
             found.iter().map(|it| it.task.address()).collect()
         };
-        strand == self.me
+        Some(strand) == self.me
             || self
                 .awaited
                 .entry(strand)
@@ -244,7 +247,7 @@ impl Lenders {
 
     /// Lends `task` the permit of a holder that is waiting for it, or else says when the rate
     /// allows that.
-    fn lend(
+    pub(super) fn lend(
         &mut self,
         table: &mut Table,
         task: &Task,
@@ -264,6 +267,17 @@ impl Lenders {
             };
             if let Some(deadline) = permits.not_before {
                 return Err(deadline);
+            }
+            // The permit may be out, and this thread must then hear when it is back.
+            if let Some(me) = self
+                .me
+                .and_then(|me| Some(table.wait_of(me)?.waker().clone()))
+            {
+                let borrowers = table
+                    .wait_of(strand)
+                    .into_iter()
+                    .flat_map(|it| it.borrowers());
+                borrowers.for_each(|borrower| _ = borrower.watch(&me));
             }
             if let Some(wait) = table.wait_of(strand)
                 && let Some(pass) = task.borrow_permit(Some(holder), kept)

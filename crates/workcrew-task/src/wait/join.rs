@@ -109,6 +109,11 @@ impl Task {
         earlier.is_none_or(|earlier| !earlier.will_wake(waker))
     }
 
+    /// Undoes this thread's [`watch`](Self::watch).
+    pub fn unwatch(&self) {
+        self.trailer().threads.remove(ThreadId::current());
+    }
+
     /// Has the threads that watch the task look at it again.
     pub(crate) fn wake_threads(&self) {
         let wakers = self.trailer().threads.take_all();

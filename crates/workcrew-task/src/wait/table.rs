@@ -52,6 +52,8 @@ pub(super) struct Wait {
     members: VecDeque<Task>,
     /// The tasks that have borrowed a permit from one in this wait's strand.
     borrowers: Vec<Task>,
+    /// The task that the wait is running in place. It cannot end before that, even if it is met.
+    hosted: Option<Task>,
 }
 
 /// What a waiter must do, with no lock held.
@@ -81,6 +83,7 @@ impl Wait {
             sources: Vec::new(),
             members: VecDeque::new(),
             borrowers: Vec::new(),
+            hosted: None,
         }
     }
 
@@ -95,6 +98,14 @@ impl Wait {
     pub(super) fn add_borrower(&mut self, task: Task) {
         self.borrowers.retain(|it| !it.state().load().is_done());
         self.borrowers.push(task);
+    }
+
+    pub(super) fn hosted(&self) -> Option<&Task> {
+        self.hosted.as_ref()
+    }
+
+    pub(super) fn borrowers(&self) -> &[Task] {
+        &self.borrowers
     }
 
     pub(super) fn into_borrowers(self) -> Vec<Task> {
@@ -186,7 +197,14 @@ impl Table {
                 table.workers.entry(pool).or_default().insert(thread);
             }
             match help::find(&mut table, sleeper, &mut kept) {
-                Ok(action) => table.wake_to(thread, Some(action)),
+                Ok(action) => {
+                    if let (Action::Run(task), Some(wait)) =
+                        (&action, table.wait_of(sleeper.strand))
+                    {
+                        wait.hosted = Some(task.clone());
+                    }
+                    table.wake_to(thread, Some(action));
+                }
                 Err(until) => {
                     look_again_at = until.min(deadlock::cure(&mut table, thread, &mut kept))
                 }
@@ -272,7 +290,9 @@ impl Entered {
     pub(super) fn leave(self) -> Wait {
         let wait = Table::lock().waits.remove(&self.sleeper.strand);
         drop_contained(self.kept);
-        wait.expect("only its own thread removes a wait")
+        let mut wait = wait.expect("only its own thread removes a wait");
+        wait.hosted = None;
+        wait
     }
 }
 
