@@ -1,6 +1,7 @@
 //! Ordinary programs neither abort, hang nor starve, through the public API alone.
 
 mod chains;
+mod cycles;
 mod destructors;
 mod eviction;
 mod fairness;
@@ -8,5 +9,9 @@ mod first_result;
 mod in_place;
 mod self_joins;
 mod shutdown;
+#[cfg(target_os = "linux")]
+mod sleeping;
+mod stack;
+mod stages;
 mod stopping;
 mod time_outs;

@@ -293,3 +293,41 @@ fn no_input_is_pulled_before_the_first_result_is_asked_for() {
         }
     });
 }
+
+#[test]
+fn its_retries_are_not_counted_as_rejections() {
+    watchdog(|| {
+        let (pool, gate) = (tiny_pool(), Gate::default());
+        // The third input meets a pool that the first two fill.
+        let inputs = (0..3).inspect(|&n| gate.started.wait_for(n.min(1)));
+        let mut results = pool.map(inputs, 8, with!(gate => move |_| gate.pass()));
+        let opener = thread::spawn(with!(gate => move || {
+            gate.started.wait_for(1);
+            (0..10).for_each(|_| linger());
+            gate.open();
+        }));
+        assert!(results.all(|result| result.is_ok()));
+        opener.join().unwrap();
+        assert_eq!(pool.stats().rejected, 0);
+    });
+}
+
+#[test]
+fn a_finished_result_comes_before_more_input_is_pulled() {
+    watchdog(|| {
+        let (pool, pulled) = (Executors::fixed(1).unwrap(), Counter::new());
+        // Each input arrives only once the task before it has finished.
+        let inputs = (0..100).inspect(|_| {
+            assert!(pool.wait_idle(FOR_EVER));
+            pulled.add();
+        });
+        for (n, result) in pool.map(inputs, 50, |n| n).enumerate() {
+            assert_eq!(result.unwrap(), n);
+            assert!(
+                pulled.get() <= n + 2,
+                "{} pulled for result {n}",
+                pulled.get()
+            );
+        }
+    });
+}

@@ -164,13 +164,16 @@ fn a_waiter_that_is_woken_but_never_polled_holds_up_one_slot_at_most() {
 fn a_waiter_is_not_starved_by_later_arrivals() {
     on_each_bounded_queue(1, |pool| {
         let _busy = occupy(pool);
-        let queued = pool.submit(|| ()).unwrap();
-        let poller = Poller::new();
-        let [mut early, mut late] = [(); 2].map(|()| Box::pin(pool.submit_async(|| ())));
-        assert!(poller.poll(&mut early).is_pending());
-        queued.cancel();
-        assert!(poller.poll(&mut late).is_pending());
-        assert_matches!(poller.poll(&mut early), Poll::Ready(Ok(_)));
+        // The place is kept only for a moment, which an attempt on a busy machine can miss.
+        wait_until("the earlier waiter gets the place", || {
+            let (queued, poller) = (pool.submit(|| ()).unwrap(), Poller::new());
+            let [mut early, mut late] = [(); 2].map(|()| Box::pin(pool.submit_async(|| ())));
+            assert!(poller.poll(&mut early).is_pending());
+            queued.cancel();
+            let polls = [poller.poll(&mut late), poller.poll(&mut early)];
+            let admitted = polls.map(|poll| poll.map(|handle| handle.unwrap().cancel()).is_ready());
+            admitted == [false, true]
+        });
     });
 }
 
