@@ -113,8 +113,9 @@ fn check_stats(round: &Round, stats: &Stats, ledger: &Tally) {
     assert_eq!(stats.panicked, ledger.panicked + seen.series_panics.get());
 
     // Each run of a series that returns may be followed by another.
-    let sequels = (stats.accepted + stats.rejected).checked_sub(seen.submitted.get());
-    assert!(sequels.is_some_and(|sequels| sequels <= seen.series_runs.get()));
+    let (submitted, retries) = (seen.submitted.get(), seen.refused_in_map.get());
+    let counted = stats.accepted + stats.rejected;
+    assert!((submitted - retries..=submitted + seen.series_runs.get()).contains(&counted));
     let keeps_the_job = [
         Policy::CallerRuns,
         Policy::Discard,
@@ -122,10 +123,9 @@ fn check_stats(round: &Round, stats: &Stats, ledger: &Tally) {
         Policy::BlockForever,
         Policy::Panic,
     ];
-    if keeps_the_job.into_iter().any(|policy| plan.may_use(policy)) {
-        assert!(stats.rejected >= seen.refused.get());
-    } else {
-        assert_eq!(stats.rejected, seen.refused.get());
+    assert!(stats.rejected >= seen.refused.get() - retries);
+    if !keeps_the_job.into_iter().any(|policy| plan.may_use(policy)) {
+        assert!(stats.rejected <= seen.refused.get());
     }
 
     assert!(stats.discarded >= seen.returned.get());

@@ -15,6 +15,7 @@ mod lanes;
 mod ledger;
 mod meddler;
 mod plan;
+mod programs;
 #[cfg(target_os = "linux")]
 mod refusal;
 mod round;
@@ -31,6 +32,7 @@ use clap::{Parser, ValueEnum};
 
 use crate::footprint::Footprint;
 use crate::plan::Plan;
+use crate::programs::Family;
 use crate::totals::Totals;
 
 /// Runs every executor under a random, hostile load, and accounts for every task.
@@ -43,10 +45,16 @@ struct Options {
     /// Go on until this many tasks are accounted for, however long that takes
     #[arg(long, conflicts_with = "seconds")]
     tasks: Option<u64>,
-    /// The first round's seed; each later round adds one [default: random]
+    /// How many random programs of each family to run
+    #[arg(long, default_value_t = 1000)]
+    programs: u64,
+    /// Run this family of programs alone
+    #[arg(long)]
+    family: Option<Family>,
+    /// The first round's or program's seed; each later one adds one [default: random]
     #[arg(long)]
     seed: Option<u64>,
-    /// Give every round the same seed, to chase a failure
+    /// Give every round or program the same seed, to chase a failure
     #[arg(long, requires = "seed")]
     repeat: bool,
     /// Run this phase alone
@@ -67,6 +75,8 @@ enum Phase {
     Churn,
     /// Random rounds over every executor
     Rounds,
+    /// Random trees of tasks that wait for each other across pools and lanes
+    Programs,
 }
 
 fn main() {
@@ -83,7 +93,35 @@ fn main() {
             Phase::Refusal => refusal::run_child(),
             Phase::Churn => churn::run(),
             Phase::Rounds => run_rounds(&options),
+            Phase::Programs => run_programs(&options),
         }
+    }
+}
+
+fn run_programs(options: &Options) {
+    let first = options.seed.unwrap_or_else(|| fastrand::u32(..).into());
+    let (count, all) = (options.programs, Family::value_variants());
+    println!("programs: seed {first}, {count} of each family");
+    for &family in options.family.as_ref().map_or(all, std::slice::from_ref) {
+        let seeds =
+            (0..count).map(|index| first.wrapping_add(if options.repeat { 0 } else { index }));
+        let seeds = seeds
+            .inspect(|seed| watchdog::watch(&format!("{family:?} program {seed}"), String::new));
+        let summary = programs::check(family, seeds).unwrap_or_else(|account| panic!("{account}"));
+        let (deadlocked, with_single) = (&summary.deadlocked, summary.deadlocked_with_single);
+        println!(
+            "{family:?}: {} tasks; `Deadlock` in {with_single} programs with a `single()` and {} \
+             without; the slowest took {:.1?}",
+            summary.tasks,
+            deadlocked.len(),
+            summary.slowest,
+        );
+        // The margin keeps a short run from failing by chance.
+        let is_rare = deadlocked.len() as u64 <= count / 1000 + 5;
+        assert!(
+            is_rare || family == Family::AnyWay,
+            "too many got `Deadlock`: {deadlocked:?}"
+        );
     }
 }
 

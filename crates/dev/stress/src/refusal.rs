@@ -18,6 +18,7 @@ use workcrew::{
 use crate::ledger::Count;
 use crate::watchdog::{poll_until, watch};
 
+/// What a worker reserves, which is twice what its tasks are promised.
 const STACK: usize = 1 << 30;
 const STACKS_THAT_FIT: usize = 3;
 const MAX_THREADS: usize = 8;
@@ -38,7 +39,7 @@ pub fn run_confined() {
             .max_threads(MAX_THREADS)
             .queue(ArrayBlockingQueue::new(CAPACITY).expect("a valid capacity"))
             .growth(growth)
-            .stack_size(STACK);
+            .stack_size(STACK / 2);
         let pool = Arc::new(builder.build().expect("a valid pool"));
         let watched = Arc::downgrade(&pool);
         watch("refused threads", move || {
@@ -50,7 +51,7 @@ pub fn run_confined() {
     }
 
     let builder = WorkStealingExecutor::builder().threads(MAX_THREADS);
-    let stealing = builder.stack_size(STACK).build().expect("a valid pool");
+    let stealing = builder.stack_size(STACK / 2).build().expect("a valid pool");
     let error = refuses_until_a_thread_fits(&stealing);
     stealing.close();
     println!("refusal: a work-stealing pool carried on after: {error}");

@@ -38,6 +38,8 @@ pub struct Seen {
     pub submitted: Count,
     /// Submissions that came back as errors.
     pub refused: Count,
+    /// Those of the refusals that may have been a `map`'s retries.
+    pub refused_in_map: Count,
     /// Waiting `submit_async` futures that were dropped.
     pub abandoned: Count,
     /// Jobs returned by `shutdown_now`.
@@ -173,11 +175,20 @@ impl Round {
     }
 }
 
+thread_local! {
+    /// Whether this thread is inside a `map`, whose retries are not counted as rejected.
+    pub static IS_MAPPING: std::cell::Cell<bool> = const { std::cell::Cell::new(false) };
+}
+
 impl Executor for Round {
     fn execute_job(&self, job: Job) -> Result<(), Rejected<Job>> {
         self.seen.submitted.add();
-        with_off_pool(true, || self.spawner.execute_job(job))
-            .inspect_err(|_| self.seen.refused.add())
+        with_off_pool(true, || self.spawner.execute_job(job)).inspect_err(|_| {
+            self.seen.refused.add();
+            if IS_MAPPING.get() {
+                self.seen.refused_in_map.add();
+            }
+        })
     }
 }
 

@@ -300,6 +300,7 @@ impl<'a> Submitter<'a> {
         let window = spread(&mut self.rng, 32);
         // Half of the time it is dropped with tasks outstanding.
         let wanted = self.rng.usize(..=2 * ids.len());
+        let was_mapping = crate::round::IS_MAPPING.replace(true);
         if self.rng.bool() {
             let results = round.map_unordered(tickets, window, Ticket::run_in_batch);
             for result in results.take(wanted) {
@@ -315,6 +316,7 @@ impl<'a> Submitter<'a> {
                 }
             }
         }
+        crate::round::IS_MAPPING.set(was_mapping);
     }
 
     fn completion_service(&mut self) {

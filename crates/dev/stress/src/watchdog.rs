@@ -16,10 +16,14 @@ struct Watched {
 
 static WATCHED: Mutex<Option<Watched>> = Mutex::new(None);
 
-/// Starts the watchdog's thread, and makes every panic that reaches the hook fatal.
+/// Starts the watchdog's thread, and makes a panic that reaches the hook fatal.
 pub fn install() {
     let print_panic = panic::take_hook();
     panic::set_hook(Box::new(move |info| {
+        // That is how a scope reports a deadlock, which the random programs judge for themselves.
+        if (info.payload().downcast_ref::<&str>()).is_some_and(|it| it.starts_with("deadlock")) {
+            return;
+        }
         print_panic(info);
         fail("the panic above");
     }));
