@@ -15,12 +15,12 @@ use std::collections::BTreeSet;
 
 use workcrew_sync::Deadline;
 
-use super::help::Lenders;
+use super::help::{Lenders, SAMPLE};
 use super::need::{Blocker, Kept, Need, Obstacle, Permits};
 use super::table::{Action, Frontier, Sleeper, Table};
 use crate::harness::PoolId;
 use crate::raw::Task;
-use crate::raw::context::ThreadId;
+use crate::raw::context::{Strand, ThreadId};
 
 /// Threads of which none can move before another does, and the tasks between them.
 #[derive(Default)]
@@ -76,6 +76,7 @@ impl Knot {
             mut task,
             mut blocker,
         } = wait.frontier(kept);
+        let waker = wait.waker().clone();
         let (mut awaited, mut in_the_way, mut seen) = (Vec::new(), Vec::new(), BTreeSet::new());
         let mut is_awaited = true;
         loop {
@@ -89,7 +90,13 @@ impl Knot {
                 Blocker::Anyone | Blocker::Returned(_) => return Err(MOVES),
                 Blocker::Thread(strand) => self.add(table, strand.thread)?,
                 Blocker::After(tasks) if tasks.is_empty() => return Err(MOVES),
-                Blocker::After(tasks) => later.extend(tasks.into_iter().rev()),
+                Blocker::After(tasks) => {
+                    // One that moves may hide another that is stuck, so its end is worth a look.
+                    if waiter.strand == Strand::current() && (2..=SAMPLE).contains(&tasks.len()) {
+                        tasks.iter().for_each(|task| _ = task.watch(&waker));
+                    }
+                    later.extend(tasks.into_iter().rev());
+                }
                 Blocker::Workers(pool) => {
                     let may_be_shared = self.add_workers(table, pool, kept)?;
                     self.awaited.extend(task.clone().filter(|_| is_awaited));

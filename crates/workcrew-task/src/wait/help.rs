@@ -28,7 +28,7 @@ struct Dependency {
 }
 
 /// How many of a wait's many tasks are tried or watched before, or instead of, all of them.
-const SAMPLE: usize = 64;
+pub(super) const SAMPLE: usize = 64;
 
 enum Root {
     /// The untimed wait of a strand.
@@ -76,6 +76,10 @@ fn dependencies(table: &mut Table, root: Root, kept: &mut Kept) -> Vec<Dependenc
         let mut visit = |more: &mut dyn DoubleEndedIterator<Item = &Task>, reach| {
             let worth_a_look = more.rev().filter(|task| !is_queued_elsewhere(task));
             tasks.extend(worth_a_look.map(|task| (task.clone(), reach)));
+        };
+        table.tasks_met += match &blocker {
+            Blocker::After(more) | Blocker::Idle(_, more) => more.len(),
+            _ => 1,
         };
         match &blocker {
             Blocker::Thread(strand) => strands.push((*strand, Reach::Indirect)),

@@ -42,9 +42,10 @@ use crate::{CancelReason, TaskError};
 /// The first and the longest interval between a blocked thread's looks at the graph.
 const LOOKS: [Duration; 2] = [Duration::from_millis(1), Duration::from_secs(1)];
 
-/// A wait for very many tasks can be woken for each. After a look this long that finds nothing to
-/// do, it takes no other for twenty times as long.
-const LONG_LOOK: Duration = Duration::from_micros(500);
+/// A wait for very many tasks can be woken for each. After a look that meets this many and finds
+/// nothing to do, it takes no other for twenty times as long as that one took. A look is not judged
+/// by its time, since on a busy machine any can be slow.
+const LONG_LOOK: usize = 1000;
 
 /// Why a wait has ended without what it needs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -124,7 +125,8 @@ pub fn block<R>(
         }
         if !entered.has_action() {
             let took = now() - start;
-            rest_until = (took > LONG_LOOK).then(|| Deadline::after((took * 20).min(LOOKS[1])));
+            rest_until =
+                (entered.tasks_met > LONG_LOOK).then(|| Deadline::after((took * 20).min(LOOKS[1])));
             parker.park(until);
         }
         if let Some(action) = entered.awaken() {

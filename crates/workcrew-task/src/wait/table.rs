@@ -29,6 +29,8 @@ pub(super) struct Table {
     workers: BTreeMap<PoolId, BTreeSet<ThreadId>>,
     /// What threads have been woken to do.
     actions: BTreeMap<ThreadId, Action>,
+    /// How many tasks the current look has met.
+    pub(super) tasks_met: usize,
 }
 
 /// A thread that is asleep.
@@ -170,6 +172,7 @@ impl Wait {
 pub(super) struct Entered {
     sleeper: Sleeper,
     has_action: bool,
+    pub(super) tasks_met: usize,
     /// Dropping these may wait, which this thread must not do while it counts as asleep.
     kept: Kept,
 }
@@ -211,8 +214,10 @@ impl Table {
             }
         }
         let has_action = table.actions.contains_key(&thread);
+        let tasks_met = std::mem::take(&mut table.tasks_met);
         drop(table);
         let entered = Entered {
+            tasks_met,
             sleeper,
             has_action,
             kept,

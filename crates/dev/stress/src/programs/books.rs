@@ -157,6 +157,10 @@ impl Books {
 
     /// Checks, after a wait for all of them, that none of the task's children is left.
     pub fn expect_children_ended(&mut self, parent: TaskId) {
+        // A lane is idle as soon as its last task has been evicted, which a policy has yet to drop.
+        if self.may_shed && self.tasks[parent].wait >= Wait::GroupIdle {
+            return;
+        }
         let mut children = self.tasks.iter().skip(1).filter(|it| it.parent == parent);
         if children.any(|it| !matches!(it.phase, Phase::Returned | Phase::Dropped)) {
             self.faults.push(format!(
