@@ -54,7 +54,8 @@ pub(super) struct Wait {
     members: VecDeque<Task>,
     /// The tasks that have borrowed a permit from one in this wait's strand.
     borrowers: Vec<Task>,
-    /// The task that the wait is running in place. It cannot end before that, even if it is met.
+    /// The one of several tasks that the wait is running in place, and so waits for even once
+    /// another has ended.
     hosted: Option<Task>,
 }
 
@@ -201,8 +202,10 @@ impl Table {
             }
             match help::find(&mut table, sleeper, &mut kept) {
                 Ok(action) => {
-                    if let (Action::Run(task), Some(wait)) =
-                        (&action, table.wait_of(sleeper.strand))
+                    if let Action::Run(task) = &action
+                        && let Some(wait) = table.wait_of(sleeper.strand)
+                        && let Need::AnyOf(several) = &wait.need
+                        && matches!(several.blocker(&mut kept), Blocker::After(it) if it.contains(task))
                     {
                         wait.hosted = Some(task.clone());
                     }
