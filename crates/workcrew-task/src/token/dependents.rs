@@ -8,14 +8,17 @@ use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Weak};
+use std::task::Waker;
 
+use workcrew_sync::__private::{Ticket, Waiters};
 use workcrew_sync::atomic::{AtomicU8, Ordering};
-use workcrew_sync::thread::{self, ThreadId};
-use workcrew_sync::{Condvar, Deadline, Mutex, contain, drop_contained};
+use workcrew_sync::{Deadline, Mutex, contain, drop_contained};
 
 use crate::CancelReason;
-use crate::harness::{Ending, Link, PoolId, cleanup, nest, run_deferred};
+use crate::harness::{Ending, Link, PoolId, cleanup, nest};
 use crate::raw::Task;
+use crate::raw::context::{Strand, ThreadId};
+use crate::wait::{Awaited, Blocker, Kept, Need, block};
 
 pub(super) type Callback = Box<dyn FnOnce() + Send>;
 
@@ -26,7 +29,6 @@ pub(super) struct Shared {
     /// Whether a callback was ever added.
     had_callback: AtomicBool,
     pub(super) state: Mutex<State>,
-    pub(super) changed: Condvar,
     parent: Option<Registration>,
     /// The pool whose worker runs this token's task, and will wait for its callbacks.
     pool: Option<PoolId>,
@@ -55,14 +57,39 @@ pub(super) struct State {
     pub(super) afterwards: Option<Callback>,
     /// The task's worker is free, so callbacks that start from now on hold up nobody.
     pub(super) released: bool,
+    /// The threads that sleep on the token or wait for its callbacks.
+    waiters: Waiters,
 }
 
 struct RunningCallback {
     key: u64,
-    thread: ThreadId,
+    strand: Strand,
+}
+
+/// The running callbacks of a token that a thread waits for.
+struct Callbacks {
+    token: Arc<Shared>,
+    keys: RangeInclusive<u64>,
+}
+
+impl Awaited for Callbacks {
+    fn blocker(&self, _: &mut Kept) -> Blocker {
+        let state = self.token.state.lock();
+        let first = state.running.iter().find(|it| self.keys.contains(&it.key));
+        first.map_or(Blocker::NONE, |it| Blocker::Thread(it.strand))
+    }
+
+    fn describe(&self) -> String {
+        "an on_cancel callback".to_owned()
+    }
 }
 
 impl State {
+    /// These wakers are parkers, and no user code.
+    fn wake_waiters(&mut self) {
+        self.waiters.take_all().for_each(Waker::wake);
+    }
+
     fn next_key(&mut self) -> u64 {
         self.keys_issued += 1;
         self.keys_issued
@@ -144,22 +171,46 @@ impl Shared {
     }
 
     /// Drops a callback that has not fired, or waits for another thread to finish it.
-    pub(super) fn withdraw_callback(&self, key: u64) {
+    pub(super) fn withdraw_callback(self: &Arc<Self>, key: u64) {
         let mut state = self.state.lock();
         let unfired = state.callbacks.remove(&key);
-        let elsewhere = |it: &RunningCallback| it.key == key && it.thread != thread::current().id();
-        let must_wait = |state: &State| state.running.iter().any(elsewhere);
-        if must_wait(&state) {
-            // The callback may be waiting for something that this thread has put off.
-            drop(state);
-            run_deferred();
-            state = self.state.lock();
-        }
-        while must_wait(&state) {
-            state = self.changed.wait(state, Deadline::NEVER);
-        }
+        let elsewhere =
+            |it: &RunningCallback| it.key == key && it.strand.thread != ThreadId::current();
+        let is_over = |state: &mut State| !state.running.iter().any(elsewhere);
+        let must_wait = !is_over(&mut state);
         drop(state);
+        if must_wait {
+            self.wait(self.need_of(key..=key), Deadline::NEVER, is_over);
+        }
         drop_contained(unfired);
+    }
+
+    pub(super) fn need_of(self: &Arc<Self>, keys: RangeInclusive<u64>) -> Need {
+        let token = self.clone();
+        Need::AnyOf(Arc::new(Callbacks { token, keys }))
+    }
+
+    /// Waits until a signal or a callback's end makes `is_over` true, and says whether one has.
+    pub(super) fn wait(
+        &self,
+        need: Need,
+        deadline: Deadline,
+        is_over: impl Fn(&mut State) -> bool,
+    ) -> bool {
+        let ticket = Ticket::issue();
+        let waited = block(need, deadline, |waker| {
+            let mut state = self.state.lock();
+            if is_over(&mut state) {
+                return Some(());
+            }
+            state.waiters.insert(ticket, waker.clone());
+            None
+        });
+        // Any other end of the wait has emptied the list.
+        if waited.is_err() {
+            self.state.lock().waiters.remove(ticket);
+        }
+        waited.is_ok()
     }
 
     pub(super) fn signal(self: &Arc<Self>, reason: CancelReason) -> Signal {
@@ -171,7 +222,7 @@ impl Shared {
                 continue;
             }
             token.reason.store(reason.to_bits(), Ordering::Release);
-            token.changed.notify_all();
+            state.wake_waiters();
             for descendant in std::mem::take(&mut state.descendants).into_values() {
                 match descendant {
                     Descendant::Token(child) => tokens.extend(child.upgrade()),
@@ -273,16 +324,16 @@ impl Firing {
 
     /// Takes the callbacks one at a time, so that a guard can still withdraw the later ones.
     fn run_callbacks(&self) {
-        let (token, thread) = (&self.token, thread::current().id());
+        let (token, strand) = (&self.token, Strand::current());
         let mut state = token.state.lock();
         while let Some((&key, _)) = state.callbacks.range(self.keys.clone()).next() {
             let callback = state.callbacks.remove(&key);
-            state.running.push(RunningCallback { key, thread });
+            state.running.push(RunningCallback { key, strand });
             drop(state);
             callback.map(contain);
             state = token.state.lock();
             state.running.retain(|running| running.key != key);
-            token.changed.notify_all();
+            state.wake_waiters();
         }
         if !self.is_awaited {
             return;
@@ -296,6 +347,6 @@ impl Firing {
             state = token.state.lock();
         }
         state.firing -= 1;
-        token.changed.notify_all();
+        state.wake_waiters();
     }
 }

@@ -15,7 +15,7 @@ pub use self::cancellation::Cancellation;
 use self::dependents::{Registration, Shared};
 pub use self::of_worker::{TokenList, WorkerTokens};
 use crate::TaskError;
-use crate::harness::run_deferred;
+use crate::wait::Need;
 
 /// Why a token was first signalled.
 ///
@@ -134,15 +134,10 @@ impl CancelToken {
     /// [`TaskError::Cancelled`] if the token is signalled before or during the sleep.
     pub fn sleep(&self, duration: Duration) -> Result<(), TaskError> {
         let deadline = Deadline::after(duration);
-        run_deferred();
-        let mut state = self.0.state.lock();
-        while !self.is_cancelled() {
-            if deadline.has_passed() {
-                return Ok(());
-            }
-            state = self.0.changed.wait(state, deadline);
+        match (self.0).wait(Need::Outside, deadline, |_| self.is_cancelled()) {
+            true => Err(TaskError::Cancelled),
+            false => Ok(()),
         }
-        Err(TaskError::Cancelled)
     }
 
     /// Runs `callback` when the token is signalled, or at once if it has been. Use it to break a
@@ -151,8 +146,7 @@ impl CancelToken {
     ///
     /// When the token's task ends, callbacks that have not fired are dropped, and its thread waits
     /// for those still running before it starts another task. So a callback counts as part of its
-    /// task: closing the pool from it does not wait, and any other task that it waits for needs
-    /// another thread. A panic in a callback is contained.
+    /// task: closing the pool from it does not wait. A panic in a callback is contained.
     pub fn on_cancel(&self, callback: impl FnOnce() + Send + 'static) {
         self.0.add_callback(Box::new(callback));
     }

@@ -6,7 +6,6 @@ use workcrew_sync::{Deadline, drop_contained};
 
 use super::dependents::{Callback, Shared};
 use super::{CancelReason, CancelToken};
-use crate::harness::run_deferred;
 use crate::raw::Task;
 use crate::raw::context::{self, Frame};
 
@@ -91,12 +90,9 @@ impl CancelToken {
     }
 
     pub(crate) fn wait_for_callbacks(&self) {
-        // A callback may be waiting for the task's waker or continuation.
-        run_deferred();
-        let mut state = self.0.state.lock();
-        while state.firing > 0 {
-            state = self.0.changed.wait(state, Deadline::NEVER);
-        }
-        state.released = true;
+        (self.0).wait(self.0.need_of(0..=u64::MAX), Deadline::NEVER, |state| {
+            state.released |= state.firing == 0;
+            state.firing == 0
+        });
     }
 }

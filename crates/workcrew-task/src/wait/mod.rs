@@ -100,8 +100,13 @@ pub fn block<R>(
     context::with_worker(|worker| worker.map(|worker| worker.about_to_block()));
     let parker = Arc::new(Parker::default());
     let waker = Waker::from(parker.clone());
-    // A submitter may hold nothing else, but others can be waiting for its task.
-    let is_seen = takes_part() || matches!(need, Need::Room { .. });
+    let is_seen = match need {
+        // A submitter may hold nothing else, but others can be waiting for its task.
+        Need::Room { .. } => true,
+        // To the graph, this is the same as running.
+        Need::Outside => false,
+        _ => takes_part(),
+    };
     let mut wait = Wait::new(need.clone(), deadline, waker.clone());
     let (mut pause, mut unmet, mut rest_until) = (LOOKS[0], None, None::<Deadline>);
     let result = loop {

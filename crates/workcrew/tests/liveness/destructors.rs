@@ -207,3 +207,29 @@ fn even_if_nobody_waits() {
         ran.wait_for(2);
     });
 }
+
+#[test]
+fn a_cancel_callback_may_join_a_task_that_needs_the_worker_which_waits_for_the_callback() {
+    for drops_guard in [false, true] {
+        watchdog(move || {
+            let pool = sized(1, 1).build().unwrap();
+            let (spawner, ready, called) = (pool.spawner(), Latch::new(), Latch::new());
+            let answers = Log::new();
+            let callback = with!(called, answers => move || {
+                called.open();
+                answers.push(spawner.submit(|| 7).unwrap().join().unwrap());
+            });
+            let task = pool.submit(with!(ready => move || {
+                let guard = workcrew::CancelToken::current().on_cancel_guard(callback);
+                ready.open();
+                called.wait();
+                (!drops_guard).then_some(guard)
+            }));
+            let task = task.unwrap();
+            ready.wait();
+            task.cancel();
+            assert_eq!(answers.events(), [7]);
+            close_and_audit(&pool);
+        });
+    }
+}
