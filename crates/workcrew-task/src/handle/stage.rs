@@ -5,7 +5,7 @@
 //! that hangs on anything else could keep its target open for ever, and so is refused in the end.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, PoisonError, Weak};
+use std::sync::{Arc, Weak};
 
 use workcrew_sync::Mutex;
 
@@ -15,7 +15,12 @@ use crate::wait::{Blocker, Kept};
 use crate::{Executor, Job, RejectReason};
 
 /// The stages that have taken a hold. There are some only while an executor is shutting down.
-static HOLDING: std::sync::Mutex<Vec<Weak<Stage>>> = std::sync::Mutex::new(Vec::new());
+#[cfg(not(workcrew_loom))]
+static HOLDING: std::sync::LazyLock<Holding> = std::sync::LazyLock::new(Mutex::default);
+#[cfg(workcrew_loom)]
+workcrew_sync::model_static!(static ref HOLDING: Holding = Mutex::default(););
+
+type Holding = Mutex<Vec<Weak<Stage>>>;
 
 pub(super) struct Stage {
     source: Task,
@@ -137,7 +142,7 @@ impl Child for Stage {
         state.has_hold |= is_new;
         drop(state);
         if is_new {
-            holding().push(Arc::downgrade(&self));
+            HOLDING.lock().push(Arc::downgrade(&self));
         }
         is_new
     }
@@ -152,14 +157,10 @@ impl Child for Stage {
     }
 }
 
-fn holding() -> std::sync::MutexGuard<'static, Vec<Weak<Stage>>> {
-    HOLDING.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
 /// Takes the holds from the stages whose earlier tasks are not under way. Call it when that may
 /// have become so, as after `shutdown_now` has handed jobs back.
 pub fn release_stalled_stages() {
-    let mut listed = holding();
+    let mut listed = HOLDING.lock();
     listed.retain(|stage| stage.strong_count() > 0);
     listed.shrink_to_fit();
     let stages: Vec<_> = listed.iter().filter_map(Weak::upgrade).collect();

@@ -108,7 +108,7 @@ pub(super) fn measured<R>(code: impl FnOnce() -> R) -> R {
         }
     }
 
-    let _outermost = (FLOOR.try_with(Cell::get) == Ok(0)).then(|| {
+    let _outermost = matches!(FLOOR.try_with(Cell::get), Ok(0)).then(|| {
         FLOOR.with(|floor| floor.set(position().saturating_sub(SPARE_ON_UNKNOWN_THREAD)));
         Forget
     });

@@ -47,6 +47,9 @@ const LOOKS: [Duration; 2] = [Duration::from_millis(1), Duration::from_secs(1)];
 /// by its time, since on a busy machine any can be slow.
 const LONG_LOOK: usize = 1000;
 
+/// In a model, a periodic look would hide a lost wake-up, and each reading of the clock adds states.
+const PACES_LOOKS: bool = !cfg!(workcrew_loom);
+
 /// Why a wait has ended without what it needs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Unmet {
@@ -123,15 +126,14 @@ pub fn block<R>(
             parker.park(until.min(rest_until.unwrap_or_default()));
             continue;
         }
-        let start = now();
+        let start = PACES_LOOKS.then(now);
         let (entered, look_again_at) = Table::enter(wait);
         if deadline == Deadline::NEVER && (holds_anything() || need.may_be_run_by_anyone()) {
             until = until.min(look_again_at).min(next_look(&mut pause));
         }
         if !entered.has_action() {
-            let took = now() - start;
-            rest_until =
-                (entered.tasks_met > LONG_LOOK).then(|| Deadline::after((took * 20).min(LOOKS[1])));
+            rest_until = (start.filter(|_| entered.tasks_met > LONG_LOOK))
+                .map(|start| Deadline::after(((now() - start) * 20).min(LOOKS[1])));
             parker.park(until);
         }
         if let Some(action) = entered.awaken() {
@@ -147,7 +149,7 @@ pub fn block<R>(
 
 fn next_look(pause: &mut Duration) -> Deadline {
     let now = std::mem::replace(pause, (*pause * 4).min(LOOKS[1]));
-    Deadline::after(now)
+    Deadline::after(if PACES_LOOKS { now } else { Duration::MAX })
 }
 
 /// Does what a look at the graph has called for. The wait stays in the table meanwhile.

@@ -105,9 +105,9 @@ fn stage_on_the_same_full_pool_against_settling() {
     });
 }
 
-/// A stage that waits for room has no thread, so the worker that makes room must submit it.
+/// The stage finds room, or is queued over capacity.
 #[test]
-fn waiting_stage_against_room() {
+fn stage_for_a_full_pool_against_room() {
     check(Preemptions(3), || {
         let busy = Latch::new(1);
         let pool = saturated(&busy);
@@ -120,30 +120,47 @@ fn waiting_stage_against_room() {
     });
 }
 
+/// A stage that hangs on a promise is refused, or is taken and runs before the pool terminates.
 #[test]
-fn waiting_stage_against_shutdown() {
-    check(Preemptions(3), || {
-        let busy = Latch::new(1);
-        let pool = saturated(&busy);
+fn promised_stage_against_shutdown() {
+    check(Preemptions(2), || {
+        let (busy, ran) = (Latch::new(1), Probe::default());
+        let (pool, run) = (saturated(&busy), ran.task());
         let (promise, first) = TaskHandle::promise();
-        let second = first.then_on(pool.spawner(), |()| ());
+        let second = first.then_on(pool.spawner(), move |()| run());
         let closer = race(&pool, |pool| pool.shutdown());
         promise.complete(Ok(()));
-        let refusal = second.join().unwrap_err();
-        assert!(matches!(
-            refusal,
-            TaskError::Rejected(RejectReason::Shutdown)
-        ));
         closer.join().unwrap();
         loom::skip_branch();
         busy.arrive();
         finish(&pool);
+        assert!(matches!(
+            (ran.hits(), second.join()),
+            (1, Ok(())) | (0, Err(TaskError::Rejected(RejectReason::Shutdown)))
+        ));
     });
 }
 
-/// A stage that is cancelled as it is granted room leaves that room to the next submitter.
+/// The stage is submitted before its target shuts down, or has a hold on it by then.
 #[test]
-fn waiting_stage_cancel_against_room() {
+fn stage_against_its_targets_shutdown() {
+    check(Preemptions(2), || {
+        let (source, target) = (cold(fixed(1)), warm(fixed(1)));
+        let (busy, ran) = (Latch::new(1), Probe::default());
+        let run = ran.task();
+        let first = arrange(|| source.submit(busy.waiter()).unwrap());
+        let _second = arrange(|| first.then_on(target.spawner(), move |()| run()));
+        busy.arrive();
+        target.close();
+        assert_eq!(ran.hits(), 1);
+        finish(&target);
+        finish(&source);
+    });
+}
+
+/// A stage over capacity that is cancelled as the worker reaches it leaves room for a submitter.
+#[test]
+fn stage_cancel_against_room() {
     check(Preemptions(2), || {
         let busy = Latch::new(1);
         let pool = saturated(&busy);

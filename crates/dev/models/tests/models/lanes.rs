@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use workcrew::policy::Block;
 use workcrew::prelude::*;
-use workcrew::{CancelOutcome, Lane, RejectReason, TaskError, TaskHandle, ThreadPoolExecutor};
+use workcrew::{CancelOutcome, Job, Lane, RejectReason, TaskError, TaskHandle, ThreadPoolExecutor};
 use workcrew_sync::advance;
 
 use crate::harness::{
@@ -167,7 +167,7 @@ fn end_against_pool_wait_idle() {
 }
 
 /// The waiting task is run or returned, and a returned job still settles its handle.
-fn end_while_stopping(stop: fn(&Busy) -> Vec<workcrew::Job>) {
+fn end_while_stopping(stop: fn(&Busy) -> Vec<Job>) {
     let (it, ran) = (Busy::new(), Probe::default());
     let next = it.add(ran.task());
     it.busy.arrive();
@@ -175,7 +175,7 @@ fn end_while_stopping(stop: fn(&Busy) -> Vec<workcrew::Job>) {
     assert!(it.lane.await_termination(Duration::MAX));
     it.finish();
     assert_eq!(ran.hits() + returned.len(), 1);
-    returned.into_iter().for_each(workcrew::Job::run);
+    returned.into_iter().for_each(Job::run);
     next.join().unwrap();
 }
 
@@ -302,5 +302,80 @@ fn key_going_idle_against_its_next_task() {
         assert_eq!(log.order(), [1, 2, 3]);
         finish(&pool);
         assert_all_ended(lanes.stats());
+    });
+}
+
+/// The holder joins a task on the other worker, which joins a task of the lane. Whichever of the two
+/// blocks second lends the permit.
+#[test]
+fn holders_join_against_the_join_that_needs_its_permit() {
+    check(Preemptions(1), || {
+        let (pool, start, log) = (warm(fixed(2)), Latch::new(1), Log::default());
+        let (borrowed, resumed) = (log.task(1), log.task(2));
+        let (job, borrower) = Job::with_handle(|| {
+            loom::skip_branch();
+            borrowed();
+        });
+        let (middle_waits, holder_waits) = (start.waiter(), start.waiter());
+        let lane = arrange(|| Lane::serial(pool.spawner()));
+        let next = arrange(|| {
+            let middle = pool.submit(|| {
+                middle_waits();
+                borrower.join().unwrap();
+            });
+            let holder = || {
+                holder_waits();
+                middle.unwrap().join().unwrap();
+                resumed();
+            };
+            lane.execute(holder).unwrap();
+            let next = lane.submit(log.task(3)).unwrap();
+            lane.execute_job(job).unwrap();
+            next
+        });
+        start.arrive();
+        next.join().unwrap();
+        assert_eq!(log.order(), [1, 2, 3]);
+        finish(&pool);
+        assert_all_ended(lane.stats());
+    });
+}
+
+/// The borrower runs in place or on the other worker. The holder's wait then ends for another
+/// reason, and it must not go on beside the borrower.
+#[test]
+fn lent_permit_against_the_end_of_the_holders_wait() {
+    check(Preemptions(1), || {
+        let (pool, log) = (warm(fixed(2)), Log::default());
+        let [start, begun, end] = [(); 3].map(|()| Latch::new(1));
+        let (begins, waits, ended) = (begun.arriver(), end.waiter(), log.task(1));
+        let (job, borrower) = Job::with_handle(|| {
+            begins();
+            waits();
+            ended();
+        });
+        let (promise, failing) = TaskHandle::promise();
+        let both = TaskHandle::all([borrower, failing]);
+        let (wait, resumed) = (start.waiter(), log.task(2));
+        let lane = arrange(|| Lane::serial(pool.spawner()));
+        let holder = arrange(|| {
+            let holder = lane.submit(|| {
+                wait();
+                both.join().unwrap_err();
+                resumed();
+            });
+            lane.execute_job(job).unwrap();
+            holder.unwrap()
+        });
+        start.arrive();
+        begun.wait();
+        promise.complete(Err(TaskError::Expired));
+        loom::skip_branch();
+        loom::thread::yield_now();
+        end.arrive();
+        holder.join().unwrap();
+        assert_eq!(log.order(), [1, 2]);
+        finish(&pool);
+        assert_all_ended(lane.stats());
     });
 }

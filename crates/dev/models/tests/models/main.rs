@@ -5,6 +5,7 @@ mod admission;
 mod backlog;
 mod continuations;
 mod counting;
+mod cycles;
 mod draining;
 mod gate;
 mod harness;
