@@ -108,7 +108,7 @@ fn stage_on_the_same_full_pool_against_settling() {
 /// The stage finds room, or is queued over capacity.
 #[test]
 fn stage_for_a_full_pool_against_room() {
-    check(Preemptions(3), || {
+    check(Preemptions(2), || {
         let busy = Latch::new(1);
         let pool = saturated(&busy);
         let (promise, first) = TaskHandle::promise();

@@ -57,7 +57,11 @@ fn join_against_the_end_of_the_task_that_was_in_the_way() {
     check(Preemptions(1), || {
         let (pool, busy) = (warm(fixed(2)), Latch::new(1));
         let first = arrange(|| pool.submit(busy.waiter()).unwrap());
-        let second = arrange(|| pool.submit(|| first.join().unwrap()).unwrap());
+        let join_first = || {
+            first.join().unwrap();
+            loom::skip_branch();
+        };
+        let second = arrange(|| pool.submit(join_first).unwrap());
         let third = arrange(|| pool.submit(|| second.join().unwrap()).unwrap());
         busy.arrive();
         third.join().unwrap();

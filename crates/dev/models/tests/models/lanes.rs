@@ -309,7 +309,7 @@ fn key_going_idle_against_its_next_task() {
 /// blocks second lends the permit.
 #[test]
 fn holders_join_against_the_join_that_needs_its_permit() {
-    check(Preemptions(1), || {
+    check(Preemptions(2), || {
         let (pool, start, log) = (warm(fixed(2)), Latch::new(1), Log::default());
         let (borrowed, resumed) = (log.task(1), log.task(2));
         let (job, borrower) = Job::with_handle(|| {
