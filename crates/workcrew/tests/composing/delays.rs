@@ -183,6 +183,27 @@ fn a_policy_that_holds_submitters_back_makes_timers_wait_for_room() {
 }
 
 #[test]
+fn the_only_worker_can_set_a_timer_while_its_queue_is_over_capacity() {
+    watchdog(|| {
+        let (pool, probe) = (Arc::new(tiny_pool_with(Block::forever())), Probe::new());
+        on_worker(
+            &pool,
+            with!(probe => move |pool: &Arc<ThreadPoolExecutor>| {
+                // A stage that the pool's own worker submits goes over capacity.
+                for _ in 0..2 {
+                    let (promise, first) = TaskHandle::promise();
+                    first.then_on(pool.spawner(), |()| ());
+                    promise.complete(Ok(()));
+                }
+                pool.submit_after(MOMENT, probe.task()).unwrap();
+            }),
+        );
+        assert!(pool.wait_idle(FOR_EVER));
+        assert_eq!(probe.runs(), 1);
+    });
+}
+
+#[test]
 fn timers_that_race_with_cancels_and_shutdown_are_each_counted_once() {
     watchdog(|| {
         for round in 0..100 {

@@ -53,6 +53,25 @@ fn on_each_executor(test: fn(&dyn Executor)) {
 }
 
 #[test]
+fn the_span_follows_every_attempt_of_a_retry_and_a_stream() {
+    on_each_executor(|pool| {
+        let _outer = info_span!("request").entered();
+        let delays = [Duration::ZERO, Duration::from_millis(1)];
+        let retry = pool
+            .task()
+            .submit_retrying(delays, || Err::<(), _>(spans()));
+        assert_eq!(retry.unwrap().join().unwrap(), Err(vec!["request"]));
+    });
+    traced(|| {
+        let _outer = info_span!("request").entered();
+        let stream = Executors::single().stream(std::iter::repeat_with(spans), 1);
+        for item in futures::executor::block_on_stream(stream).take(3) {
+            assert_eq!(item.unwrap(), ["request"]);
+        }
+    });
+}
+
+#[test]
 fn the_span_follows_every_kind_of_submission() {
     on_each_executor(|pool| {
         let _outer = info_span!("request").entered();
