@@ -18,8 +18,13 @@ fn a_task_starts_no_sooner_than_its_delay() {
 #[test]
 fn the_only_worker_can_join_a_delayed_task() {
     on_each_scheduler(|route, _| {
-        let join = |route: &Arc<dyn Scheduler>| route.submit_after(MOMENT, || 7).unwrap().join();
-        assert_eq!(on_worker(route, join).unwrap(), 7);
+        // Some of these fall due while the worker is looking at the wait-for graph.
+        on_worker(route, |route| {
+            for micros in 0..300 {
+                let task = route.submit_after(Duration::from_micros(micros), || 7);
+                assert_eq!(task.unwrap().join().unwrap(), 7);
+            }
+        });
     });
 }
 
