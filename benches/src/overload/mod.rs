@@ -13,7 +13,7 @@ use crate::markdown::{table, whole};
 
 /// What `compare --overload` measures.
 ///
-/// Tasks sleep, as if they waited for a database, so the figures depend little on the CPU. Requests
+/// Tasks sleep, as if they waited for a database, so they need little CPU. Requests
 /// come at random moments, whatever became of the earlier ones. The capacity that a load is a
 /// multiple of is measured first. What is served is the share of the threads' time spent in tasks.
 #[derive(Debug)]
@@ -32,7 +32,7 @@ impl OverloadResults {
     /// If a pool cannot be built, or refuses a task that it should take.
     pub fn measure(scale: f64) -> Result<Self> {
         let second = Duration::from_secs_f64(scale);
-        let capacity = shedding::capacity()?;
+        let capacity = shedding::capacity();
         let mut shedding = Vec::new();
         let steady = LOADS.map(Traffic::Steady);
         for traffic in steady

@@ -6,8 +6,8 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use tokio::sync::Semaphore;
+use workcrew::ThreadPoolExecutor;
 use workcrew::prelude::*;
-use workcrew::{Executors, ThreadPoolExecutor};
 
 use crate::stats::quantile;
 use crate::svg::Key;
@@ -33,7 +33,7 @@ impl Traffic {
         match self {
             Self::Steady(load) => format!("{load}x capacity"),
             Self::Bursts => "bursts of 60 ms".to_owned(),
-            Self::Slowdown => "1 s after a 10x slowdown".to_owned(),
+            Self::Slowdown => "10x slower tasks".to_owned(),
         }
     }
 
@@ -107,13 +107,14 @@ impl Drop for Request {
     }
 }
 
-/// Tasks a second. It is below the nominal figure, since a sleep overruns.
-pub(super) fn capacity() -> Result<f64> {
-    const TASKS: usize = 2000;
-    let (pool, start) = (Executors::fixed(THREADS)?, Instant::now());
-    pool.execute_all([|| thread::sleep(TASK); TASKS])?;
-    pool.close();
-    Ok(TASKS as f64 / start.elapsed().as_secs_f64())
+/// Tasks a second, from the median time of a sleep, which always overruns a little.
+pub(super) fn capacity() -> f64 {
+    let time_a_task = |_| {
+        let start = Instant::now();
+        thread::sleep(TASK);
+        start.elapsed().as_secs_f64()
+    };
+    THREADS as f64 / quantile(&Vec::from_iter((0..200).map(time_a_task)), 0.5)
 }
 
 impl Design {
@@ -126,9 +127,9 @@ impl Design {
 
     pub(super) fn key(self) -> Key {
         let (name, colour) = match self {
-            Self::TargetWait => ("target_queue_wait", "#d55e00"),
+            Self::TargetWait => ("target wait", "#d55e00"),
             Self::BoundedQueue => ("bounded queue", "#009e73"),
-            Self::StartDeadline => ("start_within", "#56b4e9"),
+            Self::StartDeadline => ("start deadline", "#56b4e9"),
             Self::SpawnBlocking => ("spawn_blocking", "#cc79a7"),
         };
         Key { name, colour }

@@ -33,6 +33,7 @@ pages! {
     guarantees: "guarantees.md",
     lanes: "lanes.md",
     observability: "observability.md",
+    overload: "overload.md",
     performance: "performance.md",
     recipes: "recipes.md",
     running: "running.md",
