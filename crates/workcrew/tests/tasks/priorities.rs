@@ -157,7 +157,7 @@ fn a_task_with_a_priority_expires_on_time_in_a_bounded_queue() {
 
 #[test]
 fn shutdown_now_returns_jobs_most_urgent_first() {
-    fn check(pool: &(impl Executor + ExecutorService)) {
+    fn check(pool: &impl ExecutorService) {
         let _busy = occupy(pool);
         for priority in [-2, 1, 0, 3, -1] {
             pool.task().priority(priority).execute(|| ()).unwrap();
