@@ -22,7 +22,7 @@ pub use deadline::Deadline;
 pub use gate::{Barred, Gate};
 pub use parker::Parker;
 pub use platform::*;
-pub use spin::{Pace, Spinner};
+pub use spin::{Pace, Spinner, fall_behind};
 pub use wait_list::WaitList;
 
 /// For the other workcrew crates only. Not part of the stable API.

@@ -55,6 +55,28 @@ fn spin_for_a_while(pace: Pace, mut ready: impl FnMut() -> bool) -> bool {
     false
 }
 
+/// Lets a backlog build up for as long as it grows fast, and for 20 µs at most. A consumer that
+/// follows right behind its producer takes from it each cache line that it is about to write.
+/// A lone item is not waited with.
+#[inline]
+pub fn fall_behind(mut backlog: impl FnMut() -> usize) {
+    const LOOKS: usize = 10;
+    /// The least growth from one look to the next that counts as a stream.
+    const STREAM: usize = 4;
+    let mut seen = 0;
+    for _ in (0..LOOKS).take_while(|_| can_spin()) {
+        let now_there = backlog();
+        if now_there < seen + STREAM {
+            return;
+        }
+        seen = now_there;
+        let start = now();
+        while start.elapsed() < Pace::Relaxed.pause() {
+            std::hint::spin_loop();
+        }
+    }
+}
+
 /// One thread's record of whether spinning has been paying off. It starts out not spinning.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Spinner {

@@ -21,7 +21,7 @@ use std::time::{Duration, Instant};
 
 use workcrew_sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use workcrew_sync::atomic::{AtomicBool, AtomicU64, fence};
-use workcrew_sync::{Deadline, Pace, Parker, Spinner, now};
+use workcrew_sync::{Deadline, Pace, Parker, Spinner, fall_behind, now};
 use workcrew_task::__private::announce;
 use workcrew_task::Job;
 
@@ -336,6 +336,9 @@ impl<'a, S: Source> Search<'a, S> {
                     && !S::KEEPS_TIME
                     && self.spinner.spin(self.pace, || source.has_work())
                 {
+                    if self.pace == Pace::Relaxed {
+                        fall_behind(|| source.stored());
+                    }
                     continue;
                 }
             }

@@ -4,12 +4,14 @@ use std::collections::VecDeque;
 use std::fmt;
 use std::iter::{Fuse, FusedIterator};
 use std::sync::Arc;
+use std::time::Duration;
 
 use workcrew_sync::Deadline;
 
 use super::completion::Completions;
 use crate::harness::{self, Admit};
 use crate::raw::ClosureName;
+use crate::wait::takes_part;
 use crate::{Executor, Job, RejectReason, Scope, TaskError, TaskHandle};
 
 /// The inputs, and the tasks whose results have not been taken. The fields are dropped in order.
@@ -124,6 +126,11 @@ impl<T> Outstanding<T> for InOrder<T> {
     }
 
     fn next_result(&mut self) -> Option<Result<T, TaskError>> {
+        // Sleeping on a later task first saves a wake-up for each one before it. A thread that
+        // might have to run the tasks itself would only lose the time.
+        if self.0.len() >= 16 && !self.0.back()?.is_finished() && !takes_part() {
+            self.0[self.0.len() / 4].wait_timeout(Duration::from_millis(1));
+        }
         self.0.pop_back().map(TaskHandle::join)
     }
 }

@@ -86,7 +86,7 @@ fn holds_anything() -> bool {
 
 /// Whether this thread could be in a cycle of waits, or be the one to run a task.
 #[inline]
-fn takes_part() -> bool {
+pub(crate) fn takes_part() -> bool {
     holds_anything() || MANUAL_EXECUTORS.load(Relaxed) > 0
 }
 
