@@ -65,7 +65,7 @@ impl Owner {
 
     /// Keeps `job`, and gives `overflow` the oldest jobs if there are too many. A searcher may
     /// miss jobs that are being moved, so the caller must notify the pool afterwards.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn push(&self, job: Job, overflow: impl FnMut(Job)) {
         if self.newer.len() >= MAX_NEWER {
             self.make_room(overflow);
@@ -87,7 +87,7 @@ impl Owner {
         });
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn pop(&self) -> Option<Job> {
         (self.newer.pop()).or_else(|| self.deque.take_older(VecDeque::pop_back))
     }

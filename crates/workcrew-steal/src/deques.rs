@@ -51,7 +51,7 @@ pub(crate) struct Local {
 }
 
 impl Deques {
-    #[inline]
+    #[inline(always)]
     fn pop_plain(&self, local: &Local) -> Option<Job> {
         let turn = local.turn.get() % DEQUES_TURN + 1;
         local.turn.set(turn);
@@ -156,7 +156,7 @@ impl Source for Deques {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn push_local(&self, local: &Local, job: Job) {
         match job.priority() {
             0 => local.own.push(job, |oldest| self.shared.push(oldest)),
@@ -164,7 +164,7 @@ impl Source for Deques {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn pop(&self, local: &Local) -> Option<Job> {
         self.ranked.pop(|| self.pop_plain(local))
     }

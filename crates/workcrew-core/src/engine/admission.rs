@@ -153,14 +153,14 @@ impl<S: Source> Pool<S> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn must_prepare(&self, job: &Job) -> bool {
         self.published.prepares_jobs()
             || self.observers.meter.is_on()
             || self.needs_timer(job) && start_timer().is_err()
     }
 
-    #[inline]
+    #[inline(always)]
     fn needs_timer(&self, job: &Job) -> bool {
         let options = job.task().and_then(|task| task.options());
         self.published.is_monitored() || options.is_some_and(|it| it.run_within != Duration::MAX)
@@ -360,7 +360,7 @@ impl<S: Source> Pool<S> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn bind(&self, job: &Job) {
         self.observers.meter.queue_changed(1);
         if let Err(ending) = job.bind(Some(self.id), Place::Queued) {

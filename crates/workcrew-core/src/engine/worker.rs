@@ -238,7 +238,7 @@ impl<S: Source> Seat<'_, S> {
 }
 
 impl<S: Source> Supervisor for Seat<'_, S> {
-    #[inline]
+    #[inline(always)]
     fn claimed(&mut self) {
         let Hooks { pool, status, .. } = self.hooks;
         status.started.add(1);
@@ -375,18 +375,21 @@ impl<S: Source> Supervisor for InPlace<'_, S> {
 
 impl<S: Source> Pool<S> {
     /// Frees an ended task's place. If a submitter waits, releasing the lock grants it that place.
-    #[inline]
+    #[inline(always)]
     fn release_place(&self) -> Option<Callouts<'_, S>> {
         let is_watched = self.is_bounded && self.gate.leave();
         (is_watched || self.published.target_wait().is_some()).then(|| self.lock().unlock())
     }
 
-    #[inline]
+    #[inline(always)]
     fn with_own_worker<R>(&self, action: impl FnOnce(Option<&Worker<S>>) -> R) -> R {
-        harness::with_worker(|worker| {
-            let worker = worker.filter(|_| self.id.is_this_thread());
-            action(worker.and_then(|worker| (worker as &dyn Any).downcast_ref()))
-        })
+        harness::with_worker(
+            #[inline(always)]
+            |worker| {
+                let worker = worker.filter(|_| self.id.is_this_thread());
+                action(worker.and_then(|worker| (worker as &dyn Any).downcast_ref()))
+            },
+        )
     }
 
     /// Gives `action` this thread's part of the source, if it is one of this pool's workers.
@@ -399,21 +402,24 @@ impl<S: Source> Pool<S> {
     /// back if this thread is no longer a worker.
     #[inline(always)]
     pub(super) fn push_local(&self, job: Job) -> Result<(), Job> {
-        self.with_own_worker(|worker| {
-            let Some(worker) = worker else {
-                return Err(job);
-            };
-            // A shutdown may begin here, but this worker cannot leave before the job has been taken.
-            worker.status.accepted.add(1);
-            self.bind(&job);
-            self.source.push_local(&worker.local, job);
-            self.notify();
-            // After the fence in `notify`: a worker that is leaving has seen the job, or is seen here.
-            if self.gate.is_shut() {
-                self.staff_backlog(1);
-            }
-            Ok(())
-        })
+        self.with_own_worker(
+            #[inline(always)]
+            |worker| {
+                let Some(worker) = worker else {
+                    return Err(job);
+                };
+                // A shutdown may begin here, but this worker cannot leave before the job has been taken.
+                worker.status.accepted.add(1);
+                self.bind(&job);
+                self.source.push_local(&worker.local, job);
+                self.notify();
+                // After the fence in `notify`: a worker that is leaving has seen the job, or is seen here.
+                if self.gate.is_shut() {
+                    self.staff_backlog(1);
+                }
+                Ok(())
+            },
+        )
     }
 }
 

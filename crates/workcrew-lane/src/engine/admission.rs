@@ -15,9 +15,8 @@ use workcrew_task::__private::{
 };
 use workcrew_task::{Job, RejectReason, Rejected};
 
-use super::link::link_key;
 use super::{Engine, Guard, Shared};
-use crate::state::{Capacity, Id, Key, Route, Stage};
+use crate::state::{Capacity, Holder, Id, Key, Route, Stage, link_key};
 
 /// A lane under one key.
 #[derive(Clone)]
@@ -70,7 +69,7 @@ impl<K: Key> KeyBackend<K> {
 
     #[inline(always)]
     fn begin(&self, job: Job) -> Submission<'_, K> {
-        let (engine, job) = (self.engine(), job.with_task());
+        let engine = self.engine();
         let (mut state, hash) = engine.lock_key(&self.key);
         Submission {
             engine,
@@ -194,7 +193,7 @@ impl<K: Key> Submission<'_, K> {
             job,
             ..
         } = self;
-        let Some(id) = Self::add(engine, &mut state, queue, job) else {
+        let Some(id) = Self::add(engine, &mut state, queue, job.with_task()) else {
             engine.advance(state, queue);
             return Ok(());
         };
@@ -243,9 +242,15 @@ impl<K: Key> Submission<'_, K> {
         };
         state.counts.accepted += 1;
         state.held += 1;
+        let shard = state.shard;
+        state.holder.get_or_insert_with(|| Holder {
+            lane: engine.clone(),
+            shard,
+        });
         let entry = &mut state.entries[id];
         entry.is_held = true;
-        let expiring = Some(entry.task())
+        let expiring = entry
+            .task()
             .filter(|it| it.start_by() != Deadline::NEVER)
             .cloned();
         match due {
@@ -504,17 +509,20 @@ impl<K: Key> Bounded for KeyBackend<K> {
                 .map(|()| None)
                 .map_err(Refusal::into_inner);
         };
-        let entry = &submission.state.entries[victim];
-        let (task, its_queue, shard) = (entry.task().clone(), entry.queue, submission.state.shard);
-        if submission.state.held == 0 {
+        let state = &mut submission.state;
+        if state.held == 0 {
             engine.parent.hold_again();
         }
+        // Once its task has been taken back, this job is a tombstone.
+        let _old_job = state.take_job(victim);
+        let entry = &state.entries[victim];
+        let (task, its_queue, shard) = (entry.task().cloned(), entry.queue, state.shard);
         if entry.stage == Stage::Waiting {
-            submission.state.take_out(victim);
+            state.take_out(victim);
         }
         submission.keep();
         engine.advance(engine.lock(shard), its_queue);
-        Ok(task.take_back())
+        Ok(task.and_then(|task| task.take_back()))
     }
 
     fn is_insider(&self) -> bool {

@@ -105,9 +105,8 @@ impl<K: Key> Engine<K> {
             let kept = kept.map(|(id, entry)| (state.due(entry), id));
             for (due, id) in kept.filter(|&(due, _)| unwanted(due)).collect::<Vec<_>>() {
                 state.take_out(id);
-                let entry = &mut state.entries[id];
-                jobs.extend(entry.take_job().map(|job| (due, entry.number, job)));
-                let queue = entry.queue;
+                let Entry { number, queue, .. } = state.entries[id];
+                jobs.extend(state.take_job(id).map(|job| (due, number, job)));
                 state.refresh(queue, || self.capacity());
             }
             let callouts = self.conclude_unchanged(state);
@@ -218,7 +217,7 @@ impl<K: Key> Service for Engine<K> {
                 .iter()
                 .map(|(_, entry)| entry)
                 .filter(has_permit);
-            holders.extend(entries.map(|entry| (entry.number, entry.task().clone())));
+            holders.extend(entries.filter_map(|entry| Some((entry.number, entry.task()?.clone()))));
         }
         holders.sort_unstable_by_key(|&(number, _)| number);
         let (mut jobs, mut running) = (Vec::new(), Vec::new());

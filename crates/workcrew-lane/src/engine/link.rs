@@ -13,12 +13,6 @@ use workcrew_task::__private::{
 use super::{Engine, Guard};
 use crate::state::{Id, Key, Stage};
 
-/// What the lane knows a task by.
-#[inline]
-pub(super) fn link_key(shard: usize, entry: Id) -> u64 {
-    (shard as u64) << 32 | entry.to_bits()
-}
-
 impl<K: Key> Engine<K> {
     #[inline]
     fn lock_entry(&self, key: u64) -> (Guard<'_, K>, Id) {
@@ -31,7 +25,10 @@ impl<K: Key> Engine<K> {
     /// As `lock_entry`, for a task that may have ended since, and whose id may be another's now.
     fn lock_if_there(&self, key: u64, task: &Task) -> Option<(Guard<'_, K>, Id)> {
         let (state, id) = self.lock_entry(key);
-        state.entries.get(id).filter(|entry| entry.task() == task)?;
+        state
+            .entries
+            .get(id)
+            .filter(|entry| entry.task() == Some(task))?;
         Some((state, id))
     }
 }

@@ -43,7 +43,8 @@ impl<K: Key> Engine<K> {
         for state in self.lock_each() {
             for (_, run) in &state.runs {
                 let thread = RunningTask::label(run.thread.name(), run.thread.id());
-                runs.push((state.entries[run.entry].task().clone(), thread, run.since));
+                let task = state.entries[run.entry].task();
+                runs.extend(task.map(|task| (task.clone(), thread, run.since)));
             }
         }
         // No shard is locked any more, because the graph of waits is locked before a lane.

@@ -20,7 +20,7 @@ use std::time::Duration;
 
 use hashbrown::HashTable;
 pub(crate) use keys::{Key, Queue};
-pub(crate) use permits::{Entry, Run, Stage};
+pub(crate) use permits::{Entry, Holder, Run, Stage, link_key};
 pub(crate) use room::{Capacity, Route, Target};
 use shares::Shares;
 use slab::Slab;
@@ -71,6 +71,8 @@ pub(crate) struct State<K> {
     /// How many tasks have ever been kept, and have not ended. While there are any, the lane has a
     /// hold on its parent.
     pub(crate) held: usize,
+    /// While there are any, this keeps the lane alive for those that have no link yet.
+    pub(crate) holder: Option<Holder>,
     /// How many tasks have ended, and have yet to be dropped or to run their callbacks.
     pub(crate) settling: usize,
     /// The queues that get their next permit once a task that never ran has settled.
@@ -131,6 +133,7 @@ impl<K: Key> State<K> {
             kept: 0,
             permits: 0,
             held: 0,
+            holder: None,
             settling: 0,
             postponed: Vec::new(),
             fronts: BTreeSet::new(),

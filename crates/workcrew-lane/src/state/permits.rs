@@ -30,9 +30,22 @@ pub(crate) struct Entry {
 }
 
 enum Content {
+    /// A closure without a handle or options waits bare, in a third of the memory.
     Job(Job),
     /// The job has gone on.
-    Task(Task),
+    Task(Option<Task>),
+}
+
+/// The lane, as one shard's tasks are linked to it.
+pub(crate) struct Holder {
+    pub(crate) lane: Arc<dyn Link>,
+    pub(crate) shard: usize,
+}
+
+/// What the lane knows a task by.
+#[inline]
+pub(crate) fn link_key(shard: usize, entry: Id) -> u64 {
+    (shard as u64) << 32 | entry.to_bits()
 }
 
 #[derive(Default)]
@@ -87,34 +100,25 @@ impl Listed for Entry {
 }
 
 impl Entry {
+    /// Only a closure that still waits has none.
     #[inline]
-    pub(crate) fn task(&self) -> &Task {
+    pub(crate) fn task(&self) -> Option<&Task> {
         match &self.content {
-            Content::Job(job) => job.task().expect("a job is given a task on arrival"),
-            Content::Task(task) => task,
-        }
-    }
-
-    #[inline]
-    pub(crate) fn take_job(&mut self) -> Option<Job> {
-        let task = Content::Task(self.task().clone());
-        match std::mem::replace(&mut self.content, task) {
-            Content::Job(job) => Some(job),
-            Content::Task(_) => None,
+            Content::Job(job) => job.task(),
+            Content::Task(task) => task.as_ref(),
         }
     }
 
     /// Links the task to its lane, or else says how it has already ended.
     #[inline(always)]
     pub(crate) fn link(&self, lane: &Arc<impl Link + 'static>, key: u64) -> Result<(), Ending> {
-        let Content::Job(job) = &self.content else {
+        let (Content::Job(job), Some(task)) = (&self.content, self.task()) else {
             return Ok(());
         };
         // The link comes first, so whoever takes the task after the check finds it.
-
-        let is_linked = self.task().link(lane.clone(), key);
+        let is_linked = task.link(lane.clone(), key);
         match job.bind(None, Place::Queued) {
-            Err(ending) if !is_linked || self.task().unlink(&**lane) => Err(ending),
+            Err(ending) if !is_linked || task.unlink(&**lane) => Err(ending),
             _ => Ok(()),
         }
     }
@@ -152,6 +156,28 @@ impl<K: Key> State<K> {
         })
     }
 
+    /// Takes out the entry's job, unless that has gone on, as a task that is linked to the lane.
+    #[inline(always)]
+    pub(crate) fn take_job(&mut self, id: Id) -> Option<Job> {
+        let content = &mut self.entries[id].content;
+        let mut job = match std::mem::replace(content, Content::Task(None)) {
+            Content::Job(job) => job,
+            gone => {
+                *content = gone;
+                return None;
+            }
+        };
+        if job.task().is_none() {
+            let Holder { lane, shard } = self.holder.as_ref().expect("a bare closure is held");
+            job = job.with_task();
+            // Nobody else knows of this task yet, so it cannot have ended.
+            job.task()
+                .inspect(|it| _ = it.link(lane.clone(), link_key(*shard, id)));
+        }
+        *content = Content::Task(job.task().cloned());
+        Some(job)
+    }
+
     /// Has a loose task wait until `due`.
     pub(crate) fn delay(&mut self, id: Id, due: Deadline) {
         let entry = &mut self.entries[id];
@@ -170,7 +196,10 @@ impl<K: Key> State<K> {
         let queue = &mut self.queues[entry.queue];
         queue.waiting += 1;
         // With a limit of 1, order is the promise.
-        let options = entry.task().options().filter(|_| self.limits.per_key > 1);
+        let options = entry
+            .task()
+            .and_then(Task::options)
+            .filter(|_| self.limits.per_key > 1);
         match options.map_or(0, |options| options.priority) {
             0 => queue.in_order.push(&mut self.entries, id),
             priority => {
@@ -193,9 +222,8 @@ impl<K: Key> State<K> {
         self.permits += 1;
         self.queues[queue].released.push(&mut self.entries, id);
         self.released.push(&mut self.entries, id);
-        let entry = &mut self.entries[id];
-        entry.stage = Stage::Released;
-        entry.take_job().expect("a task is released only once")
+        self.entries[id].stage = Stage::Released;
+        self.take_job(id).expect("a task is released only once")
     }
 
     /// Notes that a released task has started on `thread`.
@@ -216,7 +244,13 @@ impl<K: Key> State<K> {
             charged_from: (self.shares.is_some() || self.has_wait_bounds).then(|| self.clock.now()),
             stall_alarm: None,
         });
-        self.entries[id].stage = Stage::Running(run as u32);
+        let entry = &mut self.entries[id];
+        entry.stage = Stage::Running(run as u32);
+        // An eviction that has picked it comes too late, so it can still lend its permit.
+        entry
+            .rare
+            .iter_mut()
+            .for_each(|it| it.is_spoken_for = false);
         &mut self.runs[run]
     }
 
@@ -290,6 +324,10 @@ impl<K: Key> State<K> {
         self.take_out(id);
         let entry = self.entries.remove(id);
         self.held -= usize::from(entry.is_held);
+        if self.held == 0 {
+            // The caller has a reference of its own, so this is not the last.
+            self.holder = None;
+        }
         entry
     }
 
@@ -357,7 +395,8 @@ impl<K: Key> State<K> {
     pub(crate) fn borrow(&mut self, id: Id, lender: Option<&Task>) -> Option<Job> {
         let queue = self.entries[id].queue;
         let running = |task| {
-            (self.runs.iter().map(|(_, run)| run.entry)).find(|&it| self.entries[it].task() == task)
+            (self.runs.iter().map(|(_, run)| run.entry))
+                .find(|&it| self.entries[it].task() == Some(task))
         };
         let lender = match lender {
             Some(task) => Some(running(task)?),
@@ -396,7 +435,11 @@ impl<K: Key> State<K> {
             }
             None => holders.extend(self.released.iter(&self.entries).take(SAMPLE)),
         }
-        holders.into_iter().map(|it| it.task().clone()).collect()
+        holders
+            .into_iter()
+            .filter_map(Entry::task)
+            .cloned()
+            .collect()
     }
 
     /// What keeps the queue's waiting tasks from being released.

@@ -122,6 +122,7 @@ fn every_key_is_forgotten_in_the_end_and_few_while_the_lane_is_busy() {
 fn a_capacity_leaves_out_only_as_many_as_could_be_running() {
     let mut bench = Bench::new(1, usize::MAX);
     let capacity = Capacity::Own {
+        target: None,
         total: 2,
         per_key: 1,
         parallelism: 2,

@@ -119,7 +119,7 @@ impl<K: Key> State<K> {
                 // A wait is measured on the system's clock, whichever the delay followed.
                 let entry = &mut self.entries[id];
                 entry.set_ready_at(now());
-                restamp(entry.task());
+                entry.task().into_iter().for_each(restamp);
                 Some(entry.queue)
             }
             Due::Queue(id) => {

@@ -6,7 +6,7 @@ use workcrew_sync::drop_contained;
 
 use super::PoolId;
 use crate::job::{Attached, Extra};
-use crate::raw::context::{self, Depth, Frame};
+use crate::raw::context::{self, Frame};
 use crate::raw::{Closure, Task, Trailer};
 use crate::wait::Blocker;
 use crate::{CancelOutcome, CancelReason, Job, TaskError};
@@ -161,7 +161,7 @@ pub fn is_nested(link: &dyn Link) -> bool {
         std::mem::replace(&mut is_in_body, matches!(frame, Frame::Body { .. }))
             && matches!(frame, Frame::Linked(links) if links.iter().any(is_it))
     };
-    Depth::Permits.get() > 1 && context::with_frames(|mut frames| frames.any(is_outer))
+    context::with_frames(|mut frames| frames.any(is_outer))
 }
 
 impl Task {

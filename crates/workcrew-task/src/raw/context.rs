@@ -239,7 +239,7 @@ pub fn work_as(worker: &dyn Worker, work: impl FnOnce()) {
 }
 
 /// Gives `action` this thread's worker, if it has one.
-#[inline]
+#[inline(always)]
 pub fn with_worker<R>(action: impl FnOnce(Option<&dyn Worker>) -> R) -> R {
     let worker = CONTEXT.try_with(|context| context.worker.get());
     // SAFETY: this call is inside the `work_as` that borrows the worker.
