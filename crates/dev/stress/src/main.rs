@@ -116,8 +116,8 @@ fn run_programs(options: &Options) {
             deadlocked.len(),
             summary.slowest,
         );
-        // About 1 in 100 still does, and the margin keeps a run from failing by chance.
-        let is_rare = deadlocked.len() as u64 <= count / 50 + 10;
+        // The margin keeps a short run from failing by chance.
+        let is_rare = deadlocked.len() as u64 <= count / 1000 + 5;
         assert!(
             is_rare || family == Family::AnyWay,
             "too many got `Deadlock`: {deadlocked:?}"

@@ -442,11 +442,30 @@ impl<K: Key> State<K> {
             .collect()
     }
 
+    /// The tasks of other keys that have borrowed the shared permit of one of the queue's.
+    fn borrowers_from(&self, queue: Id) -> impl Iterator<Item = Task> {
+        let running = self.runs.iter().map(|(_, run)| &self.entries[run.entry]);
+        let has_borrowed = move |entry: &&Entry| {
+            let lender = entry.rare.as_ref().and_then(|rare| rare.lender);
+            entry.queue != queue && lender.is_some_and(|it| self.entries[it].queue == queue)
+        };
+        let with_permits = running.chain(self.released.iter(&self.entries));
+        with_permits
+            .filter(has_borrowed)
+            .filter_map(Entry::task)
+            .cloned()
+    }
+
     /// What keeps the queue's waiting tasks from being released.
     pub(crate) fn blocker(&self, queue: Id) -> Blocker {
         let not_before = self.next_start(queue);
         let (holders, obstacle) = if self.queues[queue].permits as usize >= self.limits.per_key {
-            (self.holders(Some(queue)), Obstacle::Limit)
+            let mut holders = self.holders(Some(queue));
+            // A holder lends to one task at a time, so its borrower is in the way too.
+            if self.shares.is_some() {
+                holders.extend(self.borrowers_from(queue));
+            }
+            (holders, Obstacle::Limit)
         } else if self.free_permits_in_all() == 0 {
             (self.holders(None), Obstacle::Limit)
         } else if not_before.is_none() && self.free_starts(queue) == 0 {

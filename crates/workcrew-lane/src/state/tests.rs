@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use workcrew_sync::__private::ManualTime;
 use workcrew_sync::thread;
-use workcrew_task::__private::HeldJob;
+use workcrew_task::__private::{Blocker, HeldJob};
 use workcrew_task::Job;
 
 use super::*;
@@ -83,6 +83,31 @@ fn keys_share_time_by_weight_whatever_their_tasks_take() {
             "{used} ms at weight {weight}"
         );
     }
+}
+
+#[test]
+fn a_borrower_from_another_key_is_in_the_way_of_the_lenders_key() {
+    let mut bench = Bench::new(1, 1);
+    [0, 0, 1].into_iter().for_each(|key| bench.submit(key));
+    let (holder, state) = (bench.released[0], &mut bench.state);
+    state.start(holder, thread::current());
+    let (queue, lender) = (
+        state.entries[holder].queue,
+        state.entries[holder].task().cloned(),
+    );
+    let (other, _) = state
+        .entries
+        .iter()
+        .find(|(_, it)| it.queue != queue)
+        .unwrap();
+    let borrower = state.borrow(other, lender.as_ref()).unwrap();
+    let Blocker::Behind(permits) = state.blocker(queue) else {
+        panic!("the key has no free permit");
+    };
+    assert_eq!(
+        permits.holders,
+        [lender.unwrap(), borrower.task().unwrap().clone()]
+    );
 }
 
 #[test]

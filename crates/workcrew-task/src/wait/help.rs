@@ -55,6 +55,9 @@ fn dependencies(table: &mut Table, root: Root, kept: &mut Kept) -> Vec<Dependenc
             let blocker = task.blocker(kept);
             (Some(task), blocker, reach)
         } else if let Some((strand, reach)) = strands.pop() {
+            if reach == Reach::Indirect {
+                strands.extend(table.called_by(strand).map(|above| (above, reach)));
+            }
             let Some(wait) = table
                 .wait_of(strand)
                 .filter(|_| seen_strands.insert(strand))

@@ -242,6 +242,14 @@ impl Table {
         self.asleep.get(&thread).copied()
     }
 
+    /// The strand of the task that a policy is running for a submitter in `strand`, whose call
+    /// therefore waits for that task. It is known only while the thread is asleep.
+    pub(super) fn called_by(&self, strand: Strand) -> Option<Strand> {
+        let (top, level) = (self.sleeper(strand.thread)?.strand, strand.level + 1);
+        let is_submitting = level <= top.level && !self.waits.contains_key(&strand);
+        is_submitting.then_some(Strand { level, ..strand })
+    }
+
     /// The pool's workers that are asleep in an untimed wait.
     pub(super) fn blocked_workers(&self, pool: PoolId) -> impl ExactSizeIterator<Item = ThreadId> {
         static NONE: BTreeSet<ThreadId> = BTreeSet::new();

@@ -62,12 +62,17 @@ fn a_waiter_runs_the_task_of_its_pool_that_it_needs() {
         });
         let blocked = pool.submit(blocked).unwrap();
         colleague.wait();
-        let waiter = with!(pool => move || {
+        let started = Latch::new();
+        let waiter = with!(pool, started => move || {
+            started.open();
             let mut service = CompletionService::new(&*pool);
             service.submit(thread_name).unwrap();
             assert_eq!(service.next().unwrap().unwrap(), thread_name());
         });
-        give.send(pool.submit(waiter).unwrap()).unwrap();
+        let waiter = pool.submit(waiter).unwrap();
+        // The colleague would run an unstarted waiter in place, and leave the other worker free.
+        started.wait();
+        give.send(waiter).unwrap();
         blocked.join().unwrap().unwrap();
     });
 }
@@ -286,6 +291,23 @@ mod through_lanes {
                 pool.stats().queued
             });
             assert!(queued <= 1 + 64, "{queued}");
+        });
+    }
+
+    #[test]
+    fn a_permit_is_lent_through_a_task_that_a_policy_runs_on_its_submitter() {
+        watchdog(|| {
+            let (pool, full) = (
+                Executors::fixed(2).unwrap(),
+                shared(Executors::bounded(1, 1)),
+            );
+            let lane = Arc::new(Lane::serial(pool.spawner()));
+            let query = with!(lane, full => move || {
+                full.execute(|| ()).unwrap();
+                call(&full, move || call(&lane, || 7))
+            });
+            let result = call(&lane, move || call(&full, query));
+            assert_eq!(result.unwrap().unwrap().unwrap().unwrap(), 7);
         });
     }
 
