@@ -127,6 +127,11 @@ impl Entry {
         self.rare.get_or_insert_default()
     }
 
+    #[inline]
+    fn lender(&self) -> Option<Id> {
+        self.rare.as_ref()?.lender
+    }
+
     pub(crate) fn ready_at(&self) -> Option<Instant> {
         self.rare.as_ref()?.ready_at
     }
@@ -304,18 +309,20 @@ impl<K: Key> State<K> {
 
     #[inline(always)]
     fn return_permit(&mut self, id: Id) {
-        let entry = &self.entries[id];
-        let (queue, lender) = (
-            entry.queue,
-            entry.rare.as_ref().and_then(|rare| rare.lender),
-        );
-        // A lender waits for its borrower, and so is still there.
-        let lender = lender.map(|lender| &mut self.entries[lender]);
+        let (queue, lender) = (self.entries[id].queue, self.entries[id].lender());
         self.permits -= usize::from(lender.is_none());
-        self.queues[queue].permits -= u32::from(lender.as_ref().is_none_or(|it| it.queue != queue));
+        self.queues[queue].permits -= u32::from(!self.lends_key(lender, queue));
         if let Some(lender) = lender {
-            lender.rare_mut().is_spoken_for = false;
+            self.entries[lender].rare_mut().is_spoken_for = false;
         }
+    }
+
+    /// Whether `lender`, or a task that has lent to it in turn, has a permit of the queue. Each
+    /// waits for its borrower, and so is still there.
+    #[inline]
+    fn lends_key(&self, lender: Option<Id>, queue: Id) -> bool {
+        let mut lenders = std::iter::successors(lender, |&it| self.entries[it].lender());
+        lenders.any(|it| self.entries[it].queue == queue)
     }
 
     /// Forgets a task, and gives its entry, whose job is at most a tombstone.
@@ -402,7 +409,7 @@ impl<K: Key> State<K> {
             Some(task) => Some(running(task)?),
             None => None,
         };
-        let shares_key = lender.is_some_and(|lender| self.entries[lender].queue == queue);
+        let shares_key = self.lends_key(lender, queue);
         let has_key_permit =
             shares_key || (self.queues[queue].permits as usize) < self.limits.per_key;
         let has_permit = has_key_permit && (lender.is_some() || self.free_permits_in_all() > 0);
@@ -442,18 +449,17 @@ impl<K: Key> State<K> {
             .collect()
     }
 
-    /// The tasks of other keys that have borrowed the shared permit of one of the queue's.
-    fn borrowers_from(&self, queue: Id) -> impl Iterator<Item = Task> {
-        let running = self.runs.iter().map(|(_, run)| &self.entries[run.entry]);
-        let has_borrowed = move |entry: &&Entry| {
-            let lender = entry.rare.as_ref().and_then(|rare| rare.lender);
-            entry.queue != queue && lender.is_some_and(|it| self.entries[it].queue == queue)
-        };
-        let with_permits = running.chain(self.released.iter(&self.entries));
-        with_permits
-            .filter(has_borrowed)
-            .filter_map(Entry::task)
-            .cloned()
+    /// The tasks of other keys that have the shared permit of one of the queue's on loan.
+    fn borrowers_from(&self, queue: Id) -> Vec<Task> {
+        let running = || self.runs.iter().map(|(_, run)| &self.entries[run.entry]);
+        let has_lent = |it: &Entry| it.rare.as_ref().is_some_and(|rare| rare.is_spoken_for);
+        if !running().any(|it| it.queue == queue && has_lent(it)) {
+            return Vec::new();
+        }
+        let with_permits = running().chain(self.released.iter(&self.entries));
+        let borrowers =
+            with_permits.filter(|it| it.queue != queue && self.lends_key(it.lender(), queue));
+        borrowers.filter_map(Entry::task).cloned().collect()
     }
 
     /// What keeps the queue's waiting tasks from being released.

@@ -110,7 +110,7 @@ pub fn run_on_caller(
     if spares_permit || Depth::OnCaller.get() >= MAX_ON_CALLER || stack::is_short() {
         return Err(job);
     }
-    // The submitter is not joining the task, which therefore gets none of its permits.
+    // The submitter is not joining the task, which therefore gets none of its own permits.
     stack::measured(|| Depth::OnCaller.nested(|| Depth::Strands.nested(|| run(job))));
     Ok(())
 }

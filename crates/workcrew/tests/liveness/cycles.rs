@@ -312,6 +312,22 @@ mod through_lanes {
     }
 
     #[test]
+    fn a_keys_permit_is_lent_through_other_keys_that_share_its_total_limit() {
+        watchdog(|| {
+            let pool = Executors::fixed(2).unwrap();
+            let lanes = Lane::builder().total_limit(1).build_keyed(pool.spawner());
+            let lanes = lanes.unwrap();
+            for _ in 0..2 {
+                let [a, b, c, a_again] = ["a", "b", "c", "a"].map(|key| lanes.key(key));
+                let result = call(&a, move || {
+                    call(&b, move || call(&c, move || call(&a_again, || 7))?)?
+                });
+                assert_eq!(result.unwrap().unwrap(), 7);
+            }
+        });
+    }
+
+    #[test]
     fn a_permit_is_lent_to_each_task_of_a_group_in_turn() {
         watchdog(|| {
             let pool = Executors::fixed(3).unwrap();

@@ -28,6 +28,19 @@ std::thread_local!(static RUNS: Cell<u64> = const { Cell::new(0) });
 /// lost wake-up shows as a deadlock.
 pub fn check(Preemptions(bound): Preemptions, model: fn()) {
     exit_on_panic();
+    if std::env::var_os("WORKCREW_LOOM_QUICK").is_none() {
+        return explore(bound, model);
+    }
+    // Each further preemption multiplies the runs about tenfold, so a large model stops short.
+    for preemptions in 1..=bound {
+        explore(preemptions, model);
+        if RUNS.get() > 1500 {
+            break;
+        }
+    }
+}
+
+fn explore(bound: usize, model: fn()) {
     let mut loom = loom::model::Builder::new();
     loom.preemption_bound.get_or_insert(bound);
     loom.max_branches = 5_000;
