@@ -14,7 +14,7 @@ use crate::meddler::meddle;
 use crate::plan::{Ending, Plan};
 use crate::subject::{Calls, Subject};
 use crate::submitter::Submitter;
-use crate::task::{absorb_panic, with_off_pool};
+use crate::task::{Runner, absorb_panic, run_by};
 use crate::totals::Tally;
 use crate::watchdog::{poll_until, watch};
 
@@ -107,7 +107,7 @@ fn shut_down_now(round: &Round, subject: &Subject) {
         round.seen.returned.add();
         absorb_panic(|| {
             if fastrand::bool() {
-                with_off_pool(true, || job.run());
+                run_by(Runner::Caller, || job.run());
             }
         });
     }
@@ -183,7 +183,7 @@ thread_local! {
 impl Executor for Round {
     fn execute_job(&self, job: Job) -> Result<(), Rejected<Job>> {
         self.seen.submitted.add();
-        with_off_pool(true, || self.spawner.execute_job(job)).inspect_err(|_| {
+        run_by(Runner::Caller, || self.spawner.execute_job(job)).inspect_err(|_| {
             self.seen.refused.add();
             if IS_MAPPING.get() {
                 self.seen.refused_in_map.add();

@@ -19,7 +19,7 @@ use workcrew::{
 
 use crate::ledger::Count;
 use crate::plan::{Kind, Plan, Policy, PoolPlan, Queue};
-use crate::task::{panic_deliberately, panic_one_in};
+use crate::task::{Runner, panic_deliberately, panic_one_in, run_by};
 
 /// The executor under test.
 #[derive(Debug)]
@@ -199,6 +199,13 @@ impl RejectionPolicy<Job> for Policy {
             Self::BlockForever => &Block::forever(),
             Self::Panic => panic_deliberately(),
         };
-        policy.reject(job, reason, pool)
+
+        let runner = match self {
+            Self::BlockBriefly | Self::BlockForever if pool.is_own_worker() => {
+                Runner::PoolInSubmission
+            }
+            _ => Runner::Caller,
+        };
+        run_by(runner, || policy.reject(job, reason, pool))
     }
 }

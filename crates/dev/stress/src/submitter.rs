@@ -17,7 +17,7 @@ use crate::ledger::{Event, TaskId};
 use crate::plan::{Kind, spread};
 use crate::round::Round;
 use crate::subject::Subject;
-use crate::task::{Body, Receipt, Ticket, absorb_panic, with_off_pool};
+use crate::task::{Body, Receipt, Runner, Ticket, absorb_panic, run_by};
 use crate::timers::Timers;
 
 /// One source of load.
@@ -336,7 +336,7 @@ impl<'a> Submitter<'a> {
         let untouched = !history.has(Event::Started) && (expired || !history.has(Event::Dropped));
         assert!(untouched, "{id:?} was refused, yet has {history:?}");
         if self.rng.u8(..4) == 0 {
-            with_off_pool(true, || job.run());
+            run_by(Runner::Caller, || job.run());
         }
     }
 

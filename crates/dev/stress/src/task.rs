@@ -63,9 +63,18 @@ pub struct Receipt {
 /// The payload of a panic that belongs to no task.
 struct Deliberate;
 
+/// Who is running a task that starts on this thread.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Runner {
+    Pool,
+    /// The pool, inside the call by which one of its workers submits a task.
+    PoolInSubmission,
+    /// A submitter, or whoever has been handed the job back.
+    Caller,
+}
+
 thread_local! {
-    /// Set while a task that starts on this thread is not being run by the executor.
-    static OFF_POOL: Cell<bool> = const { Cell::new(false) };
+    static RUNNER: Cell<Runner> = const { Cell::new(Runner::Pool) };
 }
 
 impl Ticket {
@@ -127,8 +136,7 @@ impl Ticket {
     fn perform(&mut self) {
         let round = &self.round;
         round.ledger.record(self.id, Event::Started);
-        let off_pool = OFF_POOL.get();
-        if off_pool {
+        if is_off_pool() {
             round.ledger.record(self.id, Event::OffPool);
         }
         match self.body {
@@ -136,11 +144,11 @@ impl Ticket {
             Body::Yield => thread::yield_now(),
             Body::Nap => self.nap(),
             // The one who would cancel it is the one running it.
-            Body::AwaitCancel if off_pool => {}
+            Body::AwaitCancel if RUNNER.get() != Runner::Pool => {}
             Body::AwaitCancel => assert!(CancelToken::current().sleep(Duration::MAX).is_err()),
             Body::Panic => resume_unwind(Box::new(self.receipt(self.destructor))),
             Body::Nest if self.depth == MOST_NESTING => {}
-            Body::Nest => with_off_pool(false, || Submitter::nest(round, self.depth + 1)),
+            Body::Nest => run_by(Runner::Pool, || Submitter::nest(round, self.depth + 1)),
         }
         round.ledger.record(self.id, Event::Returned);
     }
@@ -201,21 +209,21 @@ impl Destructor {
     }
 }
 
-/// Runs `action`, noting whether tasks that start inside it are run by someone other than the pool.
-pub fn with_off_pool<T>(off_pool: bool, action: impl FnOnce() -> T) -> T {
-    struct Restore(bool);
+/// Runs `action`, noting who runs the tasks that start inside it.
+pub fn run_by<T>(runner: Runner, action: impl FnOnce() -> T) -> T {
+    struct Restore(Runner);
     impl Drop for Restore {
         fn drop(&mut self) {
-            OFF_POOL.set(self.0);
+            RUNNER.set(self.0);
         }
     }
-    let _restore = Restore(OFF_POOL.replace(off_pool));
+    let _restore = Restore(RUNNER.replace(runner));
     action()
 }
 
 /// Whether a task that starts on this thread is being run by hand.
 pub fn is_off_pool() -> bool {
-    OFF_POOL.get()
+    RUNNER.get() == Runner::Caller
 }
 
 /// Panics without calling the panic hook.
