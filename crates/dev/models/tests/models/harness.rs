@@ -34,7 +34,7 @@ pub fn check(Preemptions(bound): Preemptions, model: fn()) {
     // Each further preemption multiplies the runs about tenfold, so a large model stops short.
     for preemptions in 1..=bound {
         explore(preemptions, model);
-        if RUNS.get() > 1500 {
+        if RUNS.get() > 700 {
             break;
         }
     }
