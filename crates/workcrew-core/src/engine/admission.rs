@@ -133,7 +133,8 @@ impl Refusal {
 
 impl<S: Source> Pool<S> {
     /// Accepts the job, or hands it back uncounted. Inlining this speeds up a tiny task by a tenth.
-    #[inline(always)]
+    /// Without optimisation it would only leave a large frame beneath each task that a policy runs.
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(super) fn offer(&self, mut job: Job, entry: Entry) -> Result<(), Rejected<Job>> {
         if self.must_prepare(&job) {
             job = self.prepare(job)?;
