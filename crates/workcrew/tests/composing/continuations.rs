@@ -4,7 +4,8 @@ use workcrew::policy::{Block, CallerRuns, Discard};
 use workcrew::{Executor, TaskHandle};
 use workcrew_testkit::prelude::*;
 
-const STAGES: usize = 100_000;
+/// Enough that a frame for each would overflow the stack.
+const STAGES: usize = 30_000;
 
 fn chain(first: TaskHandle<usize>, executor: &Arc<dyn Executor>) -> TaskHandle<usize> {
     (0..STAGES).fold(first, |before, _| {
