@@ -222,6 +222,25 @@ impl<K: Key> Submission<'_, K> {
         Ok(())
     }
 
+    /// Keeps the job in place of `victim`, and gives that one's job unless it has started or ended.
+    fn evict(mut self, victim: Id) -> Option<Job> {
+        let engine = self.engine;
+        let state = &mut self.state;
+        if state.held == 0 {
+            engine.parent.hold_again();
+        }
+        // Once its task has been taken back, this job is a tombstone.
+        let _old_job = state.take_job(victim);
+        let entry = &state.entries[victim];
+        let (task, its_queue, shard) = (entry.task().cloned(), entry.queue, state.shard);
+        if entry.stage == Stage::Waiting {
+            state.take_out(victim);
+        }
+        self.keep();
+        engine.advance(engine.lock(shard), its_queue);
+        task?.take_back()
+    }
+
     /// Keeps the job. If the shard had no hold on the parent, the caller has just taken one.
     #[inline]
     fn keep(self) {
@@ -482,47 +501,18 @@ impl<K: Key> Bounded for KeyBackend<K> {
     }
 
     fn displace(&self, job: Job) -> Result<Option<Job>, Rejected<Job>> {
-        let (engine, capacity) = (self.engine(), self.capacity_here());
+        let capacity = self.capacity_here();
         let mut submission = self.begin(self.decorate(job));
-        let victim = match submission.route(capacity) {
-            Ok(Route::Full) => submission.state.victim(submission.queue, capacity),
-            Ok(Route::Wait) => {
-                return submission
-                    .wait()
-                    .map(|()| None)
-                    .map_err(Refusal::into_inner);
-            }
-            Ok(Route::Through) => {
-                let passed = submission.pass(|parent, job| parent.admit(job, Admit::Try));
-                return passed.map(|()| None).map_err(Refusal::into_inner);
-            }
-            Err(reason) => {
-                return submission
-                    .refuse(reason)
-                    .map(|()| None)
-                    .map_err(Refusal::into_inner);
-            }
+        let result = match submission.route(capacity) {
+            Ok(Route::Through) => submission.pass(|parent, job| parent.admit(job, Admit::Try)),
+            Ok(Route::Wait) => submission.wait(),
+            Ok(Route::Full) => match submission.state.victim(submission.queue, capacity) {
+                Some(victim) => return Ok(submission.evict(victim)),
+                None => submission.refuse(RejectReason::Saturated),
+            },
+            Err(reason) => submission.refuse(reason),
         };
-        let Some(victim) = victim else {
-            return submission
-                .refuse(RejectReason::Saturated)
-                .map(|()| None)
-                .map_err(Refusal::into_inner);
-        };
-        let state = &mut submission.state;
-        if state.held == 0 {
-            engine.parent.hold_again();
-        }
-        // Once its task has been taken back, this job is a tombstone.
-        let _old_job = state.take_job(victim);
-        let entry = &state.entries[victim];
-        let (task, its_queue, shard) = (entry.task().cloned(), entry.queue, state.shard);
-        if entry.stage == Stage::Waiting {
-            state.take_out(victim);
-        }
-        submission.keep();
-        engine.advance(engine.lock(shard), its_queue);
-        Ok(task.and_then(|task| task.take_back()))
+        result.map(|()| None).map_err(Refusal::into_inner)
     }
 
     fn is_insider(&self) -> bool {
