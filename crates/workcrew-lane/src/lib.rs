@@ -3,11 +3,13 @@
 
 mod builder;
 mod engine;
+mod keyed;
 mod lane;
 mod state;
 
 pub use builder::LaneBuilder;
-pub use lane::{KeyLane, KeyedLanes, Lane};
+pub use keyed::{KeyLane, KeyedLanes};
+pub use lane::Lane;
 #[cfg(feature = "stream")]
 #[doc(no_inline)]
 pub use workcrew_core::TaskStream;

@@ -18,7 +18,7 @@ use workcrew_task::__private::{
 };
 use workcrew_task::{CancelReason, Job, TaskError};
 
-use super::{Engine, Guard};
+use super::Engine;
 use crate::state::{Entry, Key, Stage};
 
 impl<K: Key> Engine<K> {
@@ -60,14 +60,15 @@ impl<K: Key> Engine<K> {
         }
     }
 
-    /// Every shard, locked, if the lane is idle.
-    fn lock_if_idle(&self) -> Option<Vec<Guard<'_, K>>> {
+    /// Calls `action` with every shard locked, if the lane is idle.
+    fn when_idle<R>(&self, action: impl FnOnce() -> R) -> Option<R> {
         fence(SeqCst);
-        let shards: Option<_> = self
-            .lock_each()
-            .map(|it| it.is_idle().then_some(it))
-            .collect();
-        shards.filter(|_| !self.lifecycle.is_held())
+        let shards = self.shards();
+        let if_idle = |shard| Some(super::Shard::lock(shard)).filter(|it| it.is_idle());
+        let locked: Option<Vec<_>> = shards.iter().map(|shard| if_idle(shard)).collect();
+        locked
+            .filter(|_| !self.lifecycle.is_held())
+            .map(|_held| action())
     }
 
     /// Acts on an idle moment, if this is one.
@@ -75,16 +76,16 @@ impl<K: Key> Engine<K> {
     pub(super) fn check_idle(&self) {
         // Read first: a submitter that saw no such flag has its task in a shard by the look.
         let terminates = self.lifecycle.refuses_outsiders();
-        let Some(shards) = self.lock_if_idle() else {
+        let Some(idle) = self.when_idle(|| {
+            let mut idle_event = self.idle_event.lock();
+            self.is_awaited_idle.store(false, Relaxed);
+            if terminates {
+                self.lifecycle.shut_down();
+            }
+            std::mem::take(&mut *idle_event).upgrade()
+        }) else {
             return;
         };
-        let mut idle_event = self.idle_event.lock();
-        let idle = std::mem::take(&mut *idle_event).upgrade();
-        self.is_awaited_idle.store(false, Relaxed);
-        if terminates {
-            self.lifecycle.shut_down();
-        }
-        drop((idle_event, shards));
         if terminates && !self.terminated.is_set() {
             self.lifecycle.children().shut_down();
             self.meter.terminated();
@@ -97,20 +98,19 @@ impl<K: Key> Engine<K> {
     /// then the delayed in due order.
     fn close(&self, unwanted: impl Fn(Option<Deadline>) -> bool) -> Vec<Job> {
         let mut jobs = Vec::new();
-        for shard in 0..self.shards.len() {
-            let mut state = self.lock(shard);
+        for shard in self.shards() {
+            let mut state = shard.lock();
             state.dismiss_submitters();
             let is_kept = |entry: &Entry| matches!(entry.stage, Stage::Waiting | Stage::Delayed);
             let kept = state.entries.iter().filter(|(_, entry)| is_kept(entry));
             let kept = kept.map(|(id, entry)| (state.due(entry), id));
             for (due, id) in kept.filter(|&(due, _)| unwanted(due)).collect::<Vec<_>>() {
-                state.take_out(id);
-                let Entry { number, queue, .. } = state.entries[id];
+                let (queue, number) = (state.take_out(id), state.entries[id].number);
                 jobs.extend(state.take_job(id).map(|job| (due, number, job)));
-                state.refresh(queue, || self.capacity());
+                state.refresh(queue);
             }
-            let callouts = self.conclude_unchanged(state);
-            cleanup(self.pool, || self.call_out(callouts));
+            let callouts = state.conclude_unchanged();
+            cleanup(self.pool, || callouts.run(self));
         }
         jobs.sort_unstable_by_key(|&(due, number, _)| (due, number));
         jobs.into_iter().map(|(.., job)| job).collect()
@@ -144,10 +144,12 @@ impl<K: Key> Child for Engine<K> {
     }
 
     fn tasks(&self, kept: &mut Kept) -> Vec<Task> {
-        let mut tasks: Vec<_> = self
-            .lock_each()
-            .flat_map(|state| state.holders(None))
+        let shards = self.shards();
+        let mut tasks: Vec<_> = shards
+            .iter()
+            .flat_map(|it| it.lock().holders(None))
             .collect();
+        kept.push(Box::new(shards));
         tasks.extend(self.lifecycle.children().tasks(kept));
         tasks
     }
@@ -173,7 +175,7 @@ impl<K: Key> Service for Engine<K> {
     }
 
     fn is_idle(&self) -> bool {
-        self.lock_if_idle().is_some()
+        self.when_idle(|| ()).is_some()
     }
 
     fn idle_event(&self) -> Arc<Event> {
@@ -209,9 +211,10 @@ impl<K: Key> Service for Engine<K> {
     fn shutdown_now(&self) -> Vec<Job> {
         let waiting = self.stop();
         let mut holders = Vec::new();
-        for state in self.lock_each() {
+        for shard in self.shards() {
+            let state = shard.lock();
             let has_permit =
-                |entry: &&Entry| matches!(entry.stage, Stage::Released | Stage::Running(_));
+                |entry: &&Entry| matches!(entry.stage, Stage::Released | Stage::Running);
             let entries = state
                 .entries
                 .iter()

@@ -6,36 +6,41 @@
 //!
 //! | Module | Its job |
 //! |---|---|
-//! | `admission` | the way in |
+//! | `backend` | the lane as submitters, its own lanes and waiters see it |
+//! | `submission` | one job's way in |
 //! | `link` | what the lane hears from its tasks |
-//! | `release` | what follows a change: releasing tasks, setting alarms, waking submitters |
+//! | `shard` | the lock, and what follows a change under it |
 //! | `lifecycle` | idleness, draining and shutdown |
 //! | `observe` | statistics, dumps and stalls |
 //! | `foreign` | a parent that is not ours |
 
-mod admission;
+mod backend;
 mod foreign;
 mod lifecycle;
 mod link;
 mod observe;
-mod release;
+mod shard;
+mod submission;
 
 use std::hash::{BuildHasher, RandomState};
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock, Weak};
 
-pub(crate) use admission::KeyBackend;
 use foreign::{Foreign, TooDeep};
+use shard::{Guard, Shard};
 use workcrew_core::__private::{
     Decorator, Lifecycle, Meter, Policy, Sizes, StallHook, check_nesting,
 };
-use workcrew_sync::__private::{Alarm, Clock, Event, TimerGuard};
+use workcrew_core::ConfigError;
+use workcrew_sync::__private::{Clock, Event};
 use workcrew_sync::atomic::AtomicBool;
-use workcrew_sync::{BackoffMutex, CachePadded, Deadline, Mutex, MutexGuard};
+use workcrew_sync::{CachePadded, Mutex};
 use workcrew_task::__private::{Backend, Bound, ChildKey, PoolId};
 use workcrew_task::Executor;
 
-use crate::state::{Capacity, Key, Limits, State, Target};
+use crate::state::{Capacity, Key, Limits};
+
+pub(crate) use backend::KeyBackend;
 
 /// Enough that a submitter and a few workers seldom meet.
 const SHARDS: usize = if cfg!(workcrew_loom) { 1 } else { 16 };
@@ -55,7 +60,8 @@ pub(crate) struct Options {
 
 pub(crate) struct Engine<K> {
     this: Weak<Self>,
-    shards: Box<[Shard<K>]>,
+    /// Each has a reference to the engine.
+    shards: OnceLock<Box<[Weak<Shard<K>>]>>,
     /// `None` if the lane has no keys.
     hasher: Option<RandomState>,
     parent: Arc<dyn Backend>,
@@ -70,10 +76,12 @@ pub(crate) struct Engine<K> {
     limit: AtomicUsize,
     /// Whether there is a limit or a rate, so that tasks can have to wait here.
     is_limited: std::sync::atomic::AtomicBool,
-    /// Numbers the tasks of all shards. Only submitters write it.
-    submissions: CachePadded<AtomicU64>,
+    intake: CachePadded<Intake>,
+    ended_in_dropped_shards: [AtomicU64; 5],
     options: Options,
     meter: Meter,
+    /// Whether `meter` can ever report.
+    is_metered: bool,
     lifecycle: Lifecycle,
     /// Whether `idle_event` may have a waiter. It is written under that lock.
     is_awaited_idle: AtomicBool,
@@ -81,47 +89,21 @@ pub(crate) struct Engine<K> {
     terminated: Arc<Event>,
 }
 
-struct Shard<K> {
-    locked: CachePadded<BackoffMutex<Locked<K>>>,
-    /// The accepted tasks that went straight to the parent. They are counted once it has taken
-    /// them, which spares their submitter a second visit to the lock.
-    passed_through: CachePadded<AtomicU64>,
-}
-
-struct Locked<K> {
-    state: State<K>,
-    /// The alarm for the first of the state's timers, and when it is due.
-    alarm: Option<(Deadline, Alarm)>,
-    /// While there are tasks that need alarms, this makes sure that those can be set.
-    timer_guard: Option<TimerGuard>,
-}
-
-/// One shard, locked.
-struct Guard<'a, K> {
-    shard: usize,
-    locked: MutexGuard<'a, Locked<K>>,
-}
-
-impl<K> std::ops::Deref for Guard<'_, K> {
-    type Target = State<K>;
-
-    #[inline]
-    fn deref(&self) -> &State<K> {
-        &self.locked.state
-    }
-}
-
-impl<K> std::ops::DerefMut for Guard<'_, K> {
-    #[inline]
-    fn deref_mut(&mut self) -> &mut State<K> {
-        &mut self.locked.state
-    }
+/// The counts that only submitters write.
+#[derive(Default)]
+struct Intake {
+    /// Numbers the tasks of all shards.
+    submitted: AtomicU64,
+    /// A task that goes straight to the parent is counted once that has taken it.
+    accepted: AtomicU64,
+    rejected: AtomicU64,
 }
 
 /// What the clones of a lane share. The executor that the lane was given goes with the last of
 /// them, while the engine stays for as long as it has tasks.
 pub(crate) struct Shared<K> {
     pub(crate) engine: Arc<Engine<K>>,
+    shards: Arc<[Arc<Shard<K>>]>,
     _executor: Option<Arc<dyn Executor>>,
 }
 
@@ -145,27 +127,6 @@ impl<K: Key> Shared<K> {
         };
         let capacity = options.capacity.filter(|&places| places != usize::MAX);
         let spans_keys = capacity.is_some() || limits.total != usize::MAX;
-        let new_shard = |_| {
-            let mut state = State::new(limits, parent.clock());
-            only_key.iter().for_each(|key| state.keep_one_queue(key));
-            capacity.iter().for_each(|_| state.keep_ages());
-            let (alarm, timer_guard) = (None, None);
-            Shard {
-                locked: BackoffMutex::new(Locked {
-                    state,
-                    alarm,
-                    timer_guard,
-                })
-                .into(),
-                passed_through: CachePadded::default(),
-            }
-        };
-        let shards = if only_key.is_some() || spans_keys {
-            1
-        } else {
-            SHARDS
-        };
-        let shards = (0..shards).map(new_shard).collect();
         let sizes = Sizes {
             capacity,
             ..Sizes::default()
@@ -173,10 +134,10 @@ impl<K: Key> Shared<K> {
         let name = options.name.as_ref().filter(|_| !options.no_metrics);
         let meter = name.map_or_else(Meter::off, |name| Meter::new(name, sizes));
         meter.resized(Sizes::default(), sizes);
-        let limit = limits.per_key.min(limits.total);
+        let (limit, is_metered) = (limits.per_key.min(limits.total), name.is_some());
         let engine = Arc::new_cyclic(|this| Engine {
             this: this.clone(),
-            shards,
+            shards: OnceLock::new(),
             hasher: only_key.is_none().then(RandomState::new),
             child_key: OnceLock::new(),
             pool: parent.pool(),
@@ -185,7 +146,9 @@ impl<K: Key> Shared<K> {
             parent,
             limit: limit.into(),
             is_limited: (limit != usize::MAX || limits.rate.is_some()).into(),
-            submissions: CachePadded::default(),
+            intake: CachePadded::default(),
+            ended_in_dropped_shards: Default::default(),
+            is_metered,
             options,
             meter,
             lifecycle: Lifecycle::default(),
@@ -193,9 +156,23 @@ impl<K: Key> Shared<K> {
             idle_event: Mutex::default(),
             terminated: Arc::default(),
         });
+        let new_shard = |_| {
+            let shard = Shard::new(engine.clone(), limits);
+            only_key
+                .iter()
+                .for_each(|key| shard.lock().keep_one_queue(key));
+            capacity.iter().for_each(|_| shard.lock().keep_ages());
+            shard
+        };
+        let is_sharded = only_key.is_none() && !spans_keys;
+        let shards: Arc<[_]> = (0..if is_sharded { SHARDS } else { 1 })
+            .map(new_shard)
+            .collect();
+        (engine.shards).get_or_init(|| shards.iter().map(Arc::downgrade).collect());
         engine.join_parent();
         Arc::new(Self {
             engine,
+            shards,
             _executor: executor,
         })
     }
@@ -204,8 +181,42 @@ impl<K: Key> Shared<K> {
     fn detached(&self) -> Arc<Self> {
         Arc::new(Self {
             engine: self.engine.clone(),
+            shards: self.shards.clone(),
             _executor: None,
         })
+    }
+
+    /// Locks the key's shard, and gives the key's hash.
+    #[inline(always)]
+    fn lock_key(&self, key: &K) -> (Guard<'_, K>, u32) {
+        let hash = (self.engine.hasher.as_ref()).map_or(0, |hasher| hasher.hash_one(key));
+        let shard = &self.shards[(hash >> 32) as usize & (self.shards.len() - 1)];
+        (shard.lock(), hash as u32)
+    }
+
+    /// Changes the limit or the rate of every key.
+    pub(crate) fn change_limits(&self, change: impl Fn(&mut Limits)) {
+        for shard in &*self.shards {
+            let mut state = shard.lock();
+            change(&mut state.limits);
+            let limit = state.limits.per_key.min(state.limits.total);
+            self.engine.limit.store(limit, Relaxed);
+            let is_limited = limit != usize::MAX || state.limits.rate.is_some();
+            self.engine.is_limited.store(is_limited, Relaxed);
+            let queues: Vec<_> = state.queues.iter().map(|(id, _)| id).collect();
+            drop(state);
+            (queues.into_iter()).for_each(|queue| shard.lock().advance(queue));
+        }
+    }
+
+    pub(crate) fn set_weight(&self, key: K, weight: u32) -> Result<(), ConfigError> {
+        if weight == 0 {
+            return Err(ConfigError::ZeroWeight);
+        }
+        let (mut state, hash) = self.lock_key(&key);
+        let is_set = state.set_weight(key, hash, weight);
+        state.conclude_unchanged().run(&self.engine);
+        (is_set.then_some(())).ok_or(ConfigError::WeightWithoutTotalLimit)
     }
 }
 
@@ -218,28 +229,17 @@ impl<K: Key> Engine<K> {
         self.clock.now()
     }
 
-    #[inline]
-    fn lock(&self, shard: usize) -> Guard<'_, K> {
-        let locked = self.shards[shard].locked.lock();
-        Guard { shard, locked }
+    /// The shards that are still there. The others had no task, and can get none.
+    fn shards(&self) -> Vec<Arc<Shard<K>>> {
+        let shards = self.shards.get().into_iter().flatten();
+        shards.filter_map(Weak::upgrade).collect()
     }
 
-    fn lock_each(&self) -> impl Iterator<Item = Guard<'_, K>> {
-        (0..self.shards.len()).map(|shard| self.lock(shard))
-    }
-
-    /// Locks the key's shard, and gives the key's hash.
+    /// Whether each task's start is read off the clock.
     #[inline]
-    fn lock_key(&self, key: &K) -> (Guard<'_, K>, u64) {
-        let hash = self
-            .hasher
-            .as_ref()
-            .map_or(0, |hasher| hasher.hash_one(key));
-        // A shard's table goes by the lowest and the highest bits, so these must be others.
-        (
-            self.lock((hash >> 40) as usize & (self.shards.len() - 1)),
-            hash,
-        )
+    fn times_tasks(&self) -> bool {
+        // The pool knows the age of a task for a dump, but only if it is one of ours.
+        self.meter.is_on() || self.options.on_stall.is_some() || self.pool.is_none()
     }
 
     fn has_own_bound(&self) -> bool {
@@ -249,23 +249,19 @@ impl<K: Key> Engine<K> {
     }
 
     /// What bounds the lane now. This takes no lock.
-    #[inline]
-    fn capacity(&self) -> Capacity {
-        let target = |wait| Target {
-            wait,
-            parallelism: self.parent.parallelism(),
+    #[inline(always)]
+    fn capacity(&self) -> Option<Capacity> {
+        let is_own = self.has_own_bound();
+        let (per_key, target_wait) = match is_own {
+            true => (self.options.capacity_per_key, self.options.target_wait),
+            false => (self.inherited_bound()).map(|it| (it.capacity, it.target_wait))?,
         };
-        if self.has_own_bound() {
-            return Capacity::Own {
-                target: self.options.target_wait.map(target),
-                total: self.options.capacity.unwrap_or(usize::MAX),
-                per_key: self.options.capacity_per_key.unwrap_or(usize::MAX),
-                parallelism: self.parent.parallelism(),
-            };
-        }
-        (self.inherited_bound()).map_or(Capacity::NONE, |bound| Capacity::Inherited {
-            places: bound.capacity.unwrap_or(usize::MAX),
-            target: bound.target_wait.map(target),
+        Some(Capacity {
+            is_own,
+            total: self.options.capacity.unwrap_or(usize::MAX),
+            per_key: per_key.unwrap_or(usize::MAX),
+            target_wait,
+            parallelism: self.parent.parallelism(),
         })
     }
 

@@ -1,11 +1,13 @@
 //! Statistics, dumps and stalls.
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::sync::atomic::Ordering::Relaxed;
 
 use workcrew_core::{Dump, RunningTask, Stats};
 use workcrew_sync::__private::{Alarm, RunOn};
 use workcrew_sync::{Deadline, now};
+use workcrew_task::__private::Ending;
 
 use super::Engine;
 use crate::state::Key;
@@ -17,35 +19,41 @@ impl<K: Key> Engine<K> {
     }
 
     pub(super) fn statistics(&self) -> Stats {
-        let mut sum = Stats::default();
-        for state in self.lock_each() {
-            let (counts, active) = (&state.counts, state.runs.len());
-            sum.active += state.runs.iter().filter(|(_, run)| !run.is_nested).count();
-            sum.queued += state.entries.len() - active;
-            sum.waiting_submitters += state.waiting_submitters;
-            sum.rejected += counts.rejected;
-            sum.completed += counts.completed;
-            sum.panicked += counts.panicked;
-            sum.cancelled += counts.cancelled;
-            sum.discarded += counts.discarded;
-            sum.expired += counts.expired;
-            // A task can start before its submitter has counted it.
-            let unrun = counts.cancelled + counts.discarded + counts.expired;
-            let seen = counts.completed + counts.panicked + unrun + active as u64;
-            sum.accepted +=
-                seen.max(counts.accepted + self.shards[state.shard].passed_through.load(Relaxed));
+        let (mut stats, mut threads) = (Stats::default(), Vec::new());
+        let shards = self.shards();
+        let mut ended = (self.ended_in_dropped_shards.each_ref()).map(|it| it.load(Relaxed));
+        for shard in &shards {
+            let state = shard.lock();
+            threads.extend(
+                state
+                    .running()
+                    .map(|it| Some(it.task()?.runner()?.thread())),
+            );
+            stats.queued += state.unstarted();
+            stats.waiting_submitters += state.waiting_submitters;
+            (ended.iter_mut().zip(state.ended)).for_each(|(sum, more)| *sum += more);
         }
-        sum
+        // A task can start before its submitter has counted it.
+        let seen = ended.iter().sum::<u64>() + threads.len() as u64;
+        stats.accepted = seen.max(self.intake.accepted.load(Relaxed));
+        stats.rejected = self.intake.rejected.load(Relaxed);
+        // A thread counts once, however many tasks are on its stack.
+        stats.active = threads.into_iter().collect::<BTreeSet<_>>().len();
+        stats.completed = ended[Ending::Completed as usize];
+        stats.panicked = ended[Ending::Panicked as usize];
+        stats.cancelled = ended[Ending::Cancelled as usize];
+        stats.discarded = ended[Ending::Discarded as usize];
+        stats.expired = ended[Ending::Expired as usize];
+        stats
     }
 
     pub(super) fn take_dump(&self) -> Dump {
         let mut runs = Vec::new();
-        for state in self.lock_each() {
-            for (_, run) in &state.runs {
-                let thread = RunningTask::label(run.thread.name(), run.thread.id());
-                let task = state.entries[run.entry].task();
-                runs.extend(task.map(|task| (task.clone(), thread, run.since)));
-            }
+        for shard in self.shards() {
+            runs.extend(shard.lock().running().filter_map(|entry| {
+                let thread = (entry.thread()).map(|it| RunningTask::label(it.name(), it.id()))?;
+                Some((entry.task()?.clone(), thread, entry.since()))
+            }));
         }
         // No shard is locked any more, because the graph of waits is locked before a lane.
         let (pool, now) = (self.pool.and_then(Dump::of_pool), now());

@@ -20,14 +20,22 @@ pub(crate) trait Key: Hash + Eq + Clone + Send + Sync + 'static {}
 
 impl<K: Hash + Eq + Clone + Send + Sync + 'static> Key for K {}
 
+/// A table goes by a hash's lowest and highest bits, so half of one does if it is in both places.
+#[inline(always)]
+pub(super) fn widen(hash: u32) -> u64 {
+    u64::from(hash) << 32 | u64::from(hash)
+}
+
 /// The tasks of one key.
 pub(crate) struct Queue<K> {
     pub(super) key: K,
-    pub(super) hash: u64,
-    /// The waiting tasks whose priority is 0 or does not count.
-    pub(super) in_order: List<OF_KEY>,
-    /// The tasks that have a permit and have not started.
-    pub(super) released: List<OF_KEY>,
+    pub(super) hash: u32,
+    /// The released tasks, and then the waiting ones whose priority is 0 or does not count.
+    pub(super) unstarted: List<OF_KEY>,
+    /// The first of those that waits.
+    pub(super) next: Option<Id>,
+    /// How many tasks have a permit and have not started.
+    pub(super) released: u32,
     /// How many tasks wait for a permit, whatever their priority.
     pub(super) waiting: u32,
     pub(super) delayed: u32,
@@ -62,13 +70,13 @@ impl<K> Queue<K> {
 
     #[inline]
     pub(super) fn has_tasks(&self) -> bool {
-        self.waiting + self.delayed + self.running > 0 || !self.released.is_empty()
+        self.waiting + self.delayed + self.running + self.released > 0
     }
 
     #[inline]
     pub(super) fn is_unused(&self) -> bool {
-        let has_line = self.rare.as_ref().is_some_and(|rare| !rare.line.is_empty());
-        !self.has_tasks() && !has_line && !self.is_delivering
+        let has_line = || self.rare.as_ref().is_some_and(|rare| !rare.line.is_empty());
+        !self.has_tasks() && !has_line() && !self.is_delivering
     }
 }
 
@@ -79,16 +87,16 @@ impl<K: Key> State<K> {
     }
 
     /// The key's queue, if it has one.
-    #[inline]
-    pub(crate) fn find(&self, key: &K, hash: u64) -> Option<Id> {
-        let is_match = |&(other, id): &(u64, Id)| other == hash && self.queues[id].key == *key;
-        (self.only_queue).or_else(|| self.keys.find(hash, is_match).map(|&(_, id)| id))
+    #[inline(always)]
+    pub(crate) fn find(&self, key: &K, hash: u32) -> Option<Id> {
+        let is_match = |&(other, id): &(u32, Id)| other == hash && self.queues[id].key == *key;
+        (self.only_queue).or_else(|| self.keys.find(widen(hash), is_match).map(|&(_, id)| id))
     }
 
     /// The key's queue, which is made if there is none. If the key's own code panics, nothing has
     /// changed.
-    #[inline]
-    pub(crate) fn queue_of(&mut self, key: &K, hash: u64) -> Id {
+    #[inline(always)]
+    pub(crate) fn queue_of(&mut self, key: &K, hash: u32) -> Id {
         if let Some(queue) = self.find(key, hash) {
             return queue;
         }
@@ -102,8 +110,9 @@ impl<K: Key> State<K> {
         let queue = self.queues.insert(Queue {
             key: key.clone(),
             hash,
-            in_order: List::default(),
-            released: List::default(),
+            unstarted: List::default(),
+            next: None,
+            released: 0,
             waiting: 0,
             delayed: 0,
             permits: 0,
@@ -111,19 +120,19 @@ impl<K: Key> State<K> {
             is_delivering: false,
             rare,
         });
-        self.keys.insert_unique(hash, (hash, queue), |it| it.0);
+        self.keys
+            .insert_unique(widen(hash), (hash, queue), |it| widen(it.0));
         queue
     }
 
     /// Forgets the queue if it is unused, and neither its starts nor its share still count.
-    #[inline]
+    #[inline(always)]
     pub(super) fn forget_if_idle(&mut self, id: Id) {
         let is_remembered = |rare: &Rare| !rare.starts.is_empty() || rare.account.is_listed();
-        if self.only_queue.is_none() && self.queues.contains(id) {
-            let queue = &self.queues[id];
-            if queue.is_unused() && !queue.rare.as_deref().is_some_and(is_remembered) {
-                self.forget(id);
-            }
+        let is_idle =
+            |it: &Queue<K>| it.is_unused() && !it.rare.as_deref().is_some_and(is_remembered);
+        if self.only_queue.is_none() && self.queues.get(id).is_some_and(is_idle) {
+            self.forget(id);
         }
     }
 
@@ -132,15 +141,15 @@ impl<K: Key> State<K> {
         if let Some((_, timer)) = queue.rare.and_then(|rare| rare.timer) {
             self.timers.remove(timer);
         }
-        if let Ok(entry) = self.keys.find_entry(queue.hash, |it| it.1 == id) {
+        if let Ok(entry) = self.keys.find_entry(widen(queue.hash), |it| it.1 == id) {
             entry.remove();
         }
         let len = self.keys.len();
         if self.keys.capacity() > SMALL.max(len * 8) {
-            self.keys.shrink_to(len * 2, |it| it.0);
+            self.keys.shrink_to(len * 2, |it| widen(it.0));
         }
         if std::mem::needs_drop::<K>() {
-            self.leftovers.keys.push(queue.key);
+            self.leftovers().keys.push(queue.key);
         }
     }
 }

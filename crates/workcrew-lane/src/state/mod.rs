@@ -5,7 +5,9 @@
 //! [`Queue`], and a plain lane has just one. A task waits in its queue until there is a *permit*
 //! for it, and holds that from when it is released to the lane's parent until it ends.
 
+mod entry;
 mod keys;
+mod lending;
 mod permits;
 mod room;
 mod shares;
@@ -15,21 +17,22 @@ mod tests;
 mod time;
 
 use std::collections::BTreeSet;
+use std::sync::Weak;
 use std::task::Waker;
 use std::time::Duration;
 
+pub(crate) use entry::{Entry, Stage};
 use hashbrown::HashTable;
 pub(crate) use keys::{Key, Queue};
-pub(crate) use permits::{Entry, Holder, Run, Stage, link_key};
-pub(crate) use room::{Capacity, Route, Target};
+pub(crate) use room::{Capacity, Route};
 use shares::Shares;
-use slab::Slab;
+
 pub(crate) use table::Id;
 use table::{List, Table};
 use time::Due;
-use workcrew_core::Stats;
+
 use workcrew_sync::__private::{Clock, TimerHeap};
-use workcrew_task::__private::Submitter;
+use workcrew_task::__private::{Link, Submitter};
 
 /// The kind of list that holds tasks of one key.
 const OF_KEY: usize = 0;
@@ -51,45 +54,43 @@ pub(crate) struct Limits {
     pub(crate) rate: Option<Rate>,
 }
 
+/// What every task writes comes first, so that it takes few cache lines from another core.
+#[repr(C)]
 pub(crate) struct State<K> {
-    pub(crate) limits: Limits,
-    pub(crate) entries: Table<Entry>,
-    pub(crate) queues: Table<Queue<K>>,
-    /// Each queue, with the hash of its key.
-    keys: HashTable<(u64, Id)>,
-    /// The queue of a lane that has no keys, which is never forgotten.
-    only_queue: Option<Id>,
-    /// The waiting tasks of all keys. It is kept only for eviction from a capacity that they share.
-    by_age: Option<List<OF_ALL>>,
     /// The tasks that have a permit and have not started.
     released: List<OF_ALL>,
-    pub(crate) runs: Slab<Run>,
+    running: List<OF_ALL>,
     /// How many tasks are waiting or delayed.
-    kept: usize,
+    pub(crate) kept: usize,
     /// How many permits are out.
     permits: usize,
     /// How many tasks have ever been kept, and have not ended. While there are any, the lane has a
     /// hold on its parent.
     pub(crate) held: usize,
-    /// While there are any, this keeps the lane alive for those that have no link yet.
-    pub(crate) holder: Option<Holder>,
-    /// How many tasks have ended, and have yet to be dropped or to run their callbacks.
-    pub(crate) settling: usize,
-    /// The queues that get their next permit once a task that never ran has settled.
-    pub(crate) postponed: Vec<Id>,
-    /// The first submitter of each key for which only a place in the whole lane is missing.
-    fronts: BTreeSet<(Submitter, Id)>,
+    pub(crate) entries: Table<Entry>,
+    pub(crate) queues: Table<Queue<K>>,
+    /// Each queue, with the hash of its key.
+    keys: HashTable<(u32, Id)>,
+    /// How many tasks have ended in each way.
+    pub(crate) ended: [u64; 5],
+    pub(crate) limits: Limits,
+    /// What the tasks are linked to.
+    link: Weak<dyn Link>,
+    /// The queue of a lane that has no keys, which is never forgotten.
+    only_queue: Option<Id>,
+    /// The waiting tasks of all keys. It is kept only for eviction from a capacity that they share.
+    by_age: Option<List<OF_ALL>>,
+    /// Whether any key has had a bound in time.
+    has_wait_bounds: bool,
+    shares: Option<Box<Shares<K>>>,
+    pub(crate) leftovers: Option<Box<Leftovers<K>>>,
     /// How many submitters have a grant, and how many wait for one.
     granted: usize,
     pub(crate) waiting_submitters: usize,
-    shares: Option<Box<Shares<K>>>,
-    /// Whether any key has had a bound in time.
-    has_wait_bounds: bool,
+    /// The first submitter of each key for which only a place in the whole lane is missing.
+    fronts: BTreeSet<(Submitter, Id)>,
     clock: Clock,
     pub(crate) timers: TimerHeap<Due>,
-    /// Only the counts of tasks that have been accepted, refused or ended are kept here.
-    pub(crate) counts: Stats,
-    pub(crate) leftovers: Leftovers<K>,
 }
 
 /// User code that changes have called for, and that must run outside the lock.
@@ -101,26 +102,8 @@ pub(crate) struct Leftovers<K> {
     pub(crate) granted_in: Vec<Id>,
 }
 
-impl<K> Default for Leftovers<K> {
-    fn default() -> Self {
-        let (wakers, keys, granted_in) = Default::default();
-        Self {
-            wakers,
-            keys,
-            granted_in,
-        }
-    }
-}
-
-impl<K> Leftovers<K> {
-    #[inline]
-    pub(crate) fn is_empty(&self) -> bool {
-        self.wakers.is_empty() && self.keys.is_empty()
-    }
-}
-
 impl<K: Key> State<K> {
-    pub(crate) fn new(limits: Limits, clock: Clock) -> Self {
+    pub(crate) fn new(limits: Limits, clock: Clock, link: Weak<dyn Link>) -> Self {
         Self {
             limits,
             entries: Table::default(),
@@ -129,13 +112,11 @@ impl<K: Key> State<K> {
             only_queue: None,
             by_age: None,
             released: List::default(),
-            runs: Slab::new(),
+            running: List::default(),
             kept: 0,
             permits: 0,
             held: 0,
-            holder: None,
-            settling: 0,
-            postponed: Vec::new(),
+            link,
             fronts: BTreeSet::new(),
             granted: 0,
             waiting_submitters: 0,
@@ -143,8 +124,8 @@ impl<K: Key> State<K> {
             has_wait_bounds: false,
             clock,
             timers: TimerHeap::default(),
-            counts: Stats::default(),
-            leftovers: Leftovers::default(),
+            ended: [0; 5],
+            leftovers: None,
         }
     }
 
@@ -155,26 +136,39 @@ impl<K: Key> State<K> {
 
     #[inline]
     pub(crate) fn is_idle(&self) -> bool {
-        self.entries.len() == 0 && self.settling == 0
+        self.entries.len() == 0
+    }
+
+    pub(crate) fn unstarted(&self) -> usize {
+        self.kept + self.released.len()
+    }
+
+    pub(crate) fn leftovers(&mut self) -> &mut Leftovers<K> {
+        self.leftovers.get_or_insert_with(|| {
+            Box::new(Leftovers {
+                wakers: Vec::new(),
+                keys: Vec::new(),
+                granted_in: Vec::new(),
+            })
+        })
     }
 
     /// Brings everything that follows from a queue's tasks up to date, after any change to them. The
     /// queue may be gone afterwards.
-    #[inline]
-    pub(crate) fn refresh(&mut self, queue: Id, capacity: impl FnOnce() -> Capacity) {
+    #[inline(always)]
+    pub(crate) fn refresh(&mut self, queue: Id, capacity: impl FnOnce() -> Option<Capacity>) {
         if self.has_wait_bounds {
             self.observe_backlog(queue);
         }
         if self.waiting_submitters > 0 {
-            self.grant_room(queue, capacity());
+            self.grant_room(queue, capacity().as_ref());
         }
-        if !self.queues.contains(queue) {
-            return;
-        }
-        if let Some(rate) = self.limits.rate {
+        if let Some(rate) = self.limits.rate
+            && self.queues.contains(queue)
+        {
             self.set_rate_timer(rate, queue);
         }
-        if self.shares.is_some() {
+        if self.shares.is_some() && self.queues.contains(queue) {
             self.file_for_share(queue);
             self.forget_rested_keys();
         }

@@ -9,7 +9,7 @@ use std::time::Duration;
 use workcrew_core::__private::{Line, Servers, WaitBound};
 use workcrew_task::__private::{Blocker, Obstacle, Permits, Submitter};
 
-use super::{Id, Key, Queue, Stage, State};
+use super::{Id, Key, Queue, State};
 
 /// What becomes of a submission.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -23,38 +23,14 @@ pub(crate) enum Route {
 
 /// What bounds a lane's tasks. `usize::MAX` stands for no bound.
 #[derive(Clone, Copy, Debug)]
-pub(crate) enum Capacity {
-    /// The lane's own, on the tasks that have not started, beyond as many as the parent could run.
-    Own {
-        total: usize,
-        per_key: usize,
-        parallelism: usize,
-        target: Option<Target>,
-    },
-    /// The parent's, on each key's tasks that wait for a permit.
-    Inherited {
-        places: usize,
-        target: Option<Target>,
-    },
-}
-
-impl Capacity {
-    pub(crate) const NONE: Self = Self::Inherited {
-        places: usize::MAX,
-        target: None,
-    };
-
-    #[inline(always)]
-    fn target(self) -> Option<Target> {
-        let (Self::Own { target, .. } | Self::Inherited { target, .. }) = self;
-        target
-    }
-}
-
-/// A bound in time on each key's tasks.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Target {
-    pub(crate) wait: Duration,
+pub(crate) struct Capacity {
+    /// A lane's own bound is on the tasks that have not started, beyond as many as the parent could
+    /// run. An inherited one is only on those that wait for a permit.
+    pub(crate) is_own: bool,
+    pub(crate) total: usize,
+    pub(crate) per_key: usize,
+    /// The bound in time on each key's tasks.
+    pub(crate) target_wait: Option<Duration>,
     /// How many tasks the parent could run at once.
     pub(crate) parallelism: usize,
 }
@@ -77,6 +53,11 @@ impl<K> Queue<K> {
         }
     }
 
+    #[inline(always)]
+    fn granted(&self) -> usize {
+        self.rare.as_ref().map_or(0, |rare| rare.line.granted())
+    }
+
     fn backlog(&self, seats: usize) -> usize {
         self.waiting as usize + (self.permits as usize).saturating_sub(seats)
     }
@@ -91,35 +72,36 @@ enum Full {
 
 impl<K: Key> State<K> {
     #[inline(always)]
-    pub(crate) fn route(&mut self, queue: Id, is_delayed: bool, capacity: Capacity) -> Route {
-        if let Some(target) = capacity.target() {
-            self.follow_target(queue, target, matches!(capacity, Capacity::Own { .. }));
-        }
+    pub(crate) fn route(&mut self, id: Id, is_delayed: bool, capacity: Option<&Capacity>) -> Route {
+        let queue = &self.queues[id];
         let has_permit = !is_delayed && self.has_spare_permit(queue);
-        match self.full(queue, has_permit, is_delayed, capacity) {
-            Some(_) => {
-                if let Some(timed) = self.queues[queue].timed() {
+        let passes = has_permit && !queue.is_delivering;
+        if let Some(capacity) = capacity {
+            capacity
+                .target_wait
+                .inspect(|&target| self.follow_target(id, target, capacity));
+            if self.full(id, has_permit, is_delayed, capacity).is_some() {
+                if let Some(timed) = self.queues[id].timed() {
                     timed.bound.refused(self.clock.now());
                 }
-                Route::Full
+                return Route::Full;
             }
-            None if has_permit && !self.queues[queue].is_delivering => Route::Through,
-            None => Route::Wait,
         }
+        if passes { Route::Through } else { Route::Wait }
     }
 
     /// Gives the key a bound in time, or a new target for it. Where the bound is inherited, the
     /// parent judges the tasks that it has been given.
     #[inline(never)]
-    fn follow_target(&mut self, queue: Id, target: Target, is_own: bool) {
+    fn follow_target(&mut self, queue: Id, target: Duration, capacity: &Capacity) {
         self.has_wait_bounds = true;
         let timed = self.queues[queue].rare_mut().timed.get_or_insert_with(|| {
-            let bound = WaitBound::new(target.wait, self.clock.now());
+            let bound = WaitBound::new(target, self.clock.now());
             Box::new(Timed { bound, seats: 0 })
         });
-        timed.bound.target = target.wait;
-        timed.seats = if is_own {
-            target.parallelism
+        timed.bound.target = target;
+        timed.seats = if capacity.is_own {
+            capacity.parallelism
         } else {
             usize::MAX
         };
@@ -138,13 +120,13 @@ impl<K: Key> State<K> {
 
     /// Whether a new task of the key would start within the target.
     #[inline(never)]
-    fn is_in_time(&self, id: Id, has_permit: bool, target: Target) -> bool {
-        let (queue, granted, limits) = (&self.queues[id], self.granted_to(id), self.limits);
+    fn is_in_time(&self, id: Id, has_permit: bool, capacity: &Capacity) -> bool {
+        let (queue, granted, limits) = (&self.queues[id], self.queues[id].granted(), self.limits);
         let Some(timed) = queue.rare.as_ref().and_then(|rare| rare.timed.as_ref()) else {
             return true;
         };
         let servers = Servers {
-            threads: target.parallelism.min(limits.per_key).min(limits.total),
+            threads: capacity.parallelism.min(limits.per_key).min(limits.total),
             running: queue.running as usize,
             spacing: (limits.rate).map_or(Duration::ZERO, |it| it.period.div_f64(it.starts as f64)),
         };
@@ -153,97 +135,72 @@ impl<K: Key> State<K> {
     }
 
     #[inline(always)]
-    fn granted_to(&self, queue: Id) -> usize {
-        (self.queues[queue].rare.as_ref()).map_or(0, |rare| rare.line.granted())
-    }
-
-    #[inline(always)]
-    fn has_spare_permit(&self, queue: Id) -> bool {
-        self.queues[queue].waiting == 0
-            && self.free_permits_of_key(queue) > self.granted_to(queue)
+    fn has_spare_permit(&self, queue: &Queue<K>) -> bool {
+        queue.waiting == 0
+            && self.free_permits_of_key(queue) > queue.granted()
             && self.free_permits_in_all() > self.granted
             && !self.has_keys_in_line()
     }
 
     #[inline(always)]
-    fn full(&self, id: Id, has_permit: bool, is_delayed: bool, capacity: Capacity) -> Option<Full> {
-        let (queue, granted) = (&self.queues[id], self.granted_to(id));
-        if (capacity.target()).is_some_and(|it| !is_delayed && !self.is_in_time(id, has_permit, it))
+    fn full(
+        &self,
+        id: Id,
+        has_permit: bool,
+        is_delayed: bool,
+        capacity: &Capacity,
+    ) -> Option<Full> {
+        if capacity.target_wait.is_some()
+            && !is_delayed
+            && !self.is_in_time(id, has_permit, capacity)
         {
             return Some(Full::Key);
         }
-        match capacity {
-            Capacity::Inherited { places, .. } => {
-                let fits = has_permit || is_delayed || queue.waiting as usize + granted < places;
-                (!fits).then_some(Full::Key)
-            }
-            Capacity::Own {
-                total,
-                per_key,
-                parallelism,
-                ..
-            } => {
-                let fits = |kept: usize, permits: usize, granted: usize, places: usize| {
-                    has_permit && permits + granted < parallelism
-                        || kept + permits.saturating_sub(parallelism) + granted < places
-                };
-                let kept = (queue.waiting + queue.delayed) as usize;
-                if !fits(kept, queue.permits as usize, granted, per_key) {
-                    return Some(Full::Key);
-                }
-                (!fits(self.kept, self.permits, self.granted, total)).then_some(Full::Lane)
-            }
+        let (queue, parallelism) = (&self.queues[id], capacity.parallelism);
+        if !capacity.is_own {
+            let is_full = queue.waiting as usize + queue.granted() >= capacity.per_key;
+            return (is_full && !has_permit && !is_delayed).then_some(Full::Key);
         }
+        let fits = |kept: usize, permits: usize, granted: usize, places: usize| {
+            has_permit && permits + granted < parallelism
+                || kept + permits.saturating_sub(parallelism) + granted < places
+        };
+        let kept = (queue.waiting + queue.delayed) as usize;
+        if !fits(
+            kept,
+            queue.permits as usize,
+            queue.granted(),
+            capacity.per_key,
+        ) {
+            return Some(Full::Key);
+        }
+        (!fits(self.kept, self.permits, self.granted, capacity.total)).then_some(Full::Lane)
     }
 
-    fn full_for(&self, queue: Id, submitter: Submitter, capacity: Capacity) -> Option<Full> {
-        let has_permit = !submitter.is_delayed && self.has_spare_permit(queue);
-        self.full(queue, has_permit, submitter.is_delayed, capacity)
+    fn full_for(&self, id: Id, submitter: Submitter, capacity: Option<&Capacity>) -> Option<Full> {
+        let has_permit = !submitter.is_delayed && self.has_spare_permit(&self.queues[id]);
+        self.full(id, has_permit, submitter.is_delayed, capacity?)
     }
 
     /// The task whose eviction makes room for one of `queue`: one that waits if there is any, and
     /// else one that has been released.
-    pub(crate) fn victim(&mut self, queue: Id, capacity: Capacity) -> Option<Id> {
-        let is_of_key = self.full(queue, false, false, capacity) == Some(Full::Key);
-        let queue = &self.queues[queue];
-        let least_urgent = queue
-            .rare
-            .as_ref()
-            .and_then(|rare| rare.by_priority.last_key_value());
-        let (waiting, mut released) = match is_of_key {
-            true => {
-                let below_zero = least_urgent.filter(|((priority, _), _)| priority.0 < 0);
-                let waiting = below_zero.map(|it| *it.1).or(queue.in_order.first());
-                (
-                    waiting.or(least_urgent.map(|it| *it.1)),
-                    queue.released.first(),
-                )
+    pub(crate) fn victim(&mut self, id: Id, capacity: &Capacity) -> Option<Id> {
+        let of_key = Some(id).filter(|_| self.full(id, false, false, capacity) == Some(Full::Key));
+        let queue = &self.queues[id];
+        let least_urgent = (queue.rare.as_ref()).and_then(|rare| rare.by_priority.last_key_value());
+        let (waiting, permits) = match (of_key, least_urgent) {
+            (None, _) => (self.by_age.as_ref().and_then(|it| it.first()), self.permits),
+            (_, Some((&(priority, _), &last))) if priority.0 < 0 || queue.next.is_none() => {
+                (Some(last), queue.permits as usize)
             }
-            false => (
-                self.by_age.as_ref().and_then(|it| it.first()),
-                self.released.first(),
-            ),
+            _ => (queue.next, queue.permits as usize),
         };
-        let Capacity::Own { parallelism, .. } = capacity else {
+        if waiting.is_some() || !capacity.is_own || permits <= capacity.parallelism {
             return waiting;
-        };
-        let permits = if is_of_key {
-            queue.permits as usize
-        } else {
-            self.permits
-        };
-        let kind = if is_of_key {
-            super::OF_KEY
-        } else {
-            super::OF_ALL
-        };
-        while let Some(id) = released.filter(|_| waiting.is_none() && permits > parallelism) {
-            if self.entries[id].stage == Stage::Released && self.entries[id].speak_for() {
-                return Some(id);
-            }
-            released = super::table::Listed::neighbours(&self.entries[id], kind).next;
         }
-        waiting
+        let (released, _) = self.released(of_key).find(|(_, it)| !it.is_spoken_for)?;
+        self.entries[released].is_spoken_for = true;
+        Some(released)
     }
 
     /// Changes the queue's line, and keeps the counts over all lines.
@@ -274,7 +231,7 @@ impl<K: Key> State<K> {
 
     /// Grants what has come free through a change to `changed`, to those that have waited longest.
     #[inline(never)]
-    pub(super) fn grant_room(&mut self, changed: Id, capacity: Capacity) {
+    pub(super) fn grant_room(&mut self, changed: Id, capacity: Option<&Capacity>) {
         let first = |state: &Self| state.queues.get(changed)?.rare.as_ref()?.line.first();
         self.fronts
             .extend(first(self).map(|first| (first, changed)));
@@ -293,8 +250,8 @@ impl<K: Key> State<K> {
 
     fn grant(&mut self, queue: Id) {
         let waker = self.edit_line(queue, Line::grant_next);
-        self.leftovers.wakers.extend(waker);
-        self.leftovers.granted_in.push(queue);
+        self.leftovers().wakers.extend(waker);
+        self.leftovers().granted_in.push(queue);
     }
 
     /// Takes every submitter out of line, to learn that the lane has closed.
@@ -311,7 +268,7 @@ impl<K: Key> State<K> {
                 .collect();
             for queue in queues {
                 let wakers = self.edit_line(queue, Line::dismiss);
-                self.leftovers.wakers.extend(wakers);
+                self.leftovers().wakers.extend(wakers);
                 self.forget_if_idle(queue);
             }
         }
@@ -322,7 +279,7 @@ impl<K: Key> State<K> {
         &self,
         queue: Id,
         submitter: Submitter,
-        capacity: Capacity,
+        capacity: Option<&Capacity>,
     ) -> Option<Blocker> {
         self.queues[queue]
             .rare

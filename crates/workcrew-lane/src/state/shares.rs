@@ -13,6 +13,7 @@ use std::time::Duration;
 
 use hashbrown::HashTable;
 
+use super::keys::widen;
 use super::{Id, Key, State};
 
 /// How far a busy key may fall behind the clock, as when its own limit holds it back.
@@ -33,7 +34,7 @@ pub(super) struct Shares<K> {
 
 struct Weight<K> {
     key: K,
-    hash: u64,
+    hash: u32,
     weight: u32,
 }
 
@@ -83,8 +84,8 @@ impl<K> Default for Shares<K> {
 }
 
 impl<K: Key> Shares<K> {
-    pub(super) fn new_account(&self, key: &K, hash: u64) -> Account {
-        let weight = self.weights.find(hash, |it| it.key == *key);
+    pub(super) fn new_account(&self, key: &K, hash: u32) -> Account {
+        let weight = self.weights.find(widen(hash), |it| it.key == *key);
         Account {
             weight: weight.map_or(1, |it| it.weight),
             estimate: self.last_run,
@@ -110,21 +111,25 @@ impl<K: Key> Shares<K> {
 
 impl<K: Key> State<K> {
     /// Returns false if the keys share no limit. The default weight takes no memory.
-    pub(crate) fn set_weight(&mut self, key: K, hash: u64, weight: u32) -> bool {
+    pub(crate) fn set_weight(&mut self, key: K, hash: u32, weight: u32) -> bool {
         let queue = self.find(&key, hash);
         let Some(Shares { weights, .. }) = self.shares.as_deref_mut() else {
-            self.leftovers.keys.push(key);
+            self.leftovers().keys.push(key);
             return false;
         };
-        if let Ok(earlier) = weights.find_entry(hash, |it| it.key == key) {
-            self.leftovers.keys.push(earlier.remove().0.key);
+        let earlier = weights.find_entry(widen(hash), |it| it.key == key).ok();
+        let mut unused = Vec::from_iter(earlier.map(|it| it.remove().0.key));
+        match weight {
+            1 => unused.push(key),
+            _ => {
+                _ = weights.insert_unique(widen(hash), Weight { key, hash, weight }, |it| {
+                    widen(it.hash)
+                })
+            }
         }
+        self.leftovers().keys.extend(unused);
         if let Some(queue) = queue {
             self.queues[queue].rare_mut().account.weight = weight;
-        }
-        match weight {
-            1 => self.leftovers.keys.push(key),
-            _ => _ = weights.insert_unique(hash, Weight { key, hash, weight }, |it| it.hash),
         }
         true
     }
@@ -141,11 +146,10 @@ impl<K: Key> State<K> {
     }
 
     /// Call before a task of the queue begins to wait.
-    #[inline(always)]
     pub(super) fn note_activity(&mut self, id: Id) {
         if let Some(shares) = &mut self.shares {
             let queue = &mut self.queues[id];
-            let was_idle = queue.waiting + queue.running == 0 && queue.released.is_empty();
+            let was_idle = queue.waiting + queue.running + queue.released == 0;
             let account = &mut queue.rare_mut().account;
             if was_idle && account.used <= shares.clock {
                 shares.arrivals += 1;
@@ -156,7 +160,8 @@ impl<K: Key> State<K> {
 
     /// Puts the queue in the list that its tasks and its account call for.
     pub(super) fn file_for_share(&mut self, id: Id) {
-        let is_ready = self.queues[id].waiting > 0 && self.free_permits_of_key(id) > 0;
+        let is_ready =
+            self.queues[id].waiting > 0 && self.free_permits_of_key(&self.queues[id]) > 0;
         let (queue, Some(shares)) = (&mut self.queues[id], &mut self.shares) else {
             return;
         };
@@ -177,7 +182,7 @@ impl<K: Key> State<K> {
         while let Some(shares) = &mut self.shares
             && let Some((used, id)) = shares.first(Standing::Resting)
             && (used <= shares.clock
-                || self.entries.len() == 0
+                || self.kept + self.permits == 0
                 || shares.lists[Standing::Resting as usize].len() > MAX_RESTING)
         {
             let account = &mut self.queues[id].rare_mut().account;
@@ -205,7 +210,7 @@ impl<K: Key> State<K> {
                 new.or(ready)
             }?;
             // Its limit or its rate may have been lowered since it was listed.
-            if self.queues[id].waiting > 0 && self.free_permits_of_key(id) > 0 {
+            if self.queues[id].waiting > 0 && self.free_permits_of_key(&self.queues[id]) > 0 {
                 return Some(id);
             }
             self.file_for_share(id);
@@ -213,7 +218,6 @@ impl<K: Key> State<K> {
     }
 
     /// Call before the task is given its permit.
-    #[inline(always)]
     pub(super) fn charge_estimate(&mut self, id: Id) {
         if let Some(shares) = &mut self.shares {
             let entry = &mut self.entries[id];
@@ -230,7 +234,6 @@ impl<K: Key> State<K> {
     }
 
     /// Charges what the task really took in place of the estimate, or nothing if it never ran.
-    #[inline(always)]
     pub(super) fn correct_charge(&mut self, id: Id, ran_for: Option<Duration>) {
         if let Some(shares) = &mut self.shares {
             let entry = &mut self.entries[id];

@@ -161,25 +161,23 @@ pub(crate) struct List<const KIND: usize> {
 }
 
 impl<const KIND: usize> List<KIND> {
+    #[inline(always)]
     pub(crate) fn len(&self) -> usize {
         self.len as usize
-    }
-
-    pub(crate) fn is_empty(&self) -> bool {
-        self.len == 0
     }
 
     pub(crate) fn first(&self) -> Option<Id> {
         self.first
     }
 
+    /// Puts a value before `next`, or else last.
     #[inline(always)]
-    pub(crate) fn push(&mut self, table: &mut Table<impl Listed>, id: Id) {
-        let previous = self.last.replace(id);
-        *table[id].neighbours_mut(KIND) = Neighbours {
-            previous,
-            next: None,
+    pub(crate) fn insert(&mut self, table: &mut Table<impl Listed>, id: Id, next: Option<Id>) {
+        let previous = match next {
+            Some(next) => table[next].neighbours_mut(KIND).previous.replace(id),
+            None => self.last.replace(id),
         };
+        *table[id].neighbours_mut(KIND) = Neighbours { previous, next };
         match previous {
             Some(previous) => table[previous].neighbours_mut(KIND).next = Some(id),
             None => self.first = Some(id),
@@ -187,9 +185,10 @@ impl<const KIND: usize> List<KIND> {
         self.len += 1;
     }
 
+    /// Takes out the value that is `between` these.
     #[inline(always)]
-    pub(crate) fn remove(&mut self, table: &mut Table<impl Listed>, id: Id) {
-        let Neighbours { previous, next } = table[id].neighbours(KIND);
+    pub(crate) fn remove(&mut self, table: &mut Table<impl Listed>, between: Neighbours) {
+        let Neighbours { previous, next } = between;
         match previous {
             Some(previous) => table[previous].neighbours_mut(KIND).next = next,
             None => self.first = next,
@@ -204,8 +203,10 @@ impl<const KIND: usize> List<KIND> {
     pub(crate) fn iter<'a, T: Listed>(
         &self,
         table: &'a Table<T>,
-    ) -> impl Iterator<Item = &'a T> + use<'a, T, KIND> {
-        let value = |id: Option<Id>| id.map(|id| &table[id]);
-        std::iter::successors(value(self.first), move |it| value(it.neighbours(KIND).next))
+    ) -> impl Iterator<Item = (Id, &'a T)> + use<'a, T, KIND> {
+        let value = |id: Option<Id>| id.map(|id| (id, &table[id]));
+        std::iter::successors(value(self.first), move |it| {
+            value(it.1.neighbours(KIND).next)
+        })
     }
 }

@@ -5,12 +5,17 @@ use std::sync::Arc;
 
 use workcrew_sync::__private::ManualTime;
 use workcrew_sync::thread;
-use workcrew_task::__private::{Blocker, HeldJob};
+use workcrew_task::__private::{Blocker, Ending, HeldJob};
 use workcrew_task::Job;
 
 use super::*;
 
+struct Unheard;
+
+impl Link for Unheard {}
+
 struct Bench {
+    _link: Arc<dyn Link>,
     state: State<usize>,
     time: Arc<ManualTime>,
     /// The tasks that have a permit, oldest first.
@@ -20,34 +25,34 @@ struct Bench {
 impl Bench {
     fn new(per_key: usize, total: usize) -> Self {
         let (time, rate) = (Arc::<ManualTime>::default(), None);
+        let link: Arc<dyn Link> = Arc::new(Unheard);
         let limits = Limits {
             per_key,
             total,
             rate,
         };
         Self {
-            state: State::new(limits, Clock::Manual(time.clone())),
+            state: State::new(limits, Clock::Manual(time.clone()), Arc::downgrade(&link)),
+            _link: link,
             time,
             released: VecDeque::new(),
         }
     }
 
     fn submit(&mut self, key: usize) {
-        let queue = self.state.queue_of(&key, key as u64);
-        let id = self.state.add(queue, Job::new(|| ()).with_task(), 0);
-        self.state.enqueue(id);
+        let queue = self.state.queue_of(&key, key as u32);
+        let id = self.state.add(queue, Job::new(|| ()), 0);
+        self.state.keep(id.unwrap(), None);
         self.advance(queue);
     }
 
     fn advance(&mut self, changed: Id) {
         while let Some((_, queue)) = self.state.release_next(changed) {
-            let released = std::iter::successors(self.state.released.first(), |&id| {
-                table::Listed::neighbours(&self.state.entries[id], OF_ALL).next
-            });
+            let released = self.state.released(None).map(|(id, _)| id);
             self.released.extend(released.last());
-            self.state.refresh(queue, || Capacity::NONE);
+            self.state.refresh(queue, || None);
         }
-        self.state.refresh(changed, || Capacity::NONE);
+        self.state.refresh(changed, || None);
     }
 
     /// Runs the oldest released task for as long as its key's tasks take, and returns that key.
@@ -59,6 +64,7 @@ impl Bench {
         self.time.advance(Duration::from_millis(
             millis_by_key[key % millis_by_key.len()],
         ));
+        self.state.end(id, Ending::Completed);
         self.state.remove(id);
         self.advance(queue);
         Some(key)
@@ -70,7 +76,7 @@ fn keys_share_time_by_weight_whatever_their_tasks_take() {
     const MILLIS: [u64; 3] = [2, 10, 40];
     let (mut bench, weights, mut used) = (Bench::new(1, 1), [1, 2, 5], [0; 3]);
     for (key, weight) in weights.into_iter().enumerate() {
-        bench.state.set_weight(key, key as u64, weight);
+        bench.state.set_weight(key, key as u32, weight);
         (0..1000).for_each(|_| bench.submit(key));
     }
     while used.iter().sum::<u64>() < 8000 {
@@ -146,15 +152,16 @@ fn every_key_is_forgotten_in_the_end_and_few_while_the_lane_is_busy() {
 #[test]
 fn a_capacity_leaves_out_only_as_many_as_could_be_running() {
     let mut bench = Bench::new(1, usize::MAX);
-    let capacity = Capacity::Own {
-        target: None,
+    let capacity = Capacity {
+        is_own: true,
+        target_wait: None,
         total: 2,
         per_key: 1,
         parallelism: 2,
     };
     let routes = [0, 0, 0, 1, 2, 3].map(|key| {
-        let queue = bench.state.queue_of(&key, key as u64);
-        let route = bench.state.route(queue, false, capacity);
+        let queue = bench.state.queue_of(&key, key as u32);
+        let route = bench.state.route(queue, false, Some(&capacity));
         if route != Route::Full {
             bench.submit(key);
         }

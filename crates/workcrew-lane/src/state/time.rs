@@ -7,7 +7,7 @@ use workcrew_core::__private::restamp;
 use workcrew_sync::__private::Clock;
 use workcrew_sync::{Deadline, now};
 
-use super::{Id, Key, Rate, State};
+use super::{Id, Key, Queue, Rate, State};
 
 #[derive(Clone, Copy)]
 pub(crate) enum Due {
@@ -20,26 +20,26 @@ pub(crate) enum Due {
 impl<K: Key> State<K> {
     /// How many more starts the rate lets the queue reserve now.
     #[inline(always)]
-    pub(super) fn free_starts(&self, id: Id) -> usize {
+    pub(super) fn free_starts(&self, queue: &Queue<K>) -> usize {
         self.limits.rate.map_or(usize::MAX, |rate| {
-            let queue = &self.queues[id];
             let starts = queue.rare.as_ref().map_or(0, |rare| rare.starts.len());
-            let taken = starts - self.old_starts(rate, id) + queue.released.len();
+            let taken = starts - self.old_starts(rate, queue) + queue.released as usize;
             rate.starts.saturating_sub(taken)
         })
     }
 
     /// How many of the queue's starts are too old to count.
-    fn old_starts(&self, rate: Rate, id: Id) -> usize {
+    #[inline(never)]
+    fn old_starts(&self, rate: Rate, queue: &Queue<K>) -> usize {
         let now = Deadline::at(self.clock.now());
         let is_old = |&start: &_| Deadline::from_start(start, rate.period) <= now;
-        (self.queues[id].rare.as_ref()).map_or(0, |rare| rare.starts.partition_point(is_old))
+        (queue.rare.as_ref()).map_or(0, |rare| rare.starts.partition_point(is_old))
     }
 
     /// An old start keeps the timer set that releases the next task, so only a caller that goes on to
     /// release tasks, or finds none waiting, may drop it.
     fn drop_old_starts(&mut self, rate: Rate, id: Id) {
-        let old = self.old_starts(rate, id);
+        let old = self.old_starts(rate, &self.queues[id]);
         self.queues[id].rare_mut().starts.drain(..old);
     }
 
@@ -61,7 +61,7 @@ impl<K: Key> State<K> {
     /// clock, since the task that had reserved it must then sleep.
     pub(super) fn can_take_start(&self, id: Id) -> bool {
         self.next_start(id).is_none() && matches!(self.clock, Clock::System)
-            || self.free_starts(id) > 0
+            || self.free_starts(&self.queues[id]) > 0
     }
 
     /// Until when a released task must wait before it starts, because its start has been taken.
@@ -72,7 +72,7 @@ impl<K: Key> State<K> {
             .as_ref()
             .filter(|rare| rare.is_overdrawn)?;
         let (delay, queue) = (self.next_start(id), &mut self.queues[id]);
-        queue.rare_mut().is_overdrawn = delay.is_some() || queue.released.len() > 1;
+        queue.rare_mut().is_overdrawn = delay.is_some() || queue.released > 1;
         delay
     }
 
@@ -89,7 +89,7 @@ impl<K: Key> State<K> {
         }
         let queue = &mut self.queues[id];
         let (is_unused, reserved, waiting) =
-            (queue.is_unused(), queue.released.len(), queue.waiting);
+            (queue.is_unused(), queue.released as usize, queue.waiting);
         let rare = queue.rare_mut();
         let is_in_demand = waiting > 0 || rare.line.waiting() > 0;
         let start = match is_in_demand
@@ -118,7 +118,7 @@ impl<K: Key> State<K> {
                 self.enqueue(id);
                 // A wait is measured on the system's clock, whichever the delay followed.
                 let entry = &mut self.entries[id];
-                entry.set_ready_at(now());
+                entry.rare_mut().since = Some(now());
                 entry.task().into_iter().for_each(restamp);
                 Some(entry.queue)
             }

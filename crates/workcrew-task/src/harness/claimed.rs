@@ -6,11 +6,12 @@ use std::task::Waker;
 use workcrew_sync::drop_contained;
 
 use super::body::TimeLimit;
+use super::link::push_held;
 use super::{Ending, Finished, Handover, cleanup, nest, wake};
+use crate::TaskError;
 use crate::job::{Attached, Extras, Links};
 use crate::raw::context::{self, Depth, Frame};
 use crate::raw::{Claim, Place, Snapshot, Task};
-use crate::{Job, TaskError};
 
 /// A job whose body has ended, or will never start. The defaults are for a bare closure.
 pub(super) trait Settle: Sized {
@@ -58,7 +59,7 @@ impl Settle for NoHandle {}
 pub(super) struct Claimed<'a> {
     pub(super) claim: Claim,
     pub(super) extras: Extras,
-    links: &'a Links,
+    pub(super) links: &'a Links,
     /// The task's state when its result was fixed.
     ended: Option<Snapshot>,
     waker: Option<Waker>,
@@ -78,10 +79,13 @@ impl Claimed<'_> {
     #[inline(always)]
     pub(super) fn with(claim: Claim, settle: impl FnOnce(&mut Claimed<'_>)) {
         claim.task().sign();
-        let (extras, links) = match claim.before.has_extras() {
+        let (extras, mut links) = match claim.before.has_extras() {
             true => claim.task().take_lists(),
             false => Default::default(),
         };
+        if let Some(first) = claim.task().first_link().and_then(|it| it.lock().take()) {
+            links.push_oldest(first);
+        }
         let claimed = &mut Claimed {
             claim,
             extras,
@@ -155,7 +159,7 @@ impl<'a> Claimed<'a> {
         &mut self,
         ending: Ending,
         has_callbacks: bool,
-        publish: &mut dyn FnMut(&mut Self),
+        mut publish: impl FnMut(&mut Self),
     ) {
         let before = self.claim.before;
         let own_pool = before.owner().filter(|pool| pool.is_this_thread());
@@ -169,36 +173,33 @@ impl<'a> Claimed<'a> {
         } else {
             Holders::Nothing
         };
-        let handover = finish_each(self.holders(), finished, &mut || publish(self));
-        handover.next.into_iter().for_each(push_held);
-        handover.later.into_iter().for_each(nest);
+        let mut handover = Handover::default();
+        finish_each(self.holders(), finished, &mut handover, &mut || {
+            publish(self)
+        });
+        if let Some(job) = handover.next.take() {
+            push_held(job);
+        }
+        if !handover.later.is_empty() {
+            handover.later.into_iter().for_each(nest);
+        }
     }
-}
-
-#[inline]
-fn push_held(job: Job) {
-    context::with_worker(|worker| worker.map(|worker| worker.push_held(job)));
 }
 
 /// Nests the holders' locks, from the lane nearest the pool outwards, around `publish`.
+#[inline(always)]
 fn finish_each<'a>(
     mut holders: impl Iterator<Item = &'a Attached> + Clone,
     finished: Finished,
-    publish: &mut dyn FnMut(),
-) -> Handover {
+    handover: &mut Handover,
+    publish: &mut impl FnMut(),
+) {
     let Some(Attached { link, key }) = holders.next() else {
-        publish();
-        return Handover::default();
+        return publish();
     };
-    let mut outer = Handover::default();
-    let mut rest = || outer = finish_each(holders.clone(), finished, publish);
-    let mut handover = link.finish(*key, finished, &mut rest);
-    // Two holders have a job for the pool if its policy has passed this one from lane to lane.
-    if let Some(job) = outer.next {
-        handover.later.push(Box::new(|| push_held(job)));
-    }
-    handover.later.append(&mut outer.later);
-    handover
+    link.finish(*key, finished, handover, &mut |handover| {
+        finish_each(holders.clone(), finished, handover, publish);
+    });
 }
 
 impl Settle for Claimed<'_> {
@@ -234,7 +235,7 @@ impl Settle for Claimed<'_> {
     #[inline(always)]
     fn finish(&mut self, ending: Ending, has_callbacks: bool, mut publish: impl FnMut(&mut Self)) {
         match self.holders {
-            Holders::Ending => self.finish_held(ending, has_callbacks, &mut publish),
+            Holders::Ending => self.finish_held(ending, has_callbacks, publish),
             _ => publish(self),
         }
     }

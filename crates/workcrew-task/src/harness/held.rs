@@ -3,11 +3,13 @@
 //! A held task can be claimed from under its job: by a cancel, by its deadline, or by a worker that
 //! joins it. The job that is left is a *tombstone*. Running or dropping one does nothing.
 
+use std::sync::Arc;
+
 use workcrew_sync::Deadline;
 use workcrew_sync::atomic::Ordering::Relaxed;
 
-use super::{Admit, Ending, PoolId, Supervisor, abandon, nest, pool, run};
-use crate::job::{Attached, Name};
+use super::{Admit, Ending, Link, PoolId, Supervisor, abandon, nest, pool, run};
+use crate::job::{Attached, FirstLink, Name};
 use crate::raw::{ClaimedBy, ClosureName, JobRef, Place, Purpose, Task, Unpacked};
 use crate::{CancelReason, Job, Rejected, TaskError, TaskHandle};
 
@@ -23,6 +25,8 @@ pub trait HeldJob: Sized {
     /// The same job, with a task even if it was a bare closure.
     #[must_use]
     fn with_task(self) -> Self;
+    /// The same job, and its task. A bare closure is given one, which is linked to `link`.
+    fn with_linked_task(self, link: impl FnOnce() -> Arc<dyn Link>, key: u64) -> (Self, Task);
     /// Records that a pool holds the job, or with `None` that none does.
     ///
     /// # Errors
@@ -65,6 +69,22 @@ impl HeldJob for Job {
     #[inline]
     fn with_task(self) -> Self {
         Self(self.into_task().into())
+    }
+
+    #[inline(always)]
+    fn with_linked_task(self, link: impl FnOnce() -> Arc<dyn Link>, key: u64) -> (Self, Task) {
+        let mut job = match self.0.unpack() {
+            Unpacked::Task(job) => job,
+            Unpacked::Closure(closure) => {
+                let link = FirstLink::new(Some(Attached { link: link(), key }));
+                JobRef {
+                    task: Task::around(closure, link),
+                    generation: 0,
+                }
+            }
+        };
+        let task = job.task.share();
+        (Self(job.into()), task)
     }
 
     #[inline]
@@ -180,9 +200,7 @@ impl Task {
     }
 
     fn release_holders(&self) {
-        while self.state().load().has_extras()
-            && let Some(Attached { link, key }) = self.take_link(|link| link.is_holder())
-        {
+        while let Some(Attached { link, key }) = self.take_link(|link| link.is_holder()) {
             link.ended(key, self, Ending::Discarded);
             link.settled(key);
         }

@@ -45,14 +45,35 @@ pub struct Finished {
     pub run_by: Option<PoolId>,
 }
 
-/// What a holder leaves to be done once every holder has released its lock.
+/// What a task's holders leave to be done once each of them has released its lock.
 #[derive(Default)]
 #[allow(missing_debug_implementations)]
 pub struct Handover {
-    /// A job for this worker's pool, which the holder has a [hold](super::Backend::hold) on.
-    pub next: Option<Job>,
-    /// Anything else, which may run user code.
-    pub later: Vec<Box<dyn FnOnce() + Send>>,
+    pub(super) next: Option<Job>,
+    pub(super) later: Vec<Box<dyn FnOnce() + Send>>,
+}
+
+impl Handover {
+    /// Leaves a job for this worker's pool, which the holder has a [hold](super::Backend::hold) on.
+    #[inline(always)]
+    pub fn push(&mut self, job: Job) {
+        match self.next {
+            None => self.next = Some(job),
+            // The pool's policy has passed the task from one of its lanes to another.
+            Some(_) => self.later(|| push_held(job)),
+        }
+    }
+
+    /// Leaves anything else, which may run user code.
+    #[inline(never)]
+    pub fn later(&mut self, step: impl FnOnce() + Send + 'static) {
+        self.later.push(Box::new(step));
+    }
+}
+
+#[inline(always)]
+pub(super) fn push_held(job: Job) {
+    context::with_worker(|worker| worker.map(|worker| worker.push_held(job)));
 }
 
 /// Something attached to a task, such as the lane that holds it or its parent token.
@@ -65,6 +86,11 @@ pub trait Link: Send + Sync {
     /// back to the user, and not only when the task does.
     fn is_holder(&self) -> bool {
         false
+    }
+
+    /// The address of the executor that this link is a part of, if that has several.
+    fn executor(&self) -> *const () {
+        std::ptr::null()
     }
 
     /// What a dump calls this link, if it is a lane with a name.
@@ -96,9 +122,14 @@ pub trait Link: Send + Sync {
 
     /// The task has run. A holder calls `publish` once, under its lock, so that whoever sees the
     /// result finds the holder up to date. No user code may run here.
-    fn finish(&self, key: u64, finished: Finished, publish: &mut dyn FnMut()) -> Handover {
-        publish();
-        Handover::default()
+    fn finish(
+        &self,
+        key: u64,
+        finished: Finished,
+        handover: &mut Handover,
+        publish: &mut dyn FnMut(&mut Handover),
+    ) {
+        publish(handover);
     }
 
     /// For a holder: the handle has settled, and its callbacks have run. This follows `ended`, or a
@@ -143,19 +174,18 @@ pub trait Link: Send + Sync {
     fn run(&self, key: u64, task: &Task) {}
 }
 
-/// Whether this thread is inside a task that has `link`, or in that task's callbacks.
-pub fn is_inside(link: &dyn Link) -> bool {
-    let is_it = |other: &Attached| std::ptr::addr_eq(&*other.link, link);
+/// Whether this thread is inside a task that is linked to `executor`, or in that task's callbacks.
+pub fn is_inside<E>(executor: &E) -> bool {
+    let is_it = |it: &Attached| std::ptr::addr_eq(it.link.executor(), executor);
     let has_it =
         |frame: Frame<'_>| matches!(frame, Frame::Linked(links) if links.iter().any(is_it));
     context::with_frames(|mut frames| frames.any(has_it))
 }
 
 /// Whether the task that starts or has just returned on this thread is inside the body of another
-/// that has `link` too.
-#[inline]
-pub fn is_nested(link: &dyn Link) -> bool {
-    let is_it = |other: &Attached| std::ptr::addr_eq(&*other.link, link);
+/// that is linked to `executor` too.
+pub fn is_nested<E>(executor: &E) -> bool {
+    let is_it = |it: &Attached| std::ptr::addr_eq(it.link.executor(), executor);
     let mut is_in_body = false;
     let is_outer = |frame: Frame<'_>| {
         std::mem::replace(&mut is_in_body, matches!(frame, Frame::Body { .. }))
@@ -199,15 +229,19 @@ impl Task {
     }
 
     pub(super) fn take_link(&self, wanted: impl Fn(&dyn Link) -> bool) -> Option<Attached> {
-        self.trailer().links.take_first(|it| wanted(&*it.link))
+        let later = || self.trailer().links.take_first(|it| wanted(&*it.link));
+        let first = || self.first_link()?.lock().take_if(|it| wanted(&*it.link));
+        (self.state().load().has_extras().then(later).flatten()).or_else(first)
     }
 
     /// The links of an unclaimed task, newest first, so that they can be called with no lock held.
     pub(crate) fn links(&self) -> Vec<Attached> {
-        match self.state().load().has_extras() {
+        let mut links = match self.state().load().has_extras() {
             true => self.trailer().links.iter().cloned().collect(),
             false => Vec::new(),
-        }
+        };
+        links.extend(self.first_link().and_then(|first| first.lock().clone()));
+        links
     }
 
     /// Whether the unclaimed task has come through a lane.

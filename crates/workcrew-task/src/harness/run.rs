@@ -205,13 +205,13 @@ pub(super) fn run_task(task: Task, by: ClaimedBy, supervisor: &mut impl Supervis
 fn run_claimed(claimed: &mut Claimed<'_>, is_overdue: bool, supervisor: &mut impl Supervisor) {
     supervisor.claimed();
     let mut time_limit = None;
-    let before = claimed.claim.before;
-    if (before.has_options() || before.has_extras())
+    let has_links = !claimed.links.is_empty();
+    if (claimed.claim.before.has_options() || has_links)
         && let Err(error) = claimed.begin(is_overdue, &mut time_limit)
     {
         return settle_unrun(claimed, error, supervisor);
     }
-    let lane = before.has_extras().then(|| claimed.lane()).flatten();
+    let lane = has_links.then(|| claimed.lane()).flatten();
     let (task, body) = claimed.claim.body();
     let running = Running {
         closure: task.closure_name(),

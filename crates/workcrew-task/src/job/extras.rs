@@ -4,6 +4,7 @@
 use std::sync::Arc;
 
 use workcrew_sync::__private::Alarm;
+use workcrew_sync::Mutex;
 
 use crate::harness::{Link, PoolId};
 use crate::raw::{Closure, Pooled, Wrapper};
@@ -28,11 +29,15 @@ pub(crate) struct Attached {
     pub(crate) key: u64,
 }
 
+/// The link that a task is made with. Keeping it in the task's own allocation spares a lane's plain
+/// closures a trailer.
+pub(crate) type FirstLink = Mutex<Option<Attached>>;
+
 pub(crate) type Extras = List<Extra>;
 pub(crate) type Links = List<Attached>;
 
-/// A list, newest first.
-pub(crate) struct List<T>(Option<Pooled<Node<T>>>);
+/// A list, newest first. It seldom has more than one value, and so keeps the newest in place.
+pub(crate) struct List<T>(Option<Node<T>>);
 
 struct Node<T> {
     value: T,
@@ -54,14 +59,31 @@ impl<T> List<T> {
 
     #[inline]
     pub(crate) fn push(&mut self, value: T) {
-        let older = self.0.take();
-        self.0 = Some(Pooled::new(Node { value, older }));
+        let older = self.0.take().map(Pooled::new);
+        self.0 = Some(Node { value, older });
+    }
+
+    #[inline(always)]
+    pub(crate) fn push_oldest(&mut self, value: T) {
+        let node = Node { value, older: None };
+        let Some(newest) = &mut self.0 else {
+            return self.0 = Some(node);
+        };
+        let mut place = &mut newest.older;
+        while let Some(node) = place {
+            place = &mut node.older;
+        }
+        *place = Some(Pooled::new(node));
     }
 
     /// Takes out the newest value that is `wanted`.
     #[inline]
     pub(crate) fn take_first(&mut self, wanted: impl Fn(&T) -> bool) -> Option<T> {
-        let mut place = &mut self.0;
+        if let Some(Node { value, older }) = self.0.take_if(|node| wanted(&node.value)) {
+            self.0 = older.map(Pooled::into_inner);
+            return Some(value);
+        }
+        let mut place = &mut self.0.as_mut()?.older;
         while place.as_ref().is_some_and(|node| !wanted(&node.value)) {
             place = &mut place.as_mut()?.older;
         }
@@ -72,7 +94,7 @@ impl<T> List<T> {
 
     #[inline]
     pub(crate) fn iter(&self) -> impl Iterator<Item = &T> + Clone {
-        std::iter::successors(self.0.as_ref(), |node| node.older.as_ref()).map(|node| &node.value)
+        std::iter::successors(self.0.as_ref(), |node| node.older.as_deref()).map(|node| &node.value)
     }
 
     /// Drops the values one by one, since a long list would overflow the stack if it recursed.

@@ -8,8 +8,8 @@ use std::fmt;
 use std::panic::{RefUnwindSafe, UnwindSafe};
 
 pub use builder::JobBuilder;
-pub(crate) use extras::{Attached, Extra, Extras, Links};
-pub(crate) use options::{MaybeOptions, Settings, task_options};
+pub(crate) use extras::{Attached, Extra, Extras, FirstLink, Links};
+pub(crate) use options::{Annex, Settings, task_options};
 pub use options::{Name, Options};
 
 use crate::raw::{
@@ -92,7 +92,7 @@ impl Job {
         match self.0.unpack() {
             Unpacked::Task(job) => job,
             Unpacked::Closure(closure) => JobRef {
-                task: Task::around(closure),
+                task: Task::around(closure, ()),
                 generation: 0,
             },
         }

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use workcrew_sync::Deadline;
 
+use super::FirstLink;
 use crate::CancelToken;
 use crate::raw::Task;
 
@@ -39,21 +40,31 @@ pub struct Options {
     pub run_within: Duration,
 }
 
-/// Options, or `()` for none, so that a task without them is no larger for it.
-pub(crate) trait MaybeOptions: Send + Sync + 'static {
-    fn get(&self) -> Option<&Options>;
-}
-
-impl MaybeOptions for () {
+/// What a task has in its own allocation besides its closure: options, a first link, or `()`.
+pub(crate) trait Annex: Send + Sync + 'static {
     #[inline]
-    fn get(&self) -> Option<&Options> {
+    fn options(&self) -> Option<&Options> {
+        None
+    }
+
+    #[inline]
+    fn first_link(&self) -> Option<&FirstLink> {
         None
     }
 }
 
-impl MaybeOptions for Options {
+impl Annex for () {}
+
+impl Annex for Options {
     #[inline]
-    fn get(&self) -> Option<&Options> {
+    fn options(&self) -> Option<&Options> {
+        Some(self)
+    }
+}
+
+impl Annex for FirstLink {
+    #[inline]
+    fn first_link(&self) -> Option<&FirstLink> {
         Some(self)
     }
 }

@@ -79,6 +79,11 @@ impl Strand {
         }
     }
 
+    /// The thread whose stack it is on.
+    pub fn thread(self) -> ThreadId {
+        self.thread
+    }
+
     /// Never below 2<sup>32</sup>.
     #[inline]
     pub fn to_bits(self) -> u64 {

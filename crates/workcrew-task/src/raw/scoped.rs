@@ -12,7 +12,7 @@ use std::sync::Arc;
 use workcrew_sync::{Mutex, drop_contained};
 
 use super::{ClosureName, ResultFor, Task, Typed};
-use crate::job::MaybeOptions;
+use crate::job::Annex;
 use crate::wait::join_all;
 use crate::{CancelReason, Executor, TaskError};
 
@@ -95,7 +95,7 @@ impl<'scope> Scope<'scope, '_> {
         &'scope self,
         closure: impl FnOnce() -> T + Send + 'scope,
         name: ClosureName,
-        options: impl MaybeOptions,
+        options: impl Annex,
     ) -> Typed<T> {
         // SAFETY: the task is listed before anyone else can reach it. This call is inside the
         // scope's body, one of its unfinished tasks or a destructor that `finish` runs, so `finish`

@@ -21,7 +21,7 @@ use super::counted::Counted;
 use super::lazy::LazyBlock;
 use super::state::{Access, ClaimedBy, Purpose, ResultFor, ResultKind, Snapshot, State};
 use super::{Closure, ClosureName};
-use crate::job::{Extras, Links, MaybeOptions, Options};
+use crate::job::{Annex, Extras, FirstLink, Links, Options};
 use crate::{CancelToken, Panic, TaskError, trace};
 
 /// The part of a task that does not depend on its closure.
@@ -59,7 +59,7 @@ enum Content<F, T> {
 
 struct TypedSlot<F, T, O> {
     content: UnsafeCell<Content<F, T>>,
-    options: O,
+    annex: O,
 }
 
 // SAFETY: the state word gives one thread at a time the content, as a lock would.
@@ -68,6 +68,7 @@ unsafe impl<F: Send, T: Send, O: Sync> Sync for TypedSlot<F, T, O> {}
 /// A slot with its types erased. Each unsafe method needs the caller to have the right to it.
 trait Slot: Send + Sync {
     fn options(&self) -> Option<&Options>;
+    fn first_link(&self) -> Option<&FirstLink>;
     /// Runs the closure and keeps its value, or returns its panic and is left empty.
     unsafe fn run(&self) -> Option<Panic>;
     /// Drops the content, and keeps `error` as the result.
@@ -89,9 +90,13 @@ impl<F, T, O> TypedSlot<F, T, O> {
     }
 }
 
-impl<F: FnOnce() -> T + Send, T: Send, O: MaybeOptions> Slot for TypedSlot<F, T, O> {
+impl<F: FnOnce() -> T + Send, T: Send, O: Annex> Slot for TypedSlot<F, T, O> {
     fn options(&self) -> Option<&Options> {
-        self.options.get()
+        self.annex.options()
+    }
+
+    fn first_link(&self) -> Option<&FirstLink> {
+        self.annex.first_link()
     }
 
     unsafe fn run(&self) -> Option<Panic> {
@@ -169,7 +174,7 @@ impl<T: Send> Typed<T> {
         closure: impl FnOnce() -> T + Send + 'static,
         name: ClosureName,
         result_for: ResultFor,
-        options: impl MaybeOptions,
+        options: impl Annex,
     ) -> Self
     where
         T: 'static,
@@ -186,7 +191,7 @@ impl<T: Send> Typed<T> {
         closure: impl FnOnce() -> T + Send,
         name: ClosureName,
         result_for: ResultFor,
-        options: impl MaybeOptions,
+        options: impl Annex,
     ) -> Self {
         let cell = match trace::Context::capture() {
             None => allocate(closure, name, result_for, options),
@@ -209,17 +214,17 @@ fn allocate<'a, T: Send + 'a>(
     closure: impl FnOnce() -> T + Send + 'a,
     name: ClosureName,
     result_for: ResultFor,
-    options: impl MaybeOptions,
+    annex: impl Annex,
 ) -> Counted<Header, dyn Slot + 'a> {
     let header = Header {
-        state: State::new(result_for, options.get().is_some()),
+        state: State::new(result_for, annex.options().is_some()),
         name,
         stamp: AtomicU64::new(0),
         handler: 0.into(),
         trailer: LazyBlock::new(),
     };
     let content = UnsafeCell::new(Content::Closure(closure));
-    let slot = TypedSlot { content, options };
+    let slot = TypedSlot { content, annex };
     let lifetime = match result_for {
         ResultFor::Handle => Lifetime::Handle,
         ResultFor::Scope | ResultFor::Nobody => Lifetime::Task,
@@ -237,7 +242,7 @@ impl<T> Typed<T> {
     /// Another reference to the task.
     #[inline]
     pub(crate) fn share(&mut self) -> Task {
-        Task(self.task.0.share())
+        self.task.share()
     }
 
     pub(crate) fn into_task(self) -> Task {
@@ -265,9 +270,23 @@ impl<T> Typed<T> {
 
 impl Task {
     /// A task with no handle, for a closure that already carries its tracing context.
-    pub(crate) fn around(closure: Closure) -> Self {
+    #[inline(always)]
+    pub(crate) fn around(closure: Closure, annex: impl Annex) -> Self {
         let name = closure.name();
-        Self(allocate(|| closure.call(), name, ResultFor::Nobody, ()))
+        Self(allocate(|| closure.call(), name, ResultFor::Nobody, annex))
+    }
+
+    /// Another reference, which is cheaper than a clone for a sole owner.
+    #[inline]
+    pub(crate) fn share(&mut self) -> Self {
+        Self(self.0.share())
+    }
+
+    /// Only a task that never had a handle can have one.
+    #[inline]
+    pub(crate) fn first_link(&self) -> Option<&FirstLink> {
+        let is_unhandled = self.state().load().is_unhandled();
+        is_unhandled.then(|| self.0.first_link()).flatten()
     }
 
     #[inline]
