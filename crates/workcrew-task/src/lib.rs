@@ -37,7 +37,7 @@ pub mod __private {
         Admit, Backend, Bound, Child, ChildKey, Children, Decorator, Ending, Finished, Handover,
         HeldJob, Link, Owner, PoolId, Running, Stack, Submitter, Supervisor, Waiter, Worker,
         abandon_refused, cleanup, is_continuing, is_in_cleanup, is_inside, is_nested, nest,
-        run_deferred, run_on_caller, submit, wake,
+        run_deferred, run_on_caller, stub, submit, wake,
     };
     pub use crate::job::Name;
     pub use crate::raw::context::{Strand, with_worker, work_as};

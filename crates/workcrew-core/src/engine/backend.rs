@@ -5,7 +5,7 @@ use std::task::Waker;
 use std::time::Duration;
 
 use workcrew_policy::__private::Builtin;
-use workcrew_sync::__private::Clock;
+use workcrew_sync::__private::{Clock, start_timer};
 use workcrew_sync::atomic::Ordering::Relaxed;
 use workcrew_sync::{Pace, Spinner};
 use workcrew_task::__private::{
@@ -38,6 +38,17 @@ impl<S: Source> Backend for Pool<S> {
             Err(_) => self.offer_locked(self.lock(), job, Entry::Held),
         };
         pushed.inspect_err(|rejected| self.count_rejected(rejected.reason()))
+    }
+
+    fn reserve(&self) -> bool {
+        // A timetable or a user's storage looks at its jobs, and so cannot be given a stub.
+        let takes_stubs = !S::KEEPS_TIME && !self.source.push_may_panic();
+        let lacks_timer = || self.published.is_monitored() && start_timer().is_err();
+        takes_stubs && !lacks_timer() && self.gate.try_enter().is_ok()
+    }
+
+    fn push_reserved(&self, job: Job) {
+        self.enqueue(job);
     }
 
     fn poll_push(

@@ -7,7 +7,7 @@
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 
 use workcrew_sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use workcrew_sync::thread;
+use workcrew_sync::{drop_contained, thread};
 use workcrew_task::__private::{Ending, HeldJob, Place, PoolId, Task};
 use workcrew_task::{Job, RejectReason, TaskError};
 
@@ -72,10 +72,13 @@ impl<S: Source> Pool<S> {
 
     /// Drops the tombstones, and shows `visit` the other jobs.
     pub(super) fn sweep(&self, mut visit: impl FnMut(&Job)) {
+        // A void stub may have the last reference to its lane, which must outlast the source's lock.
+        let mut lanes = Vec::new();
         let swept = self.source.retain(|job| {
             let is_live = !job.is_cancelled();
-            if is_live {
-                visit(job);
+            match is_live {
+                true => visit(job),
+                false => lanes.extend(job.keeper()),
             }
             is_live
         });
@@ -84,6 +87,7 @@ impl<S: Source> Pool<S> {
         if self.source.has_work() {
             self.notify();
         }
+        lanes.into_iter().for_each(drop_contained);
     }
 
     /// Whether the source holds a job that is certainly not a tombstone.
@@ -99,18 +103,28 @@ impl<S: Source> Pool<S> {
     }
 
     /// Takes back a job that has come out of the source, unless it is a tombstone. The caller must
-    /// then count it as unrun.
-    pub(super) fn reclaim(&self, job: Job, returned_by: Option<PoolId>) -> Option<Job> {
-        let is_live = job.bind(returned_by, Place::Returned).is_ok();
-        if !is_live {
+    /// then count it as unrun, and drop `stubs` once it holds no lock.
+    pub(super) fn reclaim(
+        &self,
+        job: Job,
+        returned_by: Option<PoolId>,
+        stubs: &mut Vec<Job>,
+    ) -> Option<Job> {
+        let job = match job.keeper() {
+            Some(_) => (job.redeem(), stubs.push(job)).0,
+            None => Some(job),
+        };
+        let live = job.filter(|job| job.bind(returned_by, Place::Returned).is_ok());
+        if live.is_none() {
             self.remove_tombstone();
         }
-        is_live.then_some(job)
+        live
     }
 
     /// Takes back and counts jobs that have come out of the source. Returns all but the tombstones.
     fn reclaim_all(&self, jobs: Vec<Job>, returned_by: Option<PoolId>, ending: Ending) -> Vec<Job> {
-        let reclaim = |job| self.reclaim(job, returned_by);
+        let mut stubs = Vec::new();
+        let reclaim = |job| self.reclaim(job, returned_by, &mut stubs);
         let live: Vec<_> = jobs.into_iter().filter_map(reclaim).collect();
         // All in one go: a waker that runs in between might wait for the rest to be counted.
         let mut state = self.lock();

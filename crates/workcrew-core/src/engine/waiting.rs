@@ -96,12 +96,12 @@ impl<S: Source> Pool<S> {
     }
 
     /// Takes a job out of the source, for one that has entered the gate of the full pool.
-    fn evict(&self) -> Eviction {
+    fn evict(&self, stubs: &mut Vec<Job>) -> Eviction {
         let mut declined = 0;
         while let Some(evictable) = self.evictable() {
             let spared = self.live_jobs().saturating_sub(evictable);
             if let Some(job) = self.source.evict(spared) {
-                match self.reclaim(job, None) {
+                match self.reclaim(job, None, stubs) {
                     Some(victim) => return Eviction::Victim(victim),
                     None => continue,
                 }
@@ -124,11 +124,12 @@ impl<S: Source> Pool<S> {
             Err(rejected) if rejected.reason() == RejectReason::Saturated => rejected.into_task(),
             result => return result.map(|()| None),
         };
+        let mut stubs = Vec::new();
         let turn = self.evicting.lock();
         if let Err(reason) = self.enter_to_evict() {
             return Err(Rejected::new(job, reason));
         }
-        let victim = match self.evict() {
+        let victim = match self.evict(&mut stubs) {
             Eviction::Needless => None,
             Eviction::Victim(victim) => Some(victim),
             // The new job has entered the gate, so it is too late to refuse it.

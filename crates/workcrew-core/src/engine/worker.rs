@@ -8,7 +8,7 @@ use std::time::Instant;
 
 use workcrew_sync::atomic::{AtomicBool, Ordering::Relaxed};
 use workcrew_task::__private::{
-    self as harness, Backend, Ending, HeldJob, Running, Supervisor, Task, WorkerTokens,
+    self as harness, Ending, HeldJob, Running, Supervisor, Task, WorkerTokens,
 };
 use workcrew_task::{Job, Panic};
 
@@ -119,14 +119,13 @@ impl<S: Source> harness::Worker for Worker<S> {
         self.pool.counters.busy_besides(&self.status) >= colleagues
     }
 
-    fn push_held(&self, job: Job) {
+    fn push_reserved(&self, job: Job) {
         let (pool, status) = (&self.pool, &self.status);
         let is_free = self.mode.get() != Mode::Gone && status.freed.get() == status.started.get();
-        if is_free && !self.has_next() && !pool.source.has_work() && pool.gate.try_enter().is_ok() {
-            pool.bind(&job);
-            self.next.replace(Some(job));
-        } else if let Some(Err(rejected)) = workcrew_sync::contain(|| pool.force_push(job)) {
-            harness::abandon_refused(rejected);
+        pool.bind(&job);
+        match is_free && !self.has_next() && !pool.source.has_work() {
+            true => _ = self.next.replace(Some(job)),
+            false => pool.push_bound(job),
         }
     }
 

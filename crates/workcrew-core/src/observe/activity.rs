@@ -52,10 +52,10 @@ struct Details {
 
 impl Level {
     #[inline(never)]
-    fn describe(&self, serial: u64, task: &Task, lane: Option<&str>) {
+    fn describe(&self, serial: u64, task: Option<&Task>, lane: Option<&str>) {
         if let Some(mut details) = self.details(serial) {
             details.lane.push_str(lane.unwrap_or_default());
-            if let Some(options) = task.options() {
+            if let Some(options) = task.and_then(Task::options) {
                 (details.name, details.tag) = (options.name.clone(), options.tag);
             }
         }
@@ -109,10 +109,8 @@ impl Activity {
             return;
         };
         let is_named = (running.options).is_some_and(|it| it.name.is_some() || it.tag != 0);
-        if let Some(task) = running.task
-            && (is_named || running.lane.is_some())
-        {
-            level.describe(serial, task, running.lane);
+        if is_named || running.lane.is_some() {
+            level.describe(serial, running.task, running.lane);
         }
         level.closure.store(running.closure);
         (level.task).store(running.task.map_or(0, Task::address), Release);
@@ -147,9 +145,10 @@ impl Activity {
                 running_for: level.age(now),
                 waiting_for: None,
                 address: level.task.load(Acquire),
+                strand: Strand::from_bits(level.strand.load(Acquire)),
             };
             drop(details);
-            let strand = Strand::from_bits(level.strand.load(Acquire));
+            let strand = task.strand;
             task.waiting_for = match tasks.last().filter(|_| inner_strand == strand) {
                 Some(joined) => Some(format!("task {:?} on {pool}", joined.short_name())),
                 None => strand.and_then(waiting_for),

@@ -7,7 +7,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError, Weak};
 use std::time::Duration;
 
 use workcrew_sync::drop_contained;
-use workcrew_task::__private::{ClosureName, Name, PoolId, Task, waiting_for};
+use workcrew_task::__private::{ClosureName, Name, PoolId, Strand, Task, waiting_for};
 
 use crate::Stats;
 use crate::managed::Service;
@@ -107,6 +107,7 @@ pub struct RunningTask {
     pub(super) waiting_for: Option<String>,
     /// What a lane finds its task by, in its pool's dump.
     pub(super) address: usize,
+    pub(super) strand: Option<Strand>,
 }
 
 impl RunningTask {
@@ -115,25 +116,31 @@ impl RunningTask {
     #[doc(hidden)]
     pub fn in_lane(
         task: &Task,
-        thread: String,
+        unlisted_on: Option<String>,
         lane: Option<&str>,
         age: Option<Duration>,
         pool: Option<&Dump>,
-    ) -> Self {
-        let mut listed = pool.iter().flat_map(|pool| &pool.running);
-        let listed = listed.find(|it| it.address == task.address()).cloned();
-        let mut running = listed.unwrap_or_else(|| Self {
-            thread,
-            name: task.options().and_then(|options| options.name.clone()),
-            closure: task.closure_name(),
-            tag: task.options().map_or(0, |options| options.tag),
-            lane: lane.map(str::to_owned),
-            running_for: Duration::ZERO,
-            waiting_for: task.runner().and_then(waiting_for),
-            address: task.address(),
-        });
+    ) -> Option<Self> {
+        let listed = || pool.iter().flat_map(|pool| &pool.running);
+        // A bare closure is the outermost in its strand, and has no address but its stand-in's.
+        let is_closure = |it: &&Self| it.address == 0 && it.strand == task.runner();
+        let listed = (listed().find(|it| it.address == task.address()))
+            .or_else(|| listed().find(is_closure).filter(|_| task.is_stand_in()));
+        let mut running = listed.cloned().or_else(|| {
+            Some(Self {
+                thread: unlisted_on?,
+                name: task.options().and_then(|options| options.name.clone()),
+                closure: task.closure_name(),
+                tag: task.options().map_or(0, |options| options.tag),
+                lane: lane.map(str::to_owned),
+                running_for: Duration::ZERO,
+                waiting_for: task.runner().and_then(waiting_for),
+                address: task.address(),
+                strand: task.runner(),
+            })
+        })?;
         running.running_for = age.unwrap_or(running.running_for);
-        running
+        Some(running)
     }
 
     #[doc(hidden)]

@@ -165,7 +165,7 @@ impl<K: Key> Backend for KeyBackend<K> {
 
     fn blocker(&self, submitter: Submitter) -> Blocker {
         let (engine, in_line) = (self.engine(), self.in_line(submitter));
-        let (state, hash) = self.shared.lock_key(&self.key);
+        let (mut state, hash) = self.shared.lock_key(&self.key);
         let queue = state.find(&self.key, hash);
         let own = queue
             .and_then(|it| state.blocker_of_submitter(it, in_line, engine.capacity().as_ref()));

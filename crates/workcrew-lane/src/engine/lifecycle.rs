@@ -212,15 +212,14 @@ impl<K: Key> Service for Engine<K> {
         let waiting = self.stop();
         let mut holders = Vec::new();
         for shard in self.shards() {
-            let state = shard.lock();
-            let has_permit =
-                |entry: &&Entry| matches!(entry.stage, Stage::Released | Stage::Running);
-            let entries = state
-                .entries
-                .iter()
-                .map(|(_, entry)| entry)
-                .filter(has_permit);
-            holders.extend(entries.filter_map(|entry| Some((entry.number, entry.task()?.clone()))));
+            let mut state = shard.lock();
+            let with_permits = state.running().chain(state.released(None));
+            for (number, id) in with_permits
+                .map(|(id, it)| (it.number, id))
+                .collect::<Vec<_>>()
+            {
+                holders.extend(state.task_of_holder(id).map(|task| (number, task)));
+            }
         }
         holders.sort_unstable_by_key(|&(number, _)| number);
         let (mut jobs, mut running) = (Vec::new(), Vec::new());

@@ -7,8 +7,10 @@ use workcrew_core::Outcome;
 use workcrew_sync::__private::Clock;
 use workcrew_sync::{Deadline, contain, now, thread};
 use workcrew_task::__private::{
-    Blocker, Ending, Finished, Handover, Link, Need, Task, block, is_nested, nest,
+    Blocker, Ending, Finished, Handover, Link, Need, Strand, Task, block, is_nested, nest,
 };
+
+use workcrew_task::Job;
 
 use super::{Guard, Shard};
 use crate::state::{Id, Key, Stage};
@@ -20,9 +22,9 @@ impl<K: Key> Shard<K> {
         (state.entries.get(id)?.task() == Some(task)).then_some((state, id))
     }
 
-    /// The start of a task that is timed, or counts against a rate.
+    /// The start of a task that counts against a rate, or that the lane must time itself.
     #[inline(never)]
-    fn start_timed<'a>(&'a self, mut state: Guard<'a, K>, id: Id) {
+    fn start_timed<'a>(&'a self, mut state: Guard<'a, K>, id: Id, task: &Task) {
         let (engine, queue) = (&*self.engine, state.entries[id].queue);
         while state.entries[id].stage == Stage::Released
             && let Some(deadline) = state.delay_of_start(queue)
@@ -32,9 +34,10 @@ impl<K: Key> Shard<K> {
             state = self.lock();
         }
         let mut waited = None;
-        if state.start(id, thread::current()) && engine.times_tasks() {
+        if state.start_task(id, task, Strand::current()) && engine.times(task.run_by()) {
             let (rare, now) = (state.entries[id].rare_mut(), now());
             waited = (rare.since.replace(now)).map(|ready| now.saturating_duration_since(ready));
+            rare.thread = Some(thread::current());
             rare.stall_alarm = engine.watch_for_stall();
         }
         // The tasks behind this one now know when the period ends.
@@ -61,17 +64,50 @@ impl<K: Key> Link for Shard<K> {
     }
 
     /// A task that was taken back on its way here can start elsewhere, and is then only counted.
-    fn started(&self, key: u64, _: &Task) {
+    fn started(&self, key: u64, task: &Task) {
         let (engine, id) = (&*self.engine, Id::from_bits(key));
         if engine.is_metered {
             engine.meter.queue_changed(-1);
             engine.meter.active_changed((!is_nested(engine)).into());
         }
-        let (thread, mut state) = (thread::current(), self.lock());
-        match state.limits.rate.is_some() || engine.times_tasks() {
-            true => self.start_timed(state, id),
-            false => _ = state.start(id, thread),
+        let mut state = self.lock();
+        match state.limits.rate.is_some() || engine.times(task.run_by()) {
+            true => self.start_timed(state, id, task),
+            false => _ = state.start_task(id, task, Strand::current()),
         }
+    }
+
+    fn start(&self, key: u64) -> Option<Job> {
+        let (engine, strand, mut state) = (&*self.engine, Strand::current(), self.lock());
+        let stays_bare = state.limits.rate.is_none() && !engine.times(engine.pool);
+        let Some(closure) = stays_bare
+            .then(|| state.start_closure(key, strand))
+            .flatten()
+        else {
+            drop(state);
+            return self.take(key);
+        };
+        drop(state);
+        if engine.is_metered {
+            engine.meter.queue_changed(-1);
+            engine.meter.active_changed(1);
+        }
+        Some(closure)
+    }
+
+    fn take(&self, key: u64) -> Option<Job> {
+        let mut state = self.lock();
+        let id = state.behind_stub(key)?;
+        state.task_of_holder(id);
+        state.take_job(id)
+    }
+
+    fn is_void(&self, key: u64) -> bool {
+        (self.try_lock()).is_some_and(|state| state.behind_stub(key).is_none())
+    }
+
+    fn stand_in(&self, key: u64) -> Option<Task> {
+        self.lock().task_of_holder(Id::from_bits(key))
     }
 
     fn returned(&self, key: u64, ending: Ending) {
@@ -98,21 +134,26 @@ impl<K: Key> Link for Shard<K> {
             state.remove(id);
         }
         let is_on_own_pool = engine.pool.is_some() && finished.run_by == engine.pool;
-        // One permit has come free, and this worker takes its task straight to the pool. Should
-        // another worker overtake it with the next, the two run side by side anyway.
-        let is_direct = is_on_own_pool && engine.depth == 1;
-        if is_direct && let Some((job, its_queue)) = state.release_next(queue) {
-            handover.push(job);
-            if its_queue != queue {
-                state.refresh(its_queue);
-            }
-        }
         let mut has_spare_hold = state.take_spare_hold();
         if has_spare_hold && is_on_own_pool {
             has_spare_hold = false;
             engine.parent.release_hold_while_busy();
         }
         publish(handover);
+        // One permit has come free, and this worker takes its task straight to the pool. Should
+        // another worker overtake it with the next, the two run side by side anyway.
+        let is_direct = is_on_own_pool && engine.depth == 1;
+        if is_direct && let Some(next) = state.release_next(queue) {
+            if engine.parent.reserve() {
+                handover.push(state.job_for_reserved_place(next));
+            } else {
+                let (this, job) = (self.shared(), state.job_of_released(next));
+                handover.later(move || this.deliver(job));
+            }
+            if state.limits.total != usize::MAX {
+                state.refresh(state.entries[next].queue);
+            }
+        }
         let must_advance = !is_direct && state.kept > 0;
         let callouts = state.conclude(queue);
         if must_advance || has_spare_hold || !callouts.is_empty() {
@@ -156,10 +197,10 @@ impl<K: Key> Link for Shard<K> {
     }
 
     fn blocker(&self, key: u64, task: &Task) -> Option<Blocker> {
-        let (state, id) = self.lock_if_there(key, task)?;
-        let entry = &state.entries[id];
+        let (mut state, id) = self.lock_if_there(key, task)?;
+        let (entry, queue) = (&state.entries[id], state.entries[id].queue);
         Some(match (entry.stage, &self.engine.clock) {
-            (Stage::Waiting, _) => state.blocker(entry.queue),
+            (Stage::Waiting, _) => state.blocker(queue),
             // Its lender, if it has one, must look again when it is due.
             (Stage::Delayed, Clock::System) => Blocker::Outside(
                 (state.due(entry).filter(|due| !due.has_passed())).unwrap_or(Deadline::NEVER),

@@ -235,11 +235,12 @@ impl<K: Key> Engine<K> {
         shards.filter_map(Weak::upgrade).collect()
     }
 
-    /// Whether each task's start is read off the clock.
-    #[inline]
-    fn times_tasks(&self) -> bool {
-        // The pool knows the age of a task for a dump, but only if it is one of ours.
-        self.meter.is_on() || self.options.on_stall.is_some() || self.pool.is_none()
+    /// Whether the lane must time a task that is run by this pool, or by none.
+    #[inline(always)]
+    fn times(&self, run_by: Option<PoolId>) -> bool {
+        // A dump asks the lane's own pool about the tasks that it runs.
+        let is_listed = run_by.is_some() && run_by == self.pool;
+        !is_listed || self.meter.is_on() || self.options.on_stall.is_some()
     }
 
     fn has_own_bound(&self) -> bool {

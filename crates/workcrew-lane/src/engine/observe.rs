@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use workcrew_core::{Dump, RunningTask, Stats};
 use workcrew_sync::__private::{Alarm, RunOn};
 use workcrew_sync::{Deadline, now};
-use workcrew_task::__private::Ending;
+use workcrew_task::__private::{Ending, Strand};
 
 use super::Engine;
 use crate::state::Key;
@@ -27,7 +27,7 @@ impl<K: Key> Engine<K> {
             threads.extend(
                 state
                     .running()
-                    .map(|it| Some(it.task()?.runner()?.thread())),
+                    .map(|(_, it)| it.strand().map(Strand::thread)),
             );
             stats.queued += state.unstarted();
             stats.waiting_submitters += state.waiting_submitters;
@@ -50,14 +50,18 @@ impl<K: Key> Engine<K> {
     pub(super) fn take_dump(&self) -> Dump {
         let mut runs = Vec::new();
         for shard in self.shards() {
-            runs.extend(shard.lock().running().filter_map(|entry| {
-                let thread = (entry.thread()).map(|it| RunningTask::label(it.name(), it.id()))?;
-                Some((entry.task()?.clone(), thread, entry.since()))
-            }));
+            let mut state = shard.lock();
+            for id in state.running().map(|(id, _)| id).collect::<Vec<_>>() {
+                let entry = &state.entries[id];
+                let thread = entry.rare.as_ref().and_then(|rare| rare.thread.as_ref());
+                let label = thread.map(|it| RunningTask::label(it.name(), it.id()));
+                let since = thread.and(entry.since());
+                runs.extend(state.task_of_holder(id).map(|task| (task, label, since)));
+            }
         }
         // No shard is locked any more, because the graph of waits is locked before a lane.
         let (pool, now) = (self.pool.and_then(Dump::of_pool), now());
-        let running = runs.into_iter().map(|(task, thread, since)| {
+        let running = runs.into_iter().filter_map(|(task, thread, since)| {
             let age = since.map(|since| now.saturating_duration_since(since));
             RunningTask::in_lane(
                 &task,

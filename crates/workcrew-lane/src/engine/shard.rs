@@ -7,7 +7,7 @@ use std::sync::{Arc, Weak};
 
 use workcrew_sync::__private::{Alarm, TimerGuard};
 use workcrew_sync::{BackoffMutex, Deadline, MutexGuard, contain, drop_contained};
-use workcrew_task::__private::{Link, abandon_refused, announce, wake};
+use workcrew_task::__private::{Link, abandon_refused, announce, stub, wake};
 use workcrew_task::Job;
 
 use super::Engine;
@@ -92,7 +92,12 @@ impl<K: Key> Shard<K> {
     pub(super) fn new(engine: Arc<Engine<K>>, limits: Limits) -> Arc<Self> {
         Arc::new_cyclic(|this: &Weak<Self>| Self {
             locked: BackoffMutex::new(Locked {
-                state: State::new(limits, engine.clock.clone(), this.clone() as Weak<dyn Link>),
+                state: State::new(
+                    limits,
+                    engine.clock.clone(),
+                    this.clone() as Weak<dyn Link>,
+                    engine.pool,
+                ),
                 hold: None,
                 alarm: None,
                 timer_guard: None,
@@ -102,6 +107,7 @@ impl<K: Key> Shard<K> {
         })
     }
 
+    #[inline(always)]
     pub(super) fn shared(&self) -> Arc<Self> {
         self.this.upgrade().expect("the caller has a reference")
     }
@@ -110,6 +116,11 @@ impl<K: Key> Shard<K> {
     pub(super) fn lock(&self) -> Guard<'_, K> {
         let (shard, locked) = (self, self.locked.lock());
         Guard { shard, locked }
+    }
+
+    pub(super) fn try_lock(&self) -> Option<Guard<'_, K>> {
+        let (shard, locked) = (self, self.locked.try_lock()?);
+        Some(Guard { shard, locked })
     }
 
     /// Gives the parent a job that the shard has a hold for.
@@ -163,11 +174,12 @@ impl<K: Key> Guard<'_, K> {
     }
 
     #[inline(never)]
-    fn deliver_each(mut self, changed: Id, first: (Job, Id)) {
+    fn deliver_each(mut self, changed: Id, first: Id) {
         let (shard, engine, mut next) = (self.shard, &*self.shard.engine, Some(first));
         // Any other parent may run a job inside the call, and the next must not wait for that.
         let keeps_order = engine.pool.is_some() && self.limits.total == usize::MAX;
-        while let Some((job, queue)) = next {
+        while let Some(id) = next {
+            let (queue, job) = (self.entries[id].queue, self.job_of_released(id));
             self.queues[queue].is_delivering = keeps_order;
             let callouts = self.conclude(queue);
             // Whichever may take long comes second: a waker, or a parent that runs the job here.
@@ -192,6 +204,21 @@ impl<K: Key> Guard<'_, K> {
         self.unlock(changed);
         // Workers that wait for the lane may now be the only ones who could run these.
         engine.pool.into_iter().for_each(announce);
+    }
+
+    /// The job of a task that has just been released, for the parent.
+    pub(super) fn job_of_released(&mut self, id: Id) -> Job {
+        self.take_job(id).expect("a task is released only once")
+    }
+
+    /// As `job_of_released`, for a place that has been reserved, and so can take a stub.
+    #[inline(always)]
+    pub(super) fn job_for_reserved_place(&mut self, id: Id) -> Job {
+        let entry = &self.entries[id];
+        match entry.is_bare() {
+            true => stub(self.shard.shared(), entry.key(id)),
+            false => self.job_of_released(id),
+        }
     }
 
     /// Ends a change to `queue` that lets none of its tasks go.

@@ -126,10 +126,20 @@ impl<K: Key> Submission<'_, K> {
             self.state.advance(self.queue);
             return Ok(());
         };
-        let job = self.state.release(id);
+        self.state.release(id);
+        let accepted = CountOnDrop(&engine.intake.accepted);
+        if engine.parent.reserve() {
+            let job = self.state.job_for_reserved_place(id);
+            // The pool counts the job already, so it comes before any user code.
+            let callouts = self.state.conclude(self.queue);
+            engine.parent.push_reserved(job);
+            engine.meter.queue_changed(1);
+            callouts.run(engine);
+            return Ok(());
+        }
+        let job = self.state.job_of_released(id);
         self.state.unlock(self.queue);
         engine.meter.queue_changed(1);
-        let accepted = CountOnDrop(&engine.intake.accepted);
         submit(&*engine.parent, job).inspect_err(|_| {
             let mut state = shard.lock();
             let entry = state.entries.get(id).filter(|it| it.number == number);
@@ -158,13 +168,13 @@ impl<K: Key> Submission<'_, K> {
     /// Keeps the job in place of `victim`, and gives that one's job unless it has started or ended.
     pub(super) fn evict(mut self, job: Job, victim: Id) -> Option<Job> {
         let state = &mut self.state;
+        let (shard, its_queue) = (state.shard, state.entries[victim].queue);
         // Once its task has been taken back, this job is a tombstone.
-        let _old_job = state.take_job(victim);
-        let (shard, entry) = (state.shard, &state.entries[victim]);
-        let (task, its_queue) = (entry.task().cloned(), entry.queue);
-        if entry.stage == Stage::Waiting {
+        let _old_job = (state.entries[victim].stage == Stage::Waiting).then(|| {
             state.take_out(victim);
-        }
+            state.take_job(victim)
+        });
+        let task = state.task_of_holder(victim);
         self.force(job);
         shard.lock().advance(its_queue);
         task?.take_back()

@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use workcrew_sync::__private::{Alarm, TimerKey};
 use workcrew_sync::thread::Thread;
-use workcrew_task::__private::{HeldJob, Link, Task};
+use workcrew_task::__private::{HeldJob, Link, Strand, Task};
 use workcrew_task::Job;
 
 use super::Id;
@@ -27,10 +27,11 @@ pub(crate) struct Entry {
 }
 
 pub(super) enum Content {
-    /// A closure without a handle or options waits bare, in a third of the memory.
+    /// The job waits, or the parent has a stub for it. A closure without a handle or options stays
+    /// bare for as long as nobody needs its task.
     Job(Job),
-    /// The job has gone on, and perhaps started on a thread.
-    Task(Option<Task>, Option<Thread>),
+    /// The job has gone on, and perhaps started. A bare closure has at most a stand-in for a task.
+    Gone(Option<Task>, Option<Strand>),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -57,6 +58,8 @@ pub(crate) struct Rare {
     pub(super) charged_from: Option<Instant>,
     /// When its wait began, and once it has started its run, if tasks are timed.
     pub(crate) since: Option<Instant>,
+    /// Where it runs, if it is timed.
+    pub(crate) thread: Option<Thread>,
     pub(crate) stall_alarm: Option<Alarm>,
 }
 
@@ -73,37 +76,54 @@ impl Listed for Entry {
 }
 
 impl Entry {
-    /// Only a closure that still waits has none.
+    /// A bare closure has none.
     #[inline]
     pub(crate) fn task(&self) -> Option<&Task> {
         match &self.content {
             Content::Job(job) => job.task(),
-            Content::Task(task, _) => task.as_ref(),
+            Content::Gone(task, _) => task.as_ref(),
         }
     }
 
-    pub(crate) fn thread(&self) -> Option<&Thread> {
-        match &self.content {
+    /// Where it runs, once it has started.
+    pub(crate) fn strand(&self) -> Option<Strand> {
+        match self.content {
             Content::Job(_) => None,
-            Content::Task(_, thread) => thread.as_ref(),
+            Content::Gone(_, strand) => strand,
         }
+    }
+
+    /// Whether it is a closure that is still here and has no task.
+    #[inline(always)]
+    pub(crate) fn is_bare(&self) -> bool {
+        matches!(&self.content, Content::Job(job) if job.task().is_none())
+    }
+
+    /// What the task's link or stub knows the entry by. A stub may outlast the entry, whose id is
+    /// then used again, so a part of its number goes with the id.
+    #[inline(always)]
+    pub(crate) fn key(&self, id: Id) -> u64 {
+        self.number << 32 | id.to_bits()
     }
 
     /// Takes out the job, unless that has gone on, as a task that is linked to the lane.
     #[inline(always)]
     pub(super) fn take_job(&mut self, id: Id, link: impl FnOnce() -> Arc<dyn Link>) -> Option<Job> {
+        let (job, task) = self.replace_job(None)?.with_linked_task(link, self.key(id));
+        self.content = Content::Gone(Some(task), None);
+        Some(job)
+    }
+
+    /// Takes out the job as it is, unless that has gone on.
+    #[inline(always)]
+    pub(super) fn replace_job(&mut self, strand: Option<Strand>) -> Option<Job> {
         let Content::Job(_) = self.content else {
             return None;
         };
-        let Content::Job(job) = std::mem::replace(&mut self.content, Content::Task(None, None))
-        else {
-            return None;
-        };
-        let (job, task) = job.with_linked_task(link, id.to_bits());
-        if let Content::Task(place, _) = &mut self.content {
-            *place = Some(task);
+        match std::mem::replace(&mut self.content, Content::Gone(None, strand)) {
+            Content::Job(job) => Some(job),
+            Content::Gone(..) => None,
         }
-        Some(job)
     }
 
     pub(crate) fn rare_mut(&mut self) -> &mut Rare {

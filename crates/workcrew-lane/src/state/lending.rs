@@ -9,12 +9,12 @@ use super::{Entry, Id, Key, Stage, State};
 const SAMPLE: usize = 8;
 
 impl<K: Key> State<K> {
-    pub(crate) fn running(&self) -> impl Iterator<Item = &Entry> {
-        self.running.iter(&self.entries).map(|(_, entry)| entry)
+    pub(crate) fn running(&self) -> impl Iterator<Item = (Id, &Entry)> {
+        self.running.iter(&self.entries)
     }
 
     /// The released tasks, of one queue or of all, oldest first.
-    pub(super) fn released(&self, queue: Option<Id>) -> impl Iterator<Item = (Id, &Entry)> {
+    pub(crate) fn released(&self, queue: Option<Id>) -> impl Iterator<Item = (Id, &Entry)> {
         let of_key = queue.map(|queue| self.queues[queue].unstarted.iter(&self.entries));
         let of_all = queue.is_none().then(|| self.released.iter(&self.entries));
         (of_key.into_iter().flatten())
@@ -23,17 +23,23 @@ impl<K: Key> State<K> {
     }
 
     /// The running tasks and the first released ones, of one queue or of all.
-    pub(crate) fn holders(&self, queue: Option<Id>) -> Vec<Task> {
-        let running = (self.running()).filter(|it| queue.is_none_or(|queue| it.queue == queue));
-        let released = self.released(queue).take(SAMPLE).map(|(_, entry)| entry);
-        tasks_of(running.chain(released))
+    pub(crate) fn holders(&mut self, queue: Option<Id>) -> Vec<Task> {
+        let running = (self.running()).filter(|it| queue.is_none_or(|queue| it.1.queue == queue));
+        let holders = running.chain(self.released(queue).take(SAMPLE));
+        self.tasks_of(holders.map(|(id, _)| id).collect())
+    }
+
+    fn tasks_of(&mut self, holders: Vec<Id>) -> Vec<Task> {
+        holders
+            .into_iter()
+            .filter_map(|id| self.task_of_holder(id))
+            .collect()
     }
 
     /// Releases a waiting task out of turn: on the permit of `lender`, or on a free one. It may
     /// take a start that an unstarted task has reserved, which then has to wait for the next.
     pub(crate) fn borrow(&mut self, id: Id, lender: Option<&Task>) -> Option<Job> {
-        let running =
-            |task| (self.running.iter(&self.entries)).find(|it| it.1.task() == Some(task));
+        let running = |task| self.running().find(|it| it.1.task() == Some(task));
         let lender = match lender {
             Some(task) => Some(running(task).filter(|it| !it.1.is_spoken_for)?.0),
             None => None,
@@ -51,11 +57,11 @@ impl<K: Key> State<K> {
             self.queues[queue].rare_mut().is_overdrawn = true;
         }
         self.take_out(id);
-        let job = self.release(id);
+        self.release(id);
         self.entries[id].rare_mut().lender = lender;
         self.permits -= usize::from(lender.is_some());
         self.queues[queue].permits -= u32::from(shares_key);
-        Some(job)
+        self.take_job(id)
     }
 
     /// Gives the task's permit back to its lender, or else to the lane.
@@ -74,16 +80,17 @@ impl<K: Key> State<K> {
     }
 
     /// The tasks of other keys that have the shared permit of one of the queue's on loan.
-    fn borrowers_from(&self, queue: Id) -> Vec<Task> {
-        if !(self.running()).any(|it| it.queue == queue && it.is_spoken_for) {
+    fn borrowers_from(&mut self, queue: Id) -> Vec<Task> {
+        if !(self.running()).any(|(_, it)| it.queue == queue && it.is_spoken_for) {
             return Vec::new();
         }
-        let holders = self.running().chain(self.released(None).map(|it| it.1));
-        tasks_of(holders.filter(|it| it.queue != queue && self.lends_key(it.lender(), queue)))
+        let borrowers = (self.running().chain(self.released(None)))
+            .filter(|(_, it)| it.queue != queue && self.lends_key(it.lender(), queue));
+        self.tasks_of(borrowers.map(|(id, _)| id).collect())
     }
 
     /// What keeps the queue's waiting tasks from being released.
-    pub(crate) fn blocker(&self, queue: Id) -> Blocker {
+    pub(crate) fn blocker(&mut self, queue: Id) -> Blocker {
         let not_before = self.next_start(queue);
         let (holders, obstacle) = if self.queues[queue].permits as usize >= self.limits.per_key {
             let mut holders = self.holders(Some(queue));
@@ -105,8 +112,4 @@ impl<K: Key> State<K> {
             not_before,
         })
     }
-}
-
-fn tasks_of<'a>(entries: impl Iterator<Item = &'a Entry>) -> Vec<Task> {
-    entries.filter_map(Entry::task).cloned().collect()
 }

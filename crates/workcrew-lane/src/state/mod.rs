@@ -32,7 +32,7 @@ use table::{List, Table};
 use time::Due;
 
 use workcrew_sync::__private::{Clock, TimerHeap};
-use workcrew_task::__private::{Link, Submitter};
+use workcrew_task::__private::{Link, PoolId, Submitter};
 
 /// The kind of list that holds tasks of one key.
 const OF_KEY: usize = 0;
@@ -76,6 +76,8 @@ pub(crate) struct State<K> {
     pub(crate) limits: Limits,
     /// What the tasks are linked to.
     link: Weak<dyn Link>,
+    /// The pool that gets the stubs, if any does.
+    pool: Option<PoolId>,
     /// The queue of a lane that has no keys, which is never forgotten.
     only_queue: Option<Id>,
     /// The waiting tasks of all keys. It is kept only for eviction from a capacity that they share.
@@ -103,7 +105,12 @@ pub(crate) struct Leftovers<K> {
 }
 
 impl<K: Key> State<K> {
-    pub(crate) fn new(limits: Limits, clock: Clock, link: Weak<dyn Link>) -> Self {
+    pub(crate) fn new(
+        limits: Limits,
+        clock: Clock,
+        link: Weak<dyn Link>,
+        pool: Option<PoolId>,
+    ) -> Self {
         Self {
             limits,
             entries: Table::default(),
@@ -117,6 +124,7 @@ impl<K: Key> State<K> {
             permits: 0,
             held: 0,
             link,
+            pool,
             fronts: BTreeSet::new(),
             granted: 0,
             waiting_submitters: 0,

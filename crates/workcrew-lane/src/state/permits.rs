@@ -6,8 +6,8 @@
 use std::cmp::Reverse;
 
 use workcrew_sync::Deadline;
-use workcrew_sync::thread::Thread;
-use workcrew_task::__private::{Ending, HeldJob, Place, Task};
+
+use workcrew_task::__private::{Ending, HeldJob, Place, Strand, Task};
 use workcrew_task::Job;
 
 use super::entry::Content;
@@ -36,7 +36,7 @@ impl<K: Key> State<K> {
         let (entry, link) = (&self.entries[id], upgrade(&self.link));
         // The link comes first, so whoever takes the task after the check finds it.
         if let (Content::Job(job), Some(task)) = (&entry.content, entry.task())
-            && let is_linked = task.link(link, id.to_bits())
+            && let is_linked = task.link(link, entry.key(id))
             && let Err(ending) = job.bind(None, Place::Queued)
             && (!is_linked || task.unlink(&*upgrade(&self.link)))
         {
@@ -87,14 +87,14 @@ impl<K: Key> State<K> {
         self.kept += 1;
     }
 
-    /// Gives a permit to a loose task, or to the next in its queue's order, and returns its job.
+    /// Gives a permit to a loose task, or to the next in its queue's order.
     #[inline(always)]
-    pub(crate) fn release(&mut self, id: Id) -> Job {
+    pub(crate) fn release(&mut self, id: Id) {
         if self.shares.is_some() {
             self.charge_estimate(id);
         }
         let entry = &mut self.entries[id];
-        let job = entry.take_job(id, || upgrade(&self.link));
+
         let ([of_key, of_all], queue) = (entry.neighbours, &mut self.queues[entry.queue]);
         entry.stage = Stage::Released;
         if queue.next == Some(id) {
@@ -109,24 +109,17 @@ impl<K: Key> State<K> {
         queue.permits += 1;
         self.permits += 1;
         self.released.insert(&mut self.entries, id, None);
-        job.expect("a task is released only once")
     }
 
     /// Releases the task that a change to `changed` has let go, if there is one. Where keys share a
-    /// limit it may be another key's. Returns its job and its queue.
+    /// limit it may be another key's. Returns the task.
     #[inline(always)]
-    pub(crate) fn release_next(&mut self, changed: Id) -> Option<(Job, Id)> {
-        let (id, queue) = match self.shares {
-            Some(_) => self
-                .next_by_share(changed)
-                .map(|id| (id, &self.queues[id]))?,
-            None => self
-                .queues
-                .get(changed)
-                .map(|it| (changed, it))
-                .filter(|(_, it)| {
-                    it.waiting > 0 && !it.is_delivering && self.free_permits_of_key(it) > 0
-                })?,
+    pub(crate) fn release_next(&mut self, changed: Id) -> Option<Id> {
+        let queue = match self.shares {
+            Some(_) => self.next_by_share(changed).map(|id| &self.queues[id])?,
+            None => self.queues.get(changed).filter(|it| {
+                it.waiting > 0 && !it.is_delivering && self.free_permits_of_key(it) > 0
+            })?,
         };
         let in_order = queue.next;
         let next = match queue
@@ -140,17 +133,41 @@ impl<K: Key> State<K> {
             }
             _ => in_order?,
         };
-        Some((self.release(next), id))
+        self.release(next);
+        Some(next)
     }
 
-    /// Notes that the task has started on `thread`, unless it no longer has a permit.
-    #[inline(always)]
-    pub(crate) fn start(&mut self, id: Id, thread: Thread) -> bool {
+    /// Notes that the task has started in `strand`, unless it no longer has a permit.
+    pub(crate) fn start_task(&mut self, id: Id, task: &Task, strand: Strand) -> bool {
         let entry = &mut self.entries[id];
-        let (Stage::Released, Content::Task(_, place)) = (entry.stage, &mut entry.content) else {
+        if entry.stage != Stage::Released {
             return false;
-        };
-        *place = Some(thread);
+        }
+        match &mut entry.content {
+            Content::Gone(_, place) => *place = Some(strand),
+            // A waiter has run it ahead of its stub.
+            tombstone => *tombstone = Content::Gone(Some(task.clone()), Some(strand)),
+        }
+        self.start(id);
+        true
+    }
+
+    /// Notes that the closure of a stub starts in `strand`, and returns it, if it is still bare.
+    #[inline(always)]
+    pub(crate) fn start_closure(&mut self, key: u64, strand: Strand) -> Option<Job> {
+        let id = Id::from_bits(key);
+        let entry = self
+            .entries
+            .get_mut(id)
+            .filter(|it| it.key(id) == key && it.is_bare())?;
+        let job = entry.replace_job(Some(strand));
+        self.start(id);
+        job
+    }
+
+    #[inline(always)]
+    fn start(&mut self, id: Id) {
+        let entry = &mut self.entries[id];
         // An eviction that has picked it comes too late, so it can still lend its permit.
         (entry.stage, entry.is_spoken_for) = (Stage::Running, false);
         if self.shares.is_some() || self.has_wait_bounds {
@@ -165,7 +182,6 @@ impl<K: Key> State<K> {
         queue.unstarted.remove(&mut self.entries, of_key);
         self.released.remove(&mut self.entries, of_all);
         self.running.insert(&mut self.entries, id, None);
-        true
     }
 
     /// Makes the task loose, which frees its place or its permit. Returns its queue.
@@ -250,9 +266,30 @@ impl<K: Key> State<K> {
         self.entries.remove(id).queue
     }
 
-    /// Takes out the job of a task that is not to be released, unless that has gone on.
+    /// Takes out the entry's job, as a task, unless that has gone on.
+    #[inline(never)]
     pub(crate) fn take_job(&mut self, id: Id) -> Option<Job> {
         self.entries[id].take_job(id, || upgrade(&self.link))
+    }
+
+    /// The entry that a stub is for, unless the stub is known to be void.
+    pub(crate) fn behind_stub(&self, key: u64) -> Option<Id> {
+        let id = Id::from_bits(key);
+        let entry = self.entries.get(id).filter(|it| it.key(id) == key)?;
+        matches!(&entry.content, Content::Job(job) if !job.is_cancelled()).then_some(id)
+    }
+
+    /// The task of an entry that has a permit. A bare closure is given one now.
+    pub(crate) fn task_of_holder(&mut self, id: Id) -> Option<Task> {
+        if self.entries[id].is_bare() {
+            let job = self.take_job(id)?;
+            // Its stub is in the pool, and nobody else knows of the task, which cannot have ended.
+            _ = job.bind(self.pool, Place::Queued);
+            self.entries[id].content = Content::Job(job);
+        } else if let Content::Gone(task @ None, Some(strand)) = &mut self.entries[id].content {
+            *task = Some(Task::stand_in(*strand, self.pool));
+        }
+        self.entries[id].task().cloned()
     }
 
     /// How many more of the queue's tasks its own limit and rate let be released now.

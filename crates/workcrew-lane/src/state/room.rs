@@ -276,7 +276,7 @@ impl<K: Key> State<K> {
 
     /// What keeps the submitter waiting, if it is in the queue's line.
     pub(crate) fn blocker_of_submitter(
-        &self,
+        &mut self,
         queue: Id,
         submitter: Submitter,
         capacity: Option<&Capacity>,

@@ -14,10 +14,10 @@ const PAGE: usize = 128;
 pub(crate) struct Id(NonZero<u32>);
 
 impl Id {
+    /// The id in the lower half of `bits`.
     #[inline]
     pub(crate) fn from_bits(bits: u64) -> Self {
-        let number = u32::try_from(bits).ok().and_then(NonZero::new);
-        Self(number.expect("a lane holds fewer than 2^32 tasks"))
+        Self(NonZero::new(bits as u32).expect("an id is not zero"))
     }
 
     #[inline]
@@ -81,6 +81,10 @@ impl<T> Table<T> {
     #[cold]
     fn add_page(&mut self) -> usize {
         let page = self.pages.len();
+        assert!(
+            page < u32::MAX as usize / PAGE,
+            "a lane holds fewer than 2^32 tasks"
+        );
         self.pages.push(Slab::new());
         self.with_room.push(Reverse(page));
         page
@@ -108,6 +112,11 @@ impl<T> Table<T> {
     #[inline]
     pub(crate) fn get(&self, id: Id) -> Option<&T> {
         self.pages.get(id.page())?.get(id.slot())
+    }
+
+    #[inline]
+    pub(crate) fn get_mut(&mut self, id: Id) -> Option<&mut T> {
+        self.pages.get_mut(id.page())?.get_mut(id.slot())
     }
 
     #[inline]

@@ -4,8 +4,8 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use workcrew_sync::__private::ManualTime;
-use workcrew_sync::thread;
-use workcrew_task::__private::{Blocker, Ending, HeldJob};
+
+use workcrew_task::__private::{Blocker, Ending, HeldJob, Strand};
 use workcrew_task::Job;
 
 use super::*;
@@ -32,7 +32,12 @@ impl Bench {
             rate,
         };
         Self {
-            state: State::new(limits, Clock::Manual(time.clone()), Arc::downgrade(&link)),
+            state: State::new(
+                limits,
+                Clock::Manual(time.clone()),
+                Arc::downgrade(&link),
+                None,
+            ),
             _link: link,
             time,
             released: VecDeque::new(),
@@ -47,9 +52,9 @@ impl Bench {
     }
 
     fn advance(&mut self, changed: Id) {
-        while let Some((_, queue)) = self.state.release_next(changed) {
-            let released = self.state.released(None).map(|(id, _)| id);
-            self.released.extend(released.last());
+        while let Some(id) = self.state.release_next(changed) {
+            let queue = self.state.entries[id].queue;
+            self.released.push_back(id);
             self.state.refresh(queue, || None);
         }
         self.state.refresh(changed, || None);
@@ -60,7 +65,8 @@ impl Bench {
         let id = self.released.pop_front()?;
         let queue = self.state.entries[id].queue;
         let key = self.state.queues[queue].key;
-        self.state.start(id, thread::current());
+        let stub = self.state.entries[id].key(id);
+        self.state.start_closure(stub, Strand::current()).unwrap();
         self.time.advance(Duration::from_millis(
             millis_by_key[key % millis_by_key.len()],
         ));
@@ -96,11 +102,10 @@ fn a_borrower_from_another_key_is_in_the_way_of_the_lenders_key() {
     let mut bench = Bench::new(1, 1);
     [0, 0, 1].into_iter().for_each(|key| bench.submit(key));
     let (holder, state) = (bench.released[0], &mut bench.state);
-    state.start(holder, thread::current());
-    let (queue, lender) = (
-        state.entries[holder].queue,
-        state.entries[holder].task().cloned(),
-    );
+    state
+        .start_closure(state.entries[holder].key(holder), Strand::current())
+        .unwrap();
+    let (queue, lender) = (state.entries[holder].queue, state.task_of_holder(holder));
     let (other, _) = state
         .entries
         .iter()

@@ -92,6 +92,17 @@ pub trait Backend: Send + Sync {
         self.admit(job, Admit::Force)
     }
 
+    /// Accepts a decorated job that is still to come, if that takes no lock and runs no user code.
+    /// The caller must then [push](Self::push_reserved) it, and it may be a [stub](super::stub()).
+    fn reserve(&self) -> bool {
+        false
+    }
+
+    /// Queues a job for which a place has been reserved.
+    fn push_reserved(&self, job: Job) {
+        unreachable!("no place was reserved");
+    }
+
     /// Accepts the job if it is the submitter's turn. This never blocks, and counts no rejection.
     ///
     /// # Errors

@@ -6,15 +6,20 @@ use std::task::Waker;
 use workcrew_sync::drop_contained;
 
 use super::body::TimeLimit;
-use super::link::push_held;
+
 use super::{Ending, Finished, Handover, cleanup, nest, wake};
 use crate::TaskError;
 use crate::job::{Attached, Extras, Links};
 use crate::raw::context::{self, Depth, Frame};
-use crate::raw::{Claim, Place, Snapshot, Task};
+use crate::raw::{Claim, Snapshot, Task};
 
 /// A job whose body has ended, or will never start. The defaults are for a bare closure.
-pub(super) trait Settle: Sized {
+pub(super) trait Settle<'a>: Sized {
+    /// The lane that keeps the job, if it is a bare closure.
+    fn stub(&self) -> Option<&'a Attached> {
+        None
+    }
+
     /// Drops a result that nobody will ask for.
     fn drop_unwanted(&mut self) {}
 
@@ -53,7 +58,7 @@ pub(super) trait Settle: Sized {
 /// A bare closure.
 pub(super) struct NoHandle;
 
-impl Settle for NoHandle {}
+impl Settle<'_> for NoHandle {}
 
 /// A claimed task, and the extras and links that it had by then.
 pub(super) struct Claimed<'a> {
@@ -161,12 +166,10 @@ impl<'a> Claimed<'a> {
         has_callbacks: bool,
         mut publish: impl FnMut(&mut Self),
     ) {
-        let before = self.claim.before;
-        let own_pool = before.owner().filter(|pool| pool.is_this_thread());
         let finished = Finished {
             ending,
             has_callbacks,
-            run_by: own_pool.filter(|_| before.place() != Place::Returned),
+            run_by: self.claim.task().run_by(),
         };
         self.holders = if has_callbacks {
             Holders::Settling
@@ -177,12 +180,7 @@ impl<'a> Claimed<'a> {
         finish_each(self.holders(), finished, &mut handover, &mut || {
             publish(self)
         });
-        if let Some(job) = handover.next.take() {
-            push_held(job);
-        }
-        if !handover.later.is_empty() {
-            handover.later.into_iter().for_each(nest);
-        }
+        handover.carry_out();
     }
 }
 
@@ -202,7 +200,7 @@ fn finish_each<'a>(
     });
 }
 
-impl Settle for Claimed<'_> {
+impl<'a> Settle<'a> for Claimed<'a> {
     #[inline]
     fn drop_unwanted(&mut self) {
         if self.state().is_detached() {

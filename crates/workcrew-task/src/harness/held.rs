@@ -8,6 +8,8 @@ use std::sync::Arc;
 use workcrew_sync::Deadline;
 use workcrew_sync::atomic::Ordering::Relaxed;
 
+use super::claimed::NoHandle;
+use super::stub::run_stub;
 use super::{Admit, Ending, Link, PoolId, Supervisor, abandon, nest, pool, run};
 use crate::job::{Attached, FirstLink, Name};
 use crate::raw::{ClaimedBy, ClosureName, JobRef, Place, Purpose, Task, Unpacked};
@@ -27,6 +29,10 @@ pub trait HeldJob: Sized {
     fn with_task(self) -> Self;
     /// The same job, and its task. A bare closure is given one, which is linked to `link`.
     fn with_linked_task(self, link: impl FnOnce() -> Arc<dyn Link>, key: u64) -> (Self, Task);
+    /// The job that a stub stands for, unless this is no stub, or a void one.
+    fn redeem(&self) -> Option<Self>;
+    /// The lane that a stub is from. Dropping the last reference to that runs user code.
+    fn keeper(&self) -> Option<Arc<dyn Link>>;
     /// Records that a pool holds the job, or with `None` that none does.
     ///
     /// # Errors
@@ -73,18 +79,18 @@ impl HeldJob for Job {
 
     #[inline(always)]
     fn with_linked_task(self, link: impl FnOnce() -> Arc<dyn Link>, key: u64) -> (Self, Task) {
-        let mut job = match self.0.unpack() {
-            Unpacked::Task(job) => job,
-            Unpacked::Closure(closure) => {
-                let link = FirstLink::new(Some(Attached { link: link(), key }));
-                JobRef {
-                    task: Task::around(closure, link),
-                    generation: 0,
-                }
-            }
-        };
+        let mut job = self.into_task_with(|| FirstLink::new(Some(Attached { link: link(), key })));
         let task = job.task.share();
         (Self(job.into()), task)
+    }
+
+    fn redeem(&self) -> Option<Self> {
+        let stub = self.0.as_stub()?;
+        stub.link.take(stub.key)
+    }
+
+    fn keeper(&self) -> Option<Arc<dyn Link>> {
+        Some(self.0.as_stub()?.link.clone())
     }
 
     #[inline]
@@ -117,12 +123,13 @@ impl HeldJob for Job {
     fn run_with(self, supervisor: &mut impl Supervisor) -> bool {
         match self.0.unpack() {
             Unpacked::Closure(closure) => {
-                run::run_closure(closure, supervisor);
+                run::run_closure(closure, &mut NoHandle, supervisor);
                 true
             }
             Unpacked::Task(job) => {
                 run::run_task(job.task, ClaimedBy::Job(job.generation), supervisor)
             }
+            Unpacked::Stub(stub) => run_stub(stub, supervisor),
         }
     }
 
@@ -216,6 +223,13 @@ impl Task {
     #[inline]
     pub fn set_stamp(&self, stamp: u64) {
         self.stamp_cell().store(stamp, Relaxed);
+    }
+
+    /// The pool that had the task in its queue, if this thread is one of its workers.
+    #[inline]
+    pub fn run_by(&self) -> Option<PoolId> {
+        let state = self.state().load();
+        (state.owner()).filter(|pool| pool.is_this_thread() && state.place() != Place::Returned)
     }
 
     /// Whether the task's body has begun.

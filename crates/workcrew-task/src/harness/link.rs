@@ -49,18 +49,20 @@ pub struct Finished {
 #[derive(Default)]
 #[allow(missing_debug_implementations)]
 pub struct Handover {
-    pub(super) next: Option<Job>,
-    pub(super) later: Vec<Box<dyn FnOnce() + Send>>,
+    next: Option<Job>,
+    later: Vec<Box<dyn FnOnce() + Send>>,
 }
 
 impl Handover {
-    /// Leaves a job for this worker's pool, which the holder has a [hold](super::Backend::hold) on.
+    /// Leaves a job for this worker's pool, in which the holder has [reserved] a place.
+    ///
+    /// [reserved]: super::Backend::reserve
     #[inline(always)]
     pub fn push(&mut self, job: Job) {
         match self.next {
             None => self.next = Some(job),
             // The pool's policy has passed the task from one of its lanes to another.
-            Some(_) => self.later(|| push_held(job)),
+            Some(_) => self.later(|| push_reserved(job)),
         }
     }
 
@@ -69,11 +71,21 @@ impl Handover {
     pub fn later(&mut self, step: impl FnOnce() + Send + 'static) {
         self.later.push(Box::new(step));
     }
+
+    #[inline(always)]
+    pub(super) fn carry_out(&mut self) {
+        if let Some(job) = self.next.take() {
+            push_reserved(job);
+        }
+        if !self.later.is_empty() {
+            self.later.drain(..).for_each(super::nest);
+        }
+    }
 }
 
 #[inline(always)]
-pub(super) fn push_held(job: Job) {
-    context::with_worker(|worker| worker.map(|worker| worker.push_held(job)));
+fn push_reserved(job: Job) {
+    context::with_worker(|worker| worker.map(|worker| worker.push_reserved(job)));
 }
 
 /// Something attached to a task, such as the lane that holds it or its parent token.
@@ -135,6 +147,27 @@ pub trait Link: Send + Sync {
     /// For a holder: the handle has settled, and its callbacks have run. This follows `ended`, or a
     /// `finish` that announced callbacks.
     fn settled(&self, key: u64) {}
+
+    /// A worker has come to a stub of this link's. Gives the job that it stands for, unless it is
+    /// void. If that is still a bare closure, it counts as [started](Self::started).
+    fn start(&self, key: u64) -> Option<Job> {
+        None
+    }
+
+    /// As `start`, for a stub that will not be run. The job is a task.
+    fn take(&self, key: u64) -> Option<Job> {
+        None
+    }
+
+    /// Whether the stub is known to be void. This may be called under any lock, so it waits for none.
+    fn is_void(&self, key: u64) -> bool {
+        false
+    }
+
+    /// The task that [stands in](Task::stand_in) for a stub's closure while that runs.
+    fn stand_in(&self, key: u64) -> Option<Task> {
+        None
+    }
 
     /// Takes over a request to cancel the unstarted task, by giving the outcome.
     fn cancel(&self, key: u64, reason: CancelReason) -> Option<CancelOutcome> {

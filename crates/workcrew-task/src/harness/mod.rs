@@ -19,6 +19,7 @@ mod link;
 mod pool;
 mod run;
 mod stack;
+mod stub;
 
 pub use backend::{Admit, Backend, Bound, Submitter, Waiter, submit};
 pub use callback::{cleanup, is_continuing, is_in_cleanup, nest, run_deferred, wake};
@@ -31,3 +32,4 @@ pub use run::{Running, Supervisor, run_on_caller};
 pub(crate) use run::{abandon, run_unsupervised};
 pub use stack::Stack;
 pub(crate) use stack::with_stack;
+pub use stub::stub;

@@ -61,8 +61,8 @@ pub trait Worker: Any + Send {
     /// Whether every other worker of its pool is inside a task.
     fn is_last_free(&self) -> bool;
 
-    /// Gives its pool a job that a lane has a hold for. It may keep the job to run next.
-    fn push_held(&self, job: Job);
+    /// Gives its pool a job for which a lane has reserved a place. It may keep the job to run next.
+    fn push_reserved(&self, job: Job);
 
     /// Puts the job that it was to run next, if there is one, where the other workers find it.
     fn share_next_job(&self);

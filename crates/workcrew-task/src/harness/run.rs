@@ -19,9 +19,9 @@ use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use workcrew_sync::drop_contained;
 
 use super::body::run_wrapped;
-use super::claimed::{Claimed, NoHandle, Settle};
+use super::claimed::{Claimed, Settle};
 use super::{Ending, HeldJob, stack};
-use crate::job::Options;
+use crate::job::{Attached, Options};
 use crate::raw::context::{self, Depth, Frame};
 use crate::raw::{Claim, ClaimedBy, Closure, ClosureName, Purpose, Task};
 use crate::{CancelToken, Job, Panic, TaskError};
@@ -128,6 +128,7 @@ struct Exit {
 #[inline(always)]
 fn run_body(
     running: Running<'_>,
+    stub: Option<&Attached>,
     supervisor: &mut impl Supervisor,
     body: impl FnOnce() -> Result<(), Option<Panic>>,
 ) -> Option<Exit> {
@@ -135,10 +136,13 @@ fn run_body(
     let (task, token) = (running.task, OnceCell::new());
     let frame = Frame::Body {
         task,
+        stub,
         token: &token,
     };
     let result = context::enter(frame, body);
-    let firing = token.into_inner().and_then(|token| token.revoke(task));
+    let firing = token
+        .into_inner()
+        .and_then(|token| token.revoke(task, stub));
     if result.is_ok() && firing.is_none() {
         supervisor.after(Ending::Completed, &mut None);
         return None;
@@ -159,27 +163,31 @@ fn run_body(
 /// Runs a closure that nobody can cancel or wait for. It is inlined into the worker's loop, as are
 /// the steps that it takes, which leaves a third of the instructions.
 #[inline(always)]
-pub(super) fn run_closure(closure: Closure, supervisor: &mut impl Supervisor) {
+pub(super) fn run_closure<'a>(
+    closure: Closure,
+    rest: &mut impl Settle<'a>,
+    supervisor: &mut impl Supervisor,
+) {
     supervisor.claimed();
     let running = Running {
         closure: closure.name(),
         task: None,
         options: None,
-        lane: None,
+        lane: rest.stub().and_then(|stub| stub.link.lane()),
     };
     let body = || catch_unwind(AssertUnwindSafe(|| closure.call()));
-    match run_body(running, supervisor, || {
+    match run_body(running, rest.stub(), supervisor, || {
         body().map_err(|it| Some(Panic::new(it)))
     }) {
-        None => settle(&mut NoHandle, Ending::Completed, None, supervisor),
-        Some(exit) => settle_closure(exit, supervisor),
+        None => settle(rest, Ending::Completed, None, supervisor),
+        Some(exit) => settle_closure(rest, exit, supervisor),
     }
 }
 
 #[cold]
-fn settle_closure(exit: Exit, supervisor: &mut impl Supervisor) {
+fn settle_closure<'a>(rest: &mut impl Settle<'a>, exit: Exit, supervisor: &mut impl Supervisor) {
     drop_contained(exit.panic);
-    settle(&mut NoHandle, exit.ending, exit.firing, supervisor);
+    settle(rest, exit.ending, exit.firing, supervisor);
 }
 
 /// Runs a task, and returns true, unless `by` cannot claim it.
@@ -219,7 +227,7 @@ fn run_claimed(claimed: &mut Claimed<'_>, is_overdue: bool, supervisor: &mut imp
         options: task.options(),
         lane,
     };
-    let exit = run_body(running, supervisor, || match time_limit {
+    let exit = run_body(running, None, supervisor, || match time_limit {
         None if claimed.extras.is_empty() => body().map_or(Ok(()), |panic| Err(Some(panic))),
         _ => run_wrapped(task, time_limit, &mut claimed.extras, body),
     });
@@ -255,8 +263,8 @@ pub(crate) fn abandon(claim: Claim, error: TaskError) {
 
 /// Everything from the end of the body on.
 #[inline(always)]
-fn settle(
-    task: &mut impl Settle,
+fn settle<'a>(
+    task: &mut impl Settle<'a>,
     ending: Ending,
     firing: Option<CancelToken>,
     supervisor: &mut impl Supervisor,

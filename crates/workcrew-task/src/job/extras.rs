@@ -53,6 +53,16 @@ impl<T> Default for List<T> {
 
 impl<T> List<T> {
     #[inline]
+    pub(crate) fn of(value: T) -> Self {
+        Self(Some(Node { value, older: None }))
+    }
+
+    #[inline]
+    pub(crate) fn newest(&self) -> Option<&T> {
+        self.0.as_ref().map(|node| &node.value)
+    }
+
+    #[inline]
     pub(crate) fn is_empty(&self) -> bool {
         self.0.is_none()
     }

@@ -89,12 +89,18 @@ impl Job {
     /// The job's task, which a bare closure is given first.
     #[inline]
     pub(crate) fn into_task(self) -> JobRef {
+        self.into_task_with(|| ())
+    }
+
+    #[inline(always)]
+    pub(crate) fn into_task_with<A: Annex>(self, annex: impl FnOnce() -> A) -> JobRef {
         match self.0.unpack() {
             Unpacked::Task(job) => job,
             Unpacked::Closure(closure) => JobRef {
-                task: Task::around(closure, ()),
+                task: Task::around(closure, annex()),
                 generation: 0,
             },
+            Unpacked::Stub(_) => unreachable!("a pool redeems a stub before it lets one go"),
         }
     }
 
@@ -141,10 +147,10 @@ impl Job {
     /// so that running this job would do nothing.
     #[inline]
     pub fn is_cancelled(&self) -> bool {
-        self.0.as_task().is_some_and(|job| {
-            let state = job.task.state().load();
-            !state.is_open_to(ClaimedBy::Job(job.generation))
-        })
+        match self.0.as_task() {
+            Some(job) => !(job.task.state().load()).is_open_to(ClaimedBy::Job(job.generation)),
+            None => (self.0.as_stub()).is_some_and(|stub| stub.link.is_void(stub.key)),
+        }
     }
 
     /// The priority given with [`TaskBuilder::priority`](crate::TaskBuilder::priority), or 0.

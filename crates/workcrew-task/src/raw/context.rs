@@ -12,7 +12,7 @@ use std::sync::mpsc;
 use super::Task;
 use crate::CancelToken;
 use crate::harness::{PoolId, Worker};
-use crate::job::Links;
+use crate::job::{Attached, Links};
 
 #[derive(Clone)]
 struct Context {
@@ -165,6 +165,8 @@ pub(crate) enum Frame<'a> {
     /// A task's body. A bare closure has no task, and a token is made only on request.
     Body {
         task: Option<&'a Task>,
+        /// The lane that keeps a bare closure, and can make a task to stand in for it.
+        stub: Option<&'a Attached>,
         token: &'a OnceCell<CancelToken>,
     },
     /// A task that has links, from its start until its callbacks have run.

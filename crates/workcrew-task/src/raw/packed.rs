@@ -1,6 +1,6 @@
-//! A job's four words: a closure, inline if it has up to three words, or else a task.
+//! A job's four words: a closure, inline if it has up to three words, or a task, or a stub.
 //!
-//! An enum of the two would be as small, but an `Option` of that enum would not, and each move
+//! An enum of those would be as small, but an `Option` of that enum would not, and each move
 //! through a queue would shift the job by a word. That costs more than the rest of the move.
 
 use std::marker::PhantomData;
@@ -10,6 +10,7 @@ use std::ptr;
 use workcrew_sync::contain;
 
 use super::{ClosureName, Pooled, Task};
+use crate::job::Attached;
 
 type Words = MaybeUninit<[*mut (); 3]>;
 
@@ -20,12 +21,12 @@ pub(crate) struct Packed {
     vtable: &'static VTable,
 }
 
-// SAFETY: it holds a closure that is `Send`, or a `JobRef`, which is too.
+// SAFETY: it holds a closure that is `Send`, or a `JobRef` or an `Attached`, which are too.
 unsafe impl Send for Packed {}
-// SAFETY: a shared reference reaches only a `JobRef`, which is `Sync`, and never a closure.
+// SAFETY: a shared reference reaches only those two, which are `Sync`, and never a closure.
 unsafe impl Sync for Packed {}
 
-/// A `Box<dyn FnOnce() + Send>` that seldom allocates. Its `Packed` never holds a task.
+/// A `Box<dyn FnOnce() + Send>` that seldom allocates. Its `Packed` holds nothing else.
 pub(crate) struct Closure(Packed);
 
 /// A job's reference to its task.
@@ -38,6 +39,7 @@ pub(crate) struct JobRef {
 pub(crate) enum Unpacked {
     Closure(Closure),
     Task(JobRef),
+    Stub(Attached),
 }
 
 /// Each function consumes the value, and needs a pointer to a live one of the right type.
@@ -52,6 +54,13 @@ static TASK: VTable = VTable {
     // SAFETY: the caller passes a live, aligned `JobRef`, and does not use it again.
     drop: |words| unsafe { words.cast::<JobRef>().read() }.discard(),
     name: ClosureName::of::<Task>(),
+};
+
+static STUB: VTable = VTable {
+    call: |_| unreachable!("a stub is not called, but redeemed"),
+    // SAFETY: the caller passes a live, aligned `Attached`, and does not use it again.
+    drop: |words| unsafe { words.cast::<Attached>().drop_in_place() },
+    name: ClosureName::of::<Attached>(),
 };
 
 /// The vtable of the closure `F`, which goes by the name of `Named`.
@@ -132,6 +141,20 @@ impl From<JobRef> for Packed {
 
 impl Packed {
     #[inline]
+    pub(crate) fn stub(stub: Attached) -> Self {
+        Self {
+            words: words_of(stub),
+            vtable: &STUB,
+        }
+    }
+
+    #[inline]
+    pub(crate) fn as_stub(&self) -> Option<&Attached> {
+        // SAFETY: only a stub has that vtable, and a static has one address.
+        ptr::eq(self.vtable, &STUB).then(|| unsafe { &*self.words.as_ptr().cast::<Attached>() })
+    }
+
+    #[inline]
     pub(crate) fn as_task(&self) -> Option<&JobRef> {
         // SAFETY: only a task has that vtable, and a static has one address.
         ptr::eq(self.vtable, &TASK).then(|| unsafe { &*self.words.as_ptr().cast::<JobRef>() })
@@ -144,12 +167,15 @@ impl Packed {
 
     #[inline]
     pub(crate) fn unpack(self) -> Unpacked {
-        if self.as_task().is_none() {
-            return Unpacked::Closure(Closure(self));
-        }
         let this = ManuallyDrop::new(self);
-        // SAFETY: it holds a task, which `ManuallyDrop` keeps from a second use.
-        Unpacked::Task(unsafe { this.words.as_ptr().cast::<JobRef>().read() })
+        // SAFETY: each arm moves the value out once, and `ManuallyDrop` keeps it from a second use.
+        unsafe {
+            match (this.as_task(), this.as_stub()) {
+                (Some(job), _) => Unpacked::Task(ptr::read(job)),
+                (_, Some(stub)) => Unpacked::Stub(ptr::read(stub)),
+                _ => Unpacked::Closure(Closure(ManuallyDrop::into_inner(this))),
+            }
+        }
     }
 }
 

@@ -19,8 +19,9 @@ use super::alloc::Lifetime;
 use super::context::{Strand, ThreadId};
 use super::counted::Counted;
 use super::lazy::LazyBlock;
-use super::state::{Access, ClaimedBy, Purpose, ResultFor, ResultKind, Snapshot, State};
+use super::state::{Access, ClaimedBy, Place, Purpose, ResultFor, ResultKind, Snapshot, State};
 use super::{Closure, ClosureName};
+use crate::harness::PoolId;
 use crate::job::{Annex, Extras, FirstLink, Links, Options};
 use crate::{CancelToken, Panic, TaskError, trace};
 
@@ -274,6 +275,21 @@ impl Task {
     pub(crate) fn around(closure: Closure, annex: impl Annex) -> Self {
         let name = closure.name();
         Self(allocate(|| closure.call(), name, ResultFor::Nobody, annex))
+    }
+
+    /// A task that is running in `strand` for `pool`, and stands for a bare closure that really is.
+    /// It never ends, so it is of use only while its caller knows that the closure has not.
+    pub fn stand_in(strand: Strand, pool: Option<PoolId>) -> Self {
+        let task = Self::around(Closure::new::<Self, _>(|| ()), ());
+        task.state().set_owner(0, pool, Place::Queued);
+        (task.state()).claim(Access::Shared, Purpose::Run, ClaimedBy::Anyone);
+        task.0.header().handler.store(strand.to_bits(), Relaxed);
+        task
+    }
+
+    /// Whether this is such a task.
+    pub fn is_stand_in(&self) -> bool {
+        self.closure_name().get() == ClosureName::of::<Self>().get()
     }
 
     /// Another reference, which is cheaper than a clone for a sole owner.

@@ -6,6 +6,7 @@ use workcrew_sync::{Deadline, drop_contained};
 
 use super::dependents::{Callback, Shared};
 use super::{CancelReason, CancelToken};
+use crate::job::Attached;
 use crate::raw::Task;
 use crate::raw::context::{self, Frame};
 
@@ -13,8 +14,9 @@ impl CancelToken {
     pub(super) fn of_current_body() -> Option<Self> {
         context::with_frames(|mut frames| {
             frames.find_map(|frame| match frame {
-                Frame::Body { task, token } => {
-                    Some(token.get_or_init(|| Self::issue(task)).clone())
+                Frame::Body { task, stub, token } => {
+                    let issue = || Self::issue(task.or(stand_in(stub).as_ref()));
+                    Some(token.get_or_init(issue).clone())
                 }
                 _ => None,
             })
@@ -54,7 +56,9 @@ impl CancelToken {
     /// Detaches the token from its body, which has ended. Returns it if callbacks are running, and
     /// otherwise drops those that have not fired.
     #[inline(never)]
-    pub(crate) fn revoke(self, task: Option<&Task>) -> Option<Self> {
+    pub(crate) fn revoke(self, task: Option<&Task>, stub: Option<&Attached>) -> Option<Self> {
+        let stand_in = stand_in(stub);
+        let task = task.or(stand_in.as_ref());
         if let Some(task) = task {
             task.trailer().token = None;
         }
@@ -95,4 +99,9 @@ impl CancelToken {
             state.firing == 0
         });
     }
+}
+
+/// What a lane signals a closure of its own through.
+fn stand_in(stub: Option<&Attached>) -> Option<Task> {
+    stub.and_then(|stub| stub.link.stand_in(stub.key))
 }
