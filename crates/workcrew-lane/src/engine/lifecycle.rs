@@ -19,7 +19,7 @@ use workcrew_task::__private::{
 use workcrew_task::{CancelReason, Job, TaskError};
 
 use super::Engine;
-use crate::state::{Entry, Key, Stage};
+use crate::state::Key;
 
 impl<K: Key> Engine<K> {
     /// Has the lane told of its parent's shutdown.
@@ -101,19 +101,14 @@ impl<K: Key> Engine<K> {
         for shard in self.shards() {
             let mut state = shard.lock();
             state.dismiss_submitters();
-            let is_kept = |entry: &Entry| matches!(entry.stage, Stage::Waiting | Stage::Delayed);
-            let kept = state.entries.iter().filter(|(_, entry)| is_kept(entry));
-            let kept = kept.map(|(id, entry)| (state.due(entry), id));
-            for (due, id) in kept.filter(|&(due, _)| unwanted(due)).collect::<Vec<_>>() {
-                let (queue, number) = (state.take_out(id), state.entries[id].number);
-                jobs.extend(state.take_job(id).map(|job| (due, number, job)));
-                state.refresh(queue);
-            }
+            let taken = state.take_kept(&unwanted);
+            taken.iter().for_each(|it| state.refresh(it.queue));
+            jobs.extend(taken);
             let callouts = state.conclude_unchanged();
             cleanup(self.pool, || callouts.run(self));
         }
-        jobs.sort_unstable_by_key(|&(due, number, _)| (due, number));
-        jobs.into_iter().map(|(.., job)| job).collect()
+        jobs.sort_unstable_by_key(|it| (it.due, it.number));
+        jobs.into_iter().map(|it| it.job).collect()
     }
 }
 
@@ -213,12 +208,9 @@ impl<K: Key> Service for Engine<K> {
         let mut holders = Vec::new();
         for shard in self.shards() {
             let mut state = shard.lock();
-            let with_permits = state.running().chain(state.released(None));
-            for (number, id) in with_permits
-                .map(|(id, it)| (it.number, id))
-                .collect::<Vec<_>>()
-            {
-                holders.extend(state.task_of_holder(id).map(|task| (number, task)));
+            let running = state.counts.running.iter().copied();
+            for id in running.chain(state.released(None)).collect::<Vec<_>>() {
+                holders.extend(state.task_of(id).map(|task| (state[id].number, task)));
             }
         }
         holders.sort_unstable_by_key(|&(number, _)| number);

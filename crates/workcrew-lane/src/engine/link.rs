@@ -13,20 +13,20 @@ use workcrew_task::__private::{
 use workcrew_task::Job;
 
 use super::{Guard, Shard};
-use crate::state::{Id, Key, Stage};
+use crate::state::{Key, Stage, TaskId};
 
 impl<K: Key> Shard<K> {
     /// The entry of a task that may have ended since, and whose id may be another's now.
-    fn lock_if_there(&self, key: u64, task: &Task) -> Option<(Guard<'_, K>, Id)> {
-        let (state, id) = (self.lock(), Id::from_bits(key));
-        (state.entries.get(id)?.task() == Some(task)).then_some((state, id))
+    fn lock_if_there(&self, key: u64, task: &Task) -> Option<(Guard<'_, K>, TaskId)> {
+        let (state, id) = (self.lock(), TaskId::from_bits(key));
+        (state.get(id)?.task() == Some(task)).then_some((state, id))
     }
 
     /// The start of a task that counts against a rate, or that the lane must time itself.
     #[inline(never)]
-    fn start_timed<'a>(&'a self, mut state: Guard<'a, K>, id: Id, task: &Task) {
-        let (engine, queue) = (&*self.engine, state.entries[id].queue);
-        while state.entries[id].stage == Stage::Released
+    fn start_timed<'a>(&'a self, mut state: Guard<'a, K>, id: TaskId, task: &Task) {
+        let (engine, queue) = (&*self.engine, id.queue);
+        while state[id].stage == Stage::Released
             && let Some(deadline) = state.delay_of_start(queue)
         {
             drop(state);
@@ -35,7 +35,7 @@ impl<K: Key> Shard<K> {
         }
         let mut waited = None;
         if state.start_task(id, task, Strand::current()) && engine.times(task.run_by()) {
-            let (rare, now) = (state.entries[id].rare_mut(), now());
+            let (rare, now) = (state[id].rare_mut(), now());
             waited = (rare.since.replace(now)).map(|ready| now.saturating_duration_since(ready));
             rare.thread = Some(thread::current());
             rare.stall_alarm = engine.watch_for_stall();
@@ -65,7 +65,7 @@ impl<K: Key> Link for Shard<K> {
 
     /// A task that was taken back on its way here can start elsewhere, and is then only counted.
     fn started(&self, key: u64, task: &Task) {
-        let (engine, id) = (&*self.engine, Id::from_bits(key));
+        let (engine, id) = (&*self.engine, TaskId::from_bits(key));
         if engine.is_metered {
             engine.meter.queue_changed(-1);
             engine.meter.active_changed((!is_nested(engine)).into());
@@ -79,9 +79,9 @@ impl<K: Key> Link for Shard<K> {
 
     fn start(&self, key: u64) -> Option<Job> {
         let (engine, strand, mut state) = (&*self.engine, Strand::current(), self.lock());
-        let stays_bare = state.limits.rate.is_none() && !engine.times(engine.pool);
+        let (id, stays_bare) = (TaskId::from_bits(key), !engine.times(engine.pool));
         let Some(closure) = stays_bare
-            .then(|| state.start_closure(key, strand))
+            .then(|| state.start_closure(id, strand))
             .flatten()
         else {
             drop(state);
@@ -96,24 +96,24 @@ impl<K: Key> Link for Shard<K> {
     }
 
     fn take(&self, key: u64) -> Option<Job> {
-        let mut state = self.lock();
-        let id = state.behind_stub(key)?;
-        state.task_of_holder(id);
+        let (id, mut state) = (TaskId::from_bits(key), self.lock());
+        // Its task is bound to the pool from the start, so that the pool hears of a cancel.
+        state.has_job_for_stub(id).then(|| state.task_of(id))?;
         state.take_job(id)
     }
 
     fn is_void(&self, key: u64) -> bool {
-        (self.try_lock()).is_some_and(|state| state.behind_stub(key).is_none())
+        (self.try_lock()).is_some_and(|state| !state.has_job_for_stub(TaskId::from_bits(key)))
     }
 
     fn stand_in(&self, key: u64) -> Option<Task> {
-        self.lock().task_of_holder(Id::from_bits(key))
+        self.lock().task_of(TaskId::from_bits(key))
     }
 
     fn returned(&self, key: u64, ending: Ending) {
         let engine = &*self.engine;
         if engine.meter.is_on() {
-            let since = self.lock().entries[Id::from_bits(key)].since();
+            let since = self.lock()[TaskId::from_bits(key)].since();
             since.inspect(|&since| engine.meter.ended(now() - since, Outcome::of(ending)));
         }
         if engine.is_metered {
@@ -128,10 +128,11 @@ impl<K: Key> Link for Shard<K> {
         handover: &mut Handover,
         publish: &mut dyn FnMut(&mut Handover),
     ) {
-        let (engine, id, mut state) = (&*self.engine, Id::from_bits(key), self.lock());
-        let queue = state.end(id, finished.ending);
-        if !finished.has_callbacks {
-            state.remove(id);
+        let (engine, id, mut state) = (&*self.engine, TaskId::from_bits(key), self.lock());
+        let queue = id.queue;
+        match finished.has_callbacks {
+            true => state.end(id, finished.ending),
+            false => state.finish(id, finished.ending),
         }
         let is_on_own_pool = engine.pool.is_some() && finished.run_by == engine.pool;
         let mut has_spare_hold = state.take_spare_hold();
@@ -147,14 +148,14 @@ impl<K: Key> Link for Shard<K> {
             if engine.parent.reserve() {
                 handover.push(state.job_for_reserved_place(next));
             } else {
-                let (this, job) = (self.shared(), state.job_of_released(next));
+                let (this, job) = (self.shared(), state.job_of(next));
                 handover.later(move || this.deliver(job));
             }
-            if state.limits.total != usize::MAX {
-                state.refresh(state.entries[next].queue);
+            if next.id.queue != queue {
+                state.refresh(next.id.queue);
             }
         }
-        let must_advance = !is_direct && state.kept > 0;
+        let must_advance = !is_direct && state.counts.kept > 0;
         let callouts = state.conclude(queue);
         if must_advance || has_spare_hold || !callouts.is_empty() {
             let this = self.shared();
@@ -172,12 +173,13 @@ impl<K: Key> Link for Shard<K> {
 
     fn ended(&self, key: u64, _: &Task, ending: Ending) {
         let (engine, mut state) = (&*self.engine, self.lock());
-        let queue = state.end(Id::from_bits(key), ending);
+        let id = TaskId::from_bits(key);
+        state.end(id, ending);
         let has_spare_hold = state.take_spare_hold();
         match engine.pool {
-            Some(_) => state.advance(queue),
+            Some(_) => state.advance(id.queue),
             // The parent may run the next task here, so that is left until this one has settled.
-            None => state.unlock(queue),
+            None => state.unlock(id.queue),
         }
         if has_spare_hold {
             engine.parent.release_hold();
@@ -187,18 +189,19 @@ impl<K: Key> Link for Shard<K> {
 
     fn settled(&self, key: u64) {
         let mut state = self.lock();
-        let queue = state.remove(Id::from_bits(key));
-        let must_advance = self.engine.pool.is_none() && state.kept > 0;
-        state.conclude_unchanged().run(&self.engine);
+        let id = TaskId::from_bits(key);
+        state.remove(id);
+        let must_advance = self.engine.pool.is_none() && state.counts.kept > 0;
+        state.unlock(id.queue);
         if must_advance {
             let this = self.shared();
-            nest(move || this.lock().advance(queue));
+            nest(move || this.lock().advance(id.queue));
         }
     }
 
     fn blocker(&self, key: u64, task: &Task) -> Option<Blocker> {
         let (mut state, id) = self.lock_if_there(key, task)?;
-        let (entry, queue) = (&state.entries[id], state.entries[id].queue);
+        let (entry, queue) = (&state[id], id.queue);
         Some(match (entry.stage, &self.engine.clock) {
             (Stage::Waiting, _) => state.blocker(queue),
             // Its lender, if it has one, must look again when it is due.
@@ -211,7 +214,7 @@ impl<K: Key> Link for Shard<K> {
 
     fn leads_to_pool(&self, key: u64, task: &Task) -> Option<bool> {
         let (state, id) = self.lock_if_there(key, task)?;
-        let is_on_its_way = !matches!(state.entries[id].stage, Stage::Delayed | Stage::Loose);
+        let is_on_its_way = !matches!(state[id].stage, Stage::Delayed | Stage::Loose);
         Some(is_on_its_way && self.engine.pool.is_some())
     }
 
@@ -222,7 +225,7 @@ impl<K: Key> Link for Shard<K> {
         lender: Option<&Task>,
     ) -> Option<Box<dyn FnOnce() + Send>> {
         let (mut state, id) = self.lock_if_there(key, task)?;
-        let (stage, queue) = (state.entries[id].stage, state.entries[id].queue);
+        let (stage, queue) = (state[id].stage, id.queue);
         let job = (stage == Stage::Waiting).then(|| state.borrow(id, lender))??;
         drop(state);
         Some(Box::new(move || {

@@ -161,7 +161,7 @@ impl<K: Key> Shared<K> {
             only_key
                 .iter()
                 .for_each(|key| shard.lock().keep_one_queue(key));
-            capacity.iter().for_each(|_| shard.lock().keep_ages());
+
             shard
         };
         let is_sharded = only_key.is_none() && !spans_keys;

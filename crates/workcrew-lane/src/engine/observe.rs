@@ -26,12 +26,14 @@ impl<K: Key> Engine<K> {
             let state = shard.lock();
             threads.extend(
                 state
-                    .running()
-                    .map(|(_, it)| it.strand().map(Strand::thread)),
+                    .counts
+                    .running
+                    .iter()
+                    .map(|&id| state[id].strand().map(Strand::thread)),
             );
-            stats.queued += state.unstarted();
+            stats.queued += (state.counts.kept + state.counts.released) as usize;
             stats.waiting_submitters += state.waiting_submitters;
-            (ended.iter_mut().zip(state.ended)).for_each(|(sum, more)| *sum += more);
+            (ended.iter_mut().zip(state.counts.ended)).for_each(|(sum, more)| *sum += more);
         }
         // A task can start before its submitter has counted it.
         let seen = ended.iter().sum::<u64>() + threads.len() as u64;
@@ -51,12 +53,12 @@ impl<K: Key> Engine<K> {
         let mut runs = Vec::new();
         for shard in self.shards() {
             let mut state = shard.lock();
-            for id in state.running().map(|(id, _)| id).collect::<Vec<_>>() {
-                let entry = &state.entries[id];
+            for id in state.counts.running.clone() {
+                let entry = &state[id];
                 let thread = entry.rare.as_ref().and_then(|rare| rare.thread.as_ref());
                 let label = thread.map(|it| RunningTask::label(it.name(), it.id()));
                 let since = thread.and(entry.since());
-                runs.extend(state.task_of_holder(id).map(|task| (task, label, since)));
+                runs.extend(state.task_of(id).map(|task| (task, label, since)));
             }
         }
         // No shard is locked any more, because the graph of waits is locked before a lane.

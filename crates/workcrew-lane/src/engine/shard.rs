@@ -11,7 +11,7 @@ use workcrew_task::__private::{Link, abandon_refused, announce, stub, wake};
 use workcrew_task::Job;
 
 use super::Engine;
-use crate::state::{Id, Key, Leftovers, Limits, State};
+use crate::state::{Id, Key, Leftovers, Limits, Released, State};
 
 /// A task is linked to its shard and not to the lane, so that counting that reference touches only
 /// the cache line of the lock. A shard lives for as long as it has tasks or the lane has a handle.
@@ -156,7 +156,7 @@ impl<K> Drop for Shard<K> {
     /// A stall's dump still counts the tasks of a shard that has gone.
     fn drop(&mut self) {
         let counts = self.engine.ended_in_dropped_shards.iter();
-        for (count, more) in counts.zip(self.locked.lock().state.ended) {
+        for (count, more) in counts.zip(self.locked.lock().state.counts.ended) {
             count.fetch_add(more, Relaxed);
         }
     }
@@ -174,12 +174,12 @@ impl<K: Key> Guard<'_, K> {
     }
 
     #[inline(never)]
-    fn deliver_each(mut self, changed: Id, first: Id) {
+    fn deliver_each(mut self, changed: Id, first: Released) {
         let (shard, engine, mut next) = (self.shard, &*self.shard.engine, Some(first));
         // Any other parent may run a job inside the call, and the next must not wait for that.
         let keeps_order = engine.pool.is_some() && self.limits.total == usize::MAX;
-        while let Some(id) = next {
-            let (queue, job) = (self.entries[id].queue, self.job_of_released(id));
+        while let Some(released) = next {
+            let (queue, job) = (released.id.queue, self.job_of(released));
             self.queues[queue].is_delivering = keeps_order;
             let callouts = self.conclude(queue);
             // Whichever may take long comes second: a waker, or a parent that runs the job here.
@@ -207,17 +207,17 @@ impl<K: Key> Guard<'_, K> {
     }
 
     /// The job of a task that has just been released, for the parent.
-    pub(super) fn job_of_released(&mut self, id: Id) -> Job {
-        self.take_job(id).expect("a task is released only once")
+    pub(super) fn job_of(&mut self, released: Released) -> Job {
+        self.take_job(released.id)
+            .expect("a task is released only once")
     }
 
-    /// As `job_of_released`, for a place that has been reserved, and so can take a stub.
+    /// As `job_of`, for a place that has been reserved, and so can take a stub.
     #[inline(always)]
-    pub(super) fn job_for_reserved_place(&mut self, id: Id) -> Job {
-        let entry = &self.entries[id];
-        match entry.is_bare() {
-            true => stub(self.shard.shared(), entry.key(id)),
-            false => self.job_of_released(id),
+    pub(super) fn job_for_reserved_place(&mut self, released: Released) -> Job {
+        match released.is_bare {
+            true => stub(self.shard.shared(), released.id.to_bits()),
+            false => self.job_of(released),
         }
     }
 
@@ -261,7 +261,7 @@ impl<K: Key> Guard<'_, K> {
     #[inline(always)]
     pub(super) fn take_spare_hold(&mut self) -> bool {
         // The caller has a reference of its own to the shard, so this is not the last.
-        self.held == 0 && self.locked.hold.take().is_some()
+        self.counts.held == 0 && self.locked.hold.take().is_some()
     }
 
     /// Sees to it that an alarm goes off no later than the shard's first timer.

@@ -5,11 +5,11 @@ use std::time::Duration;
 
 use workcrew_sync::__private::{Clock, TimerGuard};
 use workcrew_sync::{Deadline, now};
-use workcrew_task::__private::{Backend, HeldJob, Task, is_inside};
+use workcrew_task::__private::{Backend, Ending, HeldJob, Task, is_inside};
 use workcrew_task::{Job, RejectReason, Rejected};
 
 use super::Guard;
-use crate::state::{Capacity, Id, Key, Route, Stage};
+use crate::state::{Arrival, Capacity, Id, Key, Route, Stage, TaskId};
 
 /// Who would not take a job.
 pub(super) enum Refusal {
@@ -95,23 +95,26 @@ impl<K: Key> Submission<'_, K> {
         Err(Refusal::Lane(Rejected::new(job, reason)))
     }
 
-    /// Gives the job an entry, and returns its id and number. One that is over is only counted.
     #[inline(always)]
-    fn add(&mut self, job: Job) -> Option<(Id, u64)> {
+    fn arrival(&self) -> Arrival {
         let engine = &*self.state.shard.engine;
-        let number = engine.intake.submitted.fetch_add(1, Relaxed);
-        match self.state.add(self.queue, job, number) {
-            Ok(id) => {
-                if engine.meter.is_on() {
-                    self.state.entries[id].rare_mut().since = Some(now());
-                }
-                Some((id, number))
-            }
-            Err(ending) => {
-                engine.intake.accepted.fetch_add(1, Relaxed);
-                self.state.ended[ending as usize] += 1;
-                None
-            }
+        Arrival {
+            queue: self.queue,
+            number: engine.intake.submitted.fetch_add(1, Relaxed),
+            at: engine.meter.is_on().then(now),
+        }
+    }
+
+    /// Counts a job whose task had ended before it came.
+    #[cold]
+    fn count_tombstone(mut self, ending: Ending) {
+        let engine = &*self.state.shard.engine;
+        engine.intake.accepted.fetch_add(1, Relaxed);
+        self.state.counts.ended[ending as usize] += 1;
+        let has_spare_hold = self.state.take_spare_hold();
+        self.state.advance(self.queue);
+        if has_spare_hold {
+            engine.parent.release_hold();
         }
     }
 
@@ -122,14 +125,17 @@ impl<K: Key> Submission<'_, K> {
         submit: impl FnOnce(&dyn Backend, Job) -> Result<(), Rejected<Job>>,
     ) -> Result<(), Rejected<Job>> {
         let (shard, engine) = (self.state.shard, &*self.state.shard.engine);
-        let Some((id, number)) = self.add(job) else {
-            self.state.advance(self.queue);
-            return Ok(());
+        let arrival = self.arrival();
+        let released = match self.state.pass(job, arrival) {
+            Ok(released) => released,
+            Err(ending) => {
+                self.count_tombstone(ending);
+                return Ok(());
+            }
         };
-        self.state.release(id);
         let accepted = CountOnDrop(&engine.intake.accepted);
         if engine.parent.reserve() {
-            let job = self.state.job_for_reserved_place(id);
+            let job = self.state.job_for_reserved_place(released);
             // The pool counts the job already, so it comes before any user code.
             let callouts = self.state.conclude(self.queue);
             engine.parent.push_reserved(job);
@@ -137,21 +143,23 @@ impl<K: Key> Submission<'_, K> {
             callouts.run(engine);
             return Ok(());
         }
-        let job = self.state.job_of_released(id);
+        let job = self.state.job_of(released);
         self.state.unlock(self.queue);
         engine.meter.queue_changed(1);
         submit(&*engine.parent, job).inspect_err(|_| {
             let mut state = shard.lock();
-            let entry = state.entries.get(id).filter(|it| it.number == number);
+            let entry = state
+                .get(released.id)
+                .filter(|it| it.number == arrival.number);
             // If the link has gone, the task has ended meanwhile, and the lane has counted it.
             if entry
                 .and_then(|it| it.task())
                 .is_some_and(|it| it.unlink(shard))
             {
                 std::mem::forget(accepted);
-                state.take_out(id);
-                let queue = state.remove(id);
-                state.advance(queue);
+                state.take_out(released.id);
+                state.remove(released.id);
+                state.advance(arrival.queue);
                 engine.meter.queue_changed(-1);
             }
         })
@@ -166,17 +174,17 @@ impl<K: Key> Submission<'_, K> {
     }
 
     /// Keeps the job in place of `victim`, and gives that one's job unless it has started or ended.
-    pub(super) fn evict(mut self, job: Job, victim: Id) -> Option<Job> {
+    pub(super) fn evict(mut self, job: Job, victim: TaskId) -> Option<Job> {
         let state = &mut self.state;
-        let (shard, its_queue) = (state.shard, state.entries[victim].queue);
+        let shard = state.shard;
         // Once its task has been taken back, this job is a tombstone.
-        let _old_job = (state.entries[victim].stage == Stage::Waiting).then(|| {
+        let _old_job = (state[victim].stage == Stage::Waiting).then(|| {
             state.take_out(victim);
             state.take_job(victim)
         });
-        let task = state.task_of_holder(victim);
+        let task = state.task_of(victim);
         self.force(job);
-        shard.lock().advance(its_queue);
+        shard.lock().advance(victim.queue);
         task?.take_back()
     }
 
@@ -189,15 +197,11 @@ impl<K: Key> Submission<'_, K> {
             .filter(|it| it.start_by() != Deadline::NEVER)
             .cloned();
         (self.state.locked.hold).get_or_insert_with(|| shard.shared());
-        let Some((id, _)) = self.add(job) else {
-            let has_spare_hold = self.state.take_spare_hold();
-            self.state.advance(self.queue);
-            return has_spare_hold
-                .then(|| engine.parent.release_hold())
-                .unwrap_or(());
-        };
+        let arrival = self.arrival();
+        if let Err(ending) = self.state.keep(job, arrival, self.due) {
+            return self.count_tombstone(ending);
+        }
         engine.intake.accepted.fetch_add(1, Relaxed);
-        self.state.keep(id, self.due);
         self.state.advance(self.queue);
         engine.meter.queue_changed(1);
         if let Some(task) = expiring {

@@ -1,5 +1,6 @@
-//! What a lane keeps of one task.
+//! What a lane keeps of a task that has a permit, or that others can refer to while it waits.
 
+use std::num::NonZero;
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -9,20 +10,40 @@ use workcrew_task::__private::{HeldJob, Link, Strand, Task};
 use workcrew_task::Job;
 
 use super::Id;
-use super::table::{Listed, Neighbours};
+
+/// Names an [`Entry`]. A task's link and a closure's stub have it as their key.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct TaskId {
+    pub(crate) queue: Id,
+    /// No other entry of the queue has it, and the next to is some 2<sup>32</sup> tasks away.
+    pub(super) serial: u32,
+}
+
+impl TaskId {
+    #[inline(always)]
+    pub(crate) fn from_bits(bits: u64) -> Self {
+        Self {
+            queue: Id(NonZero::new(bits as u32).expect("an id is not zero")),
+            serial: (bits >> 32) as u32,
+        }
+    }
+
+    #[inline(always)]
+    pub(crate) fn to_bits(self) -> u64 {
+        u64::from(self.serial) << 32 | u64::from(self.queue.0.get())
+    }
+}
 
 pub(crate) struct Entry {
     pub(super) content: Content,
+    /// Its place in submission order, over all of the lane's keys.
+    pub(crate) number: u64,
+    pub(super) serial: u32,
     pub(crate) stage: Stage,
-    /// It has been kept, and so counts in [`State::held`](super::State::held).
+    /// It has been kept, and so counts in the shard's `held`.
     pub(super) is_held: bool,
     /// It has lent its permit, or is about to be evicted, and so can do neither again.
     pub(super) is_spoken_for: bool,
-    /// Once the task is loose, its queue may have been forgotten.
-    pub(crate) queue: Id,
-    /// Its place in submission order, over all of the lane's keys.
-    pub(crate) number: u64,
-    pub(super) neighbours: [Neighbours; 2],
     pub(crate) rare: Option<Box<Rare>>,
 }
 
@@ -36,7 +57,7 @@ pub(super) enum Content {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Stage {
-    /// It is in no queue: it has just come, or has been taken out or has ended.
+    /// It has just come, or has been taken out, or has ended.
     Loose,
     Delayed,
     Waiting,
@@ -51,31 +72,25 @@ pub(crate) struct Rare {
     /// The priority by which it waits, unless it waits in order.
     pub(super) priority: Option<i32>,
     /// The task whose permit it has borrowed.
-    pub(super) lender: Option<Id>,
+    pub(super) lender: Option<TaskId>,
     /// What its key was charged for it at its release.
     pub(super) charge: u128,
     /// When it started on the lane's clock, if keys share by time or are bounded in it.
     pub(super) charged_from: Option<Instant>,
-    /// When its wait began, and once it has started its run, if tasks are timed.
+    /// When its wait began, and once it has started its run, if it is timed.
     pub(crate) since: Option<Instant>,
     /// Where it runs, if it is timed.
     pub(crate) thread: Option<Thread>,
     pub(crate) stall_alarm: Option<Alarm>,
 }
 
-impl Listed for Entry {
-    #[inline(always)]
-    fn neighbours(&self, kind: usize) -> Neighbours {
-        self.neighbours[kind]
-    }
-
-    #[inline(always)]
-    fn neighbours_mut(&mut self, kind: usize) -> &mut Neighbours {
-        &mut self.neighbours[kind]
-    }
-}
-
 impl Entry {
+    #[inline(always)]
+    pub(super) fn id(&self, queue: Id) -> TaskId {
+        let serial = self.serial;
+        TaskId { queue, serial }
+    }
+
     /// A bare closure has none.
     #[inline]
     pub(crate) fn task(&self) -> Option<&Task> {
@@ -95,21 +110,17 @@ impl Entry {
 
     /// Whether it is a closure that is still here and has no task.
     #[inline(always)]
-    pub(crate) fn is_bare(&self) -> bool {
+    pub(super) fn is_bare(&self) -> bool {
         matches!(&self.content, Content::Job(job) if job.task().is_none())
     }
 
-    /// What the task's link or stub knows the entry by. A stub may outlast the entry, whose id is
-    /// then used again, so a part of its number goes with the id.
-    #[inline(always)]
-    pub(crate) fn key(&self, id: Id) -> u64 {
-        self.number << 32 | id.to_bits()
-    }
-
     /// Takes out the job, unless that has gone on, as a task that is linked to the lane.
-    #[inline(always)]
-    pub(super) fn take_job(&mut self, id: Id, link: impl FnOnce() -> Arc<dyn Link>) -> Option<Job> {
-        let (job, task) = self.replace_job(None)?.with_linked_task(link, self.key(id));
+    pub(super) fn take_job(
+        &mut self,
+        id: TaskId,
+        link: impl FnOnce() -> Arc<dyn Link>,
+    ) -> Option<Job> {
+        let (job, task) = self.replace_job(None)?.with_linked_task(link, id.to_bits());
         self.content = Content::Gone(Some(task), None);
         Some(job)
     }
@@ -130,8 +141,7 @@ impl Entry {
         self.rare.get_or_insert_default()
     }
 
-    #[inline]
-    pub(super) fn lender(&self) -> Option<Id> {
+    pub(super) fn lender(&self) -> Option<TaskId> {
         self.rare.as_ref()?.lender
     }
 

@@ -1,19 +1,12 @@
-//! Each key's queue, from the key's first task until it is idle.
+//! Finding each key's queue, from the key's first task until it is idle.
 
-use std::cmp::Reverse;
-use std::collections::{BTreeMap, VecDeque};
 use std::hash::Hash;
-use std::time::Instant;
 
-use workcrew_core::__private::Line;
-use workcrew_sync::__private::TimerKey;
-use workcrew_sync::Deadline;
-
-use super::shares::Account;
-use super::{Id, List, OF_KEY, State};
+use super::queue::Rare;
+use super::{Id, Queue, State};
 
 /// A table of keys this small is not worth shrinking.
-const SMALL: usize = 64;
+const SMALL: usize = 256;
 
 /// What a lane needs of its keys.
 pub(crate) trait Key: Hash + Eq + Clone + Send + Sync + 'static {}
@@ -24,60 +17,6 @@ impl<K: Hash + Eq + Clone + Send + Sync + 'static> Key for K {}
 #[inline(always)]
 pub(super) fn widen(hash: u32) -> u64 {
     u64::from(hash) << 32 | u64::from(hash)
-}
-
-/// The tasks of one key.
-pub(crate) struct Queue<K> {
-    pub(super) key: K,
-    pub(super) hash: u32,
-    /// The released tasks, and then the waiting ones whose priority is 0 or does not count.
-    pub(super) unstarted: List<OF_KEY>,
-    /// The first of those that waits.
-    pub(super) next: Option<Id>,
-    /// How many tasks have a permit and have not started.
-    pub(super) released: u32,
-    /// How many tasks wait for a permit, whatever their priority.
-    pub(super) waiting: u32,
-    pub(super) delayed: u32,
-    /// How many of the key's permits are out.
-    pub(super) permits: u32,
-    /// How many tasks are running, on a permit of their own or a borrowed one.
-    pub(super) running: u32,
-    /// A thread is taking a task to the lane's parent, and the next must not overtake it.
-    pub(crate) is_delivering: bool,
-    pub(super) rare: Option<Box<Rare>>,
-}
-
-/// What a queue needs only with a rate, priorities or shares, or when it is full.
-#[derive(Default)]
-pub(super) struct Rare {
-    /// The other waiting tasks, by priority and then by age.
-    pub(super) by_priority: BTreeMap<(Reverse<i32>, u64), Id>,
-    /// The starts of the last period, oldest first.
-    pub(super) starts: VecDeque<Instant>,
-    /// A task has taken a start that another had reserved, so that one must check the rate again.
-    pub(super) is_overdrawn: bool,
-    pub(super) timer: Option<(Deadline, TimerKey)>,
-    pub(super) line: Line,
-    pub(super) timed: Option<Box<super::room::Timed>>,
-    pub(super) account: Account,
-}
-
-impl<K> Queue<K> {
-    pub(super) fn rare_mut(&mut self) -> &mut Rare {
-        self.rare.get_or_insert_default()
-    }
-
-    #[inline]
-    pub(super) fn has_tasks(&self) -> bool {
-        self.waiting + self.delayed + self.running + self.released > 0
-    }
-
-    #[inline]
-    pub(super) fn is_unused(&self) -> bool {
-        let has_line = || self.rare.as_ref().is_some_and(|rare| !rare.line.is_empty());
-        !self.has_tasks() && !has_line() && !self.is_delivering
-    }
 }
 
 impl<K: Key> State<K> {
@@ -100,28 +39,12 @@ impl<K: Key> State<K> {
         if let Some(queue) = self.find(key, hash) {
             return queue;
         }
-        let rare = self.shares.as_ref().map(|shares| {
-            let account = shares.new_account(key, hash);
-            Box::new(Rare {
-                account,
-                ..Rare::default()
-            })
-        });
-        let queue = self.queues.insert(Queue {
-            key: key.clone(),
-            hash,
-            unstarted: List::default(),
-            next: None,
-            released: 0,
-            waiting: 0,
-            delayed: 0,
-            permits: 0,
-            running: 0,
-            is_delivering: false,
-            rare,
-        });
-        self.keys
-            .insert_unique(widen(hash), (hash, queue), |it| widen(it.0));
+        let rare = self
+            .shares
+            .as_ref()
+            .map(|shares| shares.new_account(key, hash));
+        let queue = self.queues.insert(|| Queue::new(key.clone(), hash, rare));
+        (self.keys).insert_unique(widen(hash), (hash, queue), |it| widen(it.0));
         queue
     }
 
@@ -136,9 +59,10 @@ impl<K: Key> State<K> {
         }
     }
 
+    #[inline(never)]
     fn forget(&mut self, id: Id) {
         let queue = self.queues.remove(id);
-        if let Some((_, timer)) = queue.rare.and_then(|rare| rare.timer) {
+        if let Some((_, timer)) = queue.rare.as_ref().and_then(|rare| rare.timer) {
             self.timers.remove(timer);
         }
         if let Ok(entry) = self.keys.find_entry(widen(queue.hash), |it| it.1 == id) {

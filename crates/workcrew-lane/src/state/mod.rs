@@ -1,14 +1,16 @@
 //! What a lane knows of some of its keys, under one lock. Nothing here blocks or calls out, except
 //! to compare and clone keys.
 //!
-//! A task is an [`Entry`] from its submission until it ends. Each key that is in use has a
-//! [`Queue`], and a plain lane has just one. A task waits in its queue until there is a *permit*
-//! for it, and holds that from when it is released to the lane's parent until it ends.
+//! Each key that is in use has a [`Queue`], and a plain lane has just one. A task waits in its queue
+//! until there is a *permit* for it, and holds that from when it is released to the lane's parent
+//! until it ends.
 
 mod entry;
 mod keys;
 mod lending;
 mod permits;
+mod queue;
+mod reach;
 mod room;
 mod shares;
 mod table;
@@ -17,27 +19,24 @@ mod tests;
 mod time;
 
 use std::collections::BTreeSet;
-use std::sync::Weak;
+use std::ops::{Index, IndexMut};
+use std::sync::{Arc, Weak};
 use std::task::Waker;
 use std::time::Duration;
 
-pub(crate) use entry::{Entry, Stage};
+pub(crate) use entry::{Entry, Stage, TaskId};
 use hashbrown::HashTable;
-pub(crate) use keys::{Key, Queue};
+pub(crate) use keys::Key;
+use permits::Counts;
+pub(crate) use permits::{Arrival, Released};
+use queue::Queue;
 pub(crate) use room::{Capacity, Route};
 use shares::Shares;
-
 pub(crate) use table::Id;
-use table::{List, Table};
+use table::Table;
 use time::Due;
-
 use workcrew_sync::__private::{Clock, TimerHeap};
 use workcrew_task::__private::{Link, PoolId, Submitter};
-
-/// The kind of list that holds tasks of one key.
-const OF_KEY: usize = 0;
-/// The kind of list that holds tasks of all keys.
-const OF_ALL: usize = 1;
 
 /// At most `starts` tasks start in any `period`.
 #[derive(Clone, Copy, Debug)]
@@ -57,22 +56,11 @@ pub(crate) struct Limits {
 /// What every task writes comes first, so that it takes few cache lines from another core.
 #[repr(C)]
 pub(crate) struct State<K> {
-    /// The tasks that have a permit and have not started.
-    released: List<OF_ALL>,
-    running: List<OF_ALL>,
-    /// How many tasks are waiting or delayed.
-    pub(crate) kept: usize,
-    /// How many permits are out.
-    permits: usize,
-    /// How many tasks have ever been kept, and have not ended. While there are any, the lane has a
-    /// hold on its parent.
-    pub(crate) held: usize,
-    pub(crate) entries: Table<Entry>,
+    pub(crate) counts: Counts,
     pub(crate) queues: Table<Queue<K>>,
     /// Each queue, with the hash of its key.
     keys: HashTable<(u32, Id)>,
-    /// How many tasks have ended in each way.
-    pub(crate) ended: [u64; 5],
+
     pub(crate) limits: Limits,
     /// What the tasks are linked to.
     link: Weak<dyn Link>,
@@ -80,8 +68,7 @@ pub(crate) struct State<K> {
     pool: Option<PoolId>,
     /// The queue of a lane that has no keys, which is never forgotten.
     only_queue: Option<Id>,
-    /// The waiting tasks of all keys. It is kept only for eviction from a capacity that they share.
-    by_age: Option<List<OF_ALL>>,
+
     /// Whether any key has had a bound in time.
     has_wait_bounds: bool,
     shares: Option<Box<Shares<K>>>,
@@ -91,6 +78,10 @@ pub(crate) struct State<K> {
     pub(crate) waiting_submitters: usize,
     /// The first submitter of each key for which only a place in the whole lane is missing.
     fronts: BTreeSet<(Submitter, Id)>,
+    /// The tasks that a full lane had when it last listed them for eviction, the oldest last.
+    by_age: Vec<(u64, TaskId)>,
+    /// Where a look for released tasks last found one.
+    last_sampled: Option<Id>,
     clock: Clock,
     pub(crate) timers: TimerHeap<Due>,
 }
@@ -113,16 +104,12 @@ impl<K: Key> State<K> {
     ) -> Self {
         Self {
             limits,
-            entries: Table::default(),
+            counts: Counts::default(),
             queues: Table::default(),
             keys: HashTable::new(),
             only_queue: None,
-            by_age: None,
-            released: List::default(),
-            running: List::default(),
-            kept: 0,
-            permits: 0,
-            held: 0,
+            by_age: Vec::new(),
+            last_sampled: None,
             link,
             pool,
             fronts: BTreeSet::new(),
@@ -132,23 +119,23 @@ impl<K: Key> State<K> {
             has_wait_bounds: false,
             clock,
             timers: TimerHeap::default(),
-            ended: [0; 5],
+
             leftovers: None,
         }
     }
 
-    /// Keeps the waiting tasks of all keys in order of age from now on. There must be none yet.
-    pub(crate) fn keep_ages(&mut self) {
-        self.by_age = Some(List::default());
-    }
-
     #[inline]
     pub(crate) fn is_idle(&self) -> bool {
-        self.entries.len() == 0
+        self.counts.tasks == 0
     }
 
-    pub(crate) fn unstarted(&self) -> usize {
-        self.kept + self.released.len()
+    /// The entry, unless its task has settled.
+    pub(crate) fn get(&self, id: TaskId) -> Option<&Entry> {
+        self.queues.get(id.queue)?.entry(id.serial)
+    }
+
+    fn link(&self) -> Arc<dyn Link> {
+        upgrade(&self.link)
     }
 
     pub(crate) fn leftovers(&mut self) -> &mut Leftovers<K> {
@@ -165,6 +152,20 @@ impl<K: Key> State<K> {
     /// queue may be gone afterwards.
     #[inline(always)]
     pub(crate) fn refresh(&mut self, queue: Id, capacity: impl FnOnce() -> Option<Capacity>) {
+        if self.follows_time() || self.waiting_submitters > 0 {
+            self.refresh_settings(queue, capacity);
+        }
+        self.forget_if_idle(queue);
+    }
+
+    /// Whether a setting goes by when tasks start or how long they take.
+    #[inline(always)]
+    fn follows_time(&self) -> bool {
+        self.limits.rate.is_some() || self.shares.is_some() || self.has_wait_bounds
+    }
+
+    #[inline(never)]
+    fn refresh_settings(&mut self, queue: Id, capacity: impl FnOnce() -> Option<Capacity>) {
         if self.has_wait_bounds {
             self.observe_backlog(queue);
         }
@@ -180,6 +181,30 @@ impl<K: Key> State<K> {
             self.file_for_share(queue);
             self.forget_rested_keys();
         }
-        self.forget_if_idle(queue);
+    }
+}
+
+fn upgrade(link: &Weak<dyn Link>) -> Arc<dyn Link> {
+    link.upgrade()
+        .expect("whoever has locked a shard has a reference to it")
+}
+
+impl<K> Index<TaskId> for State<K> {
+    type Output = Entry;
+
+    #[inline]
+    fn index(&self, id: TaskId) -> &Entry {
+        self.queues[id.queue]
+            .entry(id.serial)
+            .expect("the task has not settled")
+    }
+}
+
+impl<K> IndexMut<TaskId> for State<K> {
+    #[inline]
+    fn index_mut(&mut self, id: TaskId) -> &mut Entry {
+        self.queues[id.queue]
+            .entry_mut(id.serial)
+            .expect("the task has not settled")
     }
 }

@@ -1,145 +1,189 @@
 //! A task's way through the lane: delayed, waiting, released with a permit, and running.
 //!
-//! Every task takes these steps, so each looks its entry and its queue up as seldom as it can, and
-//! leaves what only rates, shares and loans need to a call.
+//! Every task takes these steps, so each looks its queue up once, and leaves to a call what a plain
+//! closure does not need.
 
 use std::cmp::Reverse;
+use std::time::Instant;
 
 use workcrew_sync::Deadline;
-
 use workcrew_task::__private::{Ending, HeldJob, Place, Strand, Task};
 use workcrew_task::Job;
 
 use super::entry::Content;
-use super::{Due, Entry, Id, Key, OF_KEY, Stage, State};
+use super::queue::Waiting;
+use super::{Due, Entry, Id, Key, Queue, Stage, State, TaskId};
+
+/// What a lane notes of a job as it comes.
+#[derive(Clone, Copy)]
+pub(crate) struct Arrival {
+    pub(crate) queue: Id,
+    /// Its place in submission order, over all of the lane's keys.
+    pub(crate) number: u64,
+    /// The time, if waits are measured.
+    pub(crate) at: Option<Instant>,
+}
+
+/// A task that has just been given a permit.
+#[derive(Clone, Copy)]
+pub(crate) struct Released {
+    pub(crate) id: TaskId,
+    pub(crate) is_bare: bool,
+}
 
 impl<K: Key> State<K> {
-    /// Adds a loose task and links it to the lane, or else says how it has already ended.
+    /// Takes in a job and gives it a permit, or else says how its task has already ended.
     #[inline(always)]
-    pub(crate) fn add(&mut self, queue: Id, job: Job, number: u64) -> Result<Id, Ending> {
-        let has_task = job.task().is_some();
-        let id = self.entries.insert(Entry {
-            content: Content::Job(job),
-            stage: Stage::Loose,
-            is_held: false,
-            is_spoken_for: false,
-            queue,
-            number,
-            neighbours: Default::default(),
-            rare: None,
-        });
-        if has_task { self.link(id) } else { Ok(id) }
+    pub(crate) fn pass(&mut self, job: Job, arrival: Arrival) -> Result<Released, Ending> {
+        if job.task().is_some() || arrival.at.is_some() || self.shares.is_some() {
+            return self
+                .add(job, arrival)
+                .map(|entry| self.release(arrival.queue, entry));
+        }
+        let queue = &mut self.queues[arrival.queue];
+        queue.tasks += 1;
+        self.counts.tasks += 1;
+        let entry = queue.new_entry(job, arrival.number);
+        Ok(self.counts.give_permit(arrival.queue, queue, entry))
+    }
+
+    /// Takes in a job to keep: until `due` if it is delayed, and then until there is a permit for
+    /// it. Or else this says how its task has already ended.
+    #[inline(always)]
+    pub(crate) fn keep(
+        &mut self,
+        job: Job,
+        arrival: Arrival,
+        due: Option<Deadline>,
+    ) -> Result<(), Ending> {
+        if job.task().is_some() || arrival.at.is_some() || due.is_some() {
+            return self
+                .add(job, arrival)
+                .map(|entry| self.keep_entry(arrival.queue, entry, due));
+        }
+        self.note_activity(arrival.queue);
+        let queue = &mut self.queues[arrival.queue];
+        queue
+            .in_order
+            .push_back(Waiting::Closure(job, arrival.number));
+        queue.tasks += 1;
+        queue.waiting += 1;
+        self.counts.tasks += 1;
+        self.counts.kept += 1;
+        self.counts.held += 1;
+        Ok(())
+    }
+
+    /// Makes the job's entry, and links its task, if it has one, to that.
+    #[inline(never)]
+    fn add(&mut self, job: Job, arrival: Arrival) -> Result<Entry, Ending> {
+        let mut entry = self.queues[arrival.queue].new_entry(job, arrival.number);
+        // The link comes first, so whoever takes the task after the check finds it.
+        if let (Content::Job(job), Some(task)) = (&entry.content, entry.task())
+            && let is_linked = task.link(self.link(), entry.id(arrival.queue).to_bits())
+            && let Err(ending) = job.bind(None, Place::Queued)
+            && (!is_linked || task.unlink(&*self.link()))
+        {
+            return Err(ending);
+        }
+        if arrival.at.is_some() {
+            entry.rare_mut().since = arrival.at;
+        }
+        self.queues[arrival.queue].tasks += 1;
+        self.counts.tasks += 1;
+        Ok(entry)
     }
 
     #[inline(never)]
-    fn link(&mut self, id: Id) -> Result<Id, Ending> {
-        let (entry, link) = (&self.entries[id], upgrade(&self.link));
-        // The link comes first, so whoever takes the task after the check finds it.
-        if let (Content::Job(job), Some(task)) = (&entry.content, entry.task())
-            && let is_linked = task.link(link, entry.key(id))
-            && let Err(ending) = job.bind(None, Place::Queued)
-            && (!is_linked || task.unlink(&*upgrade(&self.link)))
-        {
-            self.entries.remove(id);
-            return Err(ending);
+    fn keep_entry(&mut self, queue: Id, mut entry: Entry, due: Option<Deadline>) {
+        let (id, rare) = (entry.id(queue), self.queues[queue].rare_mut());
+        entry.is_held = true;
+        self.counts.held += 1;
+        if let Some(due) = due {
+            entry.stage = Stage::Delayed;
+            entry.rare_mut().timer = Some(self.timers.insert(due, Due::Task(id)));
+            rare.delayed += 1;
+            self.counts.kept += 1;
         }
-        Ok(id)
+        rare.kept.insert(id.serial, entry);
+        if due.is_none() {
+            self.enqueue(id);
+        }
     }
 
-    /// Keeps a loose task: until `due` if it is delayed, and then until there is a permit for it.
-    #[inline(always)]
-    pub(crate) fn keep(&mut self, id: Id, due: Option<Deadline>) {
-        self.held += 1;
-        let Some(due) = due else {
-            return self.enqueue(id);
-        };
-        let entry = &mut self.entries[id];
-        (entry.stage, entry.is_held) = (Stage::Delayed, true);
-        entry.rare_mut().timer = Some(self.timers.insert(due, Due::Task(id)));
-        self.queues[entry.queue].delayed += 1;
-        self.kept += 1;
-    }
-
-    #[inline(always)]
-    pub(super) fn enqueue(&mut self, id: Id) {
-        if self.shares.is_some() {
-            self.note_activity(self.entries[id].queue);
-        }
-        let entry = &mut self.entries[id];
-        (entry.stage, entry.is_held) = (Stage::Waiting, true);
-        let queue = &mut self.queues[entry.queue];
-        queue.waiting += 1;
+    /// Has a loose task wait for a permit.
+    pub(super) fn enqueue(&mut self, id: TaskId) {
+        self.note_activity(id.queue);
         // With a limit of 1, order is the promise.
-        let options = (entry.task().filter(|_| self.limits.per_key > 1)).and_then(Task::options);
-        match options.map_or(0, |options| options.priority) {
-            0 => {
-                queue.unstarted.insert(&mut self.entries, id, None);
-                queue.next.get_or_insert(id);
-            }
-            priority => {
-                entry.rare_mut().priority = Some(priority);
-                (queue.rare_mut().by_priority).insert((Reverse(priority), entry.number), id);
-            }
+        let (heeds_priority, entry) = (self.limits.per_key > 1, &mut self[id]);
+        let options = (entry.task().filter(|_| heeds_priority)).and_then(Task::options);
+        let (priority, number) = (options.map_or(0, |it| it.priority), entry.number);
+        entry.stage = Stage::Waiting;
+        if priority != 0 {
+            entry.rare_mut().priority = Some(priority);
         }
-        if let Some(by_age) = &mut self.by_age {
-            by_age.insert(&mut self.entries, id, None);
+        let queue = &mut self.queues[id.queue];
+        match priority {
+            0 => queue.in_order.push_back(Waiting::Entry(id.serial)),
+            _ => _ = (queue.rare_mut().by_priority).insert((Reverse(priority), number), id.serial),
         }
-        self.kept += 1;
-    }
-
-    /// Gives a permit to a loose task, or to the next in its queue's order.
-    #[inline(always)]
-    pub(crate) fn release(&mut self, id: Id) {
-        if self.shares.is_some() {
-            self.charge_estimate(id);
-        }
-        let entry = &mut self.entries[id];
-
-        let ([of_key, of_all], queue) = (entry.neighbours, &mut self.queues[entry.queue]);
-        entry.stage = Stage::Released;
-        if queue.next == Some(id) {
-            queue.next = of_key.next;
-            queue.waiting -= 1;
-            self.kept -= 1;
-            (self.by_age.iter_mut()).for_each(|it| it.remove(&mut self.entries, of_all));
-        } else {
-            queue.unstarted.insert(&mut self.entries, id, queue.next);
-        }
-        queue.released += 1;
-        queue.permits += 1;
-        self.permits += 1;
-        self.released.insert(&mut self.entries, id, None);
+        queue.waiting += 1;
+        self.counts.kept += 1;
     }
 
     /// Releases the task that a change to `changed` has let go, if there is one. Where keys share a
-    /// limit it may be another key's. Returns the task.
+    /// limit it may be another key's.
     #[inline(always)]
-    pub(crate) fn release_next(&mut self, changed: Id) -> Option<Id> {
-        let queue = match self.shares {
-            Some(_) => self.next_by_share(changed).map(|id| &self.queues[id])?,
-            None => self.queues.get(changed).filter(|it| {
-                it.waiting > 0 && !it.is_delivering && self.free_permits_of_key(it) > 0
-            })?,
-        };
-        let in_order = queue.next;
-        let next = match queue
-            .rare
-            .as_ref()
-            .and_then(|it| it.by_priority.first_key_value())
-        {
-            Some((&(Reverse(priority), _), &next)) if priority > 0 || in_order.is_none() => {
-                self.take_out(next);
-                next
+    pub(crate) fn release_next(&mut self, changed: Id) -> Option<Released> {
+        if self.shares.is_some() {
+            return self.next_by_share(changed).map(|id| self.release_first(id));
+        }
+        let queue = self.queues.get(changed)?;
+        if queue.waiting == 0 || queue.is_delivering || self.free_permits_of_key(queue) == 0 {
+            return None;
+        }
+        if queue.rare.is_some() {
+            return Some(self.release_first(changed));
+        }
+        let queue = &mut self.queues[changed];
+        let entry = self.counts.take_closure(queue)?;
+        Some(self.counts.give_permit(changed, queue, entry))
+    }
+
+    /// Releases the queue's most urgent task. It must have one that waits.
+    #[inline(never)]
+    fn release_first(&mut self, id: Id) -> Released {
+        let queue = &mut self.queues[id];
+        let ranked = (queue.rare.as_ref()).and_then(|rare| rare.by_priority.first_key_value());
+        let serial = match (ranked, queue.in_order.front()) {
+            (Some((&(Reverse(1..), _), &serial)), _) | (Some((_, &serial)), None) => serial,
+            (_, Some(&Waiting::Entry(serial))) => serial,
+            _ => {
+                let entry = self.counts.take_closure(queue).expect("a task waits");
+                queue.drop_stale_places();
+                return self.release(id, entry);
             }
-            _ => in_order?,
         };
-        self.release(next);
-        Some(next)
+        self.release_out_of_turn(TaskId { queue: id, serial })
+    }
+
+    pub(super) fn release_out_of_turn(&mut self, id: TaskId) -> Released {
+        self.take_out(id);
+        let entry = self.queues[id.queue].rare_mut().kept.remove(&id.serial);
+        self.release(id.queue, entry.expect("it was waiting"))
+    }
+
+    #[inline(never)]
+    fn release(&mut self, queue: Id, mut entry: Entry) -> Released {
+        self.charge_estimate(queue, &mut entry);
+        self.counts
+            .give_permit(queue, &mut self.queues[queue], entry)
     }
 
     /// Notes that the task has started in `strand`, unless it no longer has a permit.
-    pub(crate) fn start_task(&mut self, id: Id, task: &Task, strand: Strand) -> bool {
-        let entry = &mut self.entries[id];
+    #[inline]
+    pub(crate) fn start_task(&mut self, id: TaskId, task: &Task, strand: Strand) -> bool {
+        let entry = &mut self[id];
         if entry.stage != Stage::Released {
             return false;
         }
@@ -148,103 +192,69 @@ impl<K: Key> State<K> {
             // A waiter has run it ahead of its stub.
             tombstone => *tombstone = Content::Gone(Some(task.clone()), Some(strand)),
         }
-        self.start(id);
-        true
-    }
-
-    /// Notes that the closure of a stub starts in `strand`, and returns it, if it is still bare.
-    #[inline(always)]
-    pub(crate) fn start_closure(&mut self, key: u64, strand: Strand) -> Option<Job> {
-        let id = Id::from_bits(key);
-        let entry = self
-            .entries
-            .get_mut(id)
-            .filter(|it| it.key(id) == key && it.is_bare())?;
-        let job = entry.replace_job(Some(strand));
-        self.start(id);
-        job
-    }
-
-    #[inline(always)]
-    fn start(&mut self, id: Id) {
-        let entry = &mut self.entries[id];
         // An eviction that has picked it comes too late, so it can still lend its permit.
         (entry.stage, entry.is_spoken_for) = (Stage::Running, false);
         if self.shares.is_some() || self.has_wait_bounds {
-            entry.rare_mut().charged_from = Some(self.clock.now());
+            self[id].rare_mut().charged_from = Some(self.clock.now());
         }
-        let ([of_key, of_all], queue) = (entry.neighbours, &mut self.queues[entry.queue]);
-        queue.released -= 1;
-        queue.running += 1;
+        let queue = &mut self.queues[id.queue];
         if self.limits.rate.is_some() {
             queue.rare_mut().starts.push_back(self.clock.now());
         }
-        queue.unstarted.remove(&mut self.entries, of_key);
-        self.released.remove(&mut self.entries, of_all);
-        self.running.insert(&mut self.entries, id, None);
+        self.counts.start(id, queue);
+        true
     }
 
-    /// Makes the task loose, which frees its place or its permit. Returns its queue.
+    /// Notes that a stub's closure starts in `strand`, and returns it, if it is still bare and no
+    /// setting needs the time of its start.
     #[inline(always)]
-    pub(crate) fn take_out(&mut self, id: Id) -> Id {
-        let entry = &mut self.entries[id];
-        let (queue, [_, of_all]) = (entry.queue, entry.neighbours);
-        // This is how nearly every task leaves.
-        if entry.stage == Stage::Running && entry.rare.is_none() {
-            entry.stage = Stage::Loose;
-            self.running.remove(&mut self.entries, of_all);
-            let queue = &mut self.queues[queue];
-            queue.running -= 1;
-            queue.permits -= 1;
-            self.permits -= 1;
-        } else if entry.stage != Stage::Loose {
-            self.take_out_any(id);
-        }
-        queue
+    pub(crate) fn start_closure(&mut self, id: TaskId, strand: Strand) -> Option<Job> {
+        let is_timed = self.follows_time();
+        let queue = self.queues.get_mut(id.queue).filter(|_| !is_timed)?;
+        let entry = (queue.entry_mut(id.serial))
+            .filter(|it| it.stage == Stage::Released && it.is_bare())?;
+        entry.stage = Stage::Running;
+        let job = entry.replace_job(Some(strand));
+        self.counts.start(id, queue);
+        job
     }
 
+    /// Makes the task loose, which frees its place or its permit.
     #[inline(never)]
-    fn take_out_any(&mut self, id: Id) {
-        let entry = &mut self.entries[id];
-        let (neighbours, queue) = (entry.neighbours, &mut self.queues[entry.queue]);
-        let [of_key, of_all] = neighbours;
-        match std::mem::replace(&mut entry.stage, Stage::Loose) {
+    pub(crate) fn take_out(&mut self, id: TaskId) {
+        let entry = &mut self[id];
+        let (stage, number) = (
+            std::mem::replace(&mut entry.stage, Stage::Loose),
+            entry.number,
+        );
+        let (timer, priority, started) = entry.rare.as_mut().map_or((None, None, None), |it| {
+            it.stall_alarm = None;
+            (it.timer.take(), it.priority.take(), it.charged_from)
+        });
+        let queue = &mut self.queues[id.queue];
+        match stage {
             Stage::Loose => {}
             Stage::Delayed => {
-                (entry.rare_mut().timer.take()).map(|timer| self.timers.remove(timer));
-                queue.delayed -= 1;
-                self.kept -= 1;
+                timer.map(|timer| self.timers.remove(timer));
+                queue.rare_mut().delayed -= 1;
+                self.counts.kept -= 1;
             }
             Stage::Waiting => {
-                match entry.rare.as_mut().and_then(|rare| rare.priority.take()) {
-                    Some(it) => {
-                        _ = (queue.rare_mut().by_priority).remove(&(Reverse(it), entry.number))
-                    }
-                    None => queue.unstarted.remove(&mut self.entries, of_key),
-                }
-                if queue.next == Some(id) {
-                    queue.next = neighbours[OF_KEY].next;
-                }
-                (self.by_age.iter_mut()).for_each(|it| it.remove(&mut self.entries, of_all));
+                priority.map(|it| (queue.rare_mut().by_priority).remove(&(Reverse(it), number)));
                 queue.waiting -= 1;
-                self.kept -= 1;
+                queue.drop_stale_places();
+                self.counts.kept -= 1;
             }
             Stage::Released => {
                 queue.released -= 1;
-                queue.unstarted.remove(&mut self.entries, of_key);
-                self.released.remove(&mut self.entries, of_all);
+                self.counts.released -= 1;
                 self.correct_charge(id, None);
                 self.return_permit(id);
             }
             Stage::Running => {
-                let start = entry.rare.as_mut().and_then(|rare| {
-                    rare.stall_alarm = None;
-                    rare.charged_from
-                });
-                let ran_for = start.map(|start| self.clock.now() - start);
+                let ran_for = started.map(|start| self.clock.now() - start);
                 ran_for.inspect(|&time| queue.note_run(time));
-                queue.running -= 1;
-                self.running.remove(&mut self.entries, of_all);
+                self.counts.stop(id, queue);
                 self.correct_charge(id, ran_for);
                 self.return_permit(id);
             }
@@ -252,49 +262,42 @@ impl<K: Key> State<K> {
     }
 
     /// Takes the task out for good, and counts it. Its entry stays until it is
-    /// [removed](Self::remove), and so keeps the lane from being idle. Returns its queue.
-    #[inline(always)]
-    pub(crate) fn end(&mut self, id: Id, ending: Ending) -> Id {
-        self.held -= usize::from(self.entries[id].is_held);
-        self.ended[ending as usize] += 1;
-        self.take_out(id)
-    }
-
-    /// Forgets a task that is not held, or has ended. Its job is at most a tombstone.
-    #[inline(always)]
-    pub(crate) fn remove(&mut self, id: Id) -> Id {
-        self.entries.remove(id).queue
-    }
-
-    /// Takes out the entry's job, as a task, unless that has gone on.
+    /// [removed](Self::remove), and so keeps the lane from being idle.
     #[inline(never)]
-    pub(crate) fn take_job(&mut self, id: Id) -> Option<Job> {
-        self.entries[id].take_job(id, || upgrade(&self.link))
+    pub(crate) fn end(&mut self, id: TaskId, ending: Ending) {
+        self.counts.held -= u32::from(self[id].is_held);
+        self.counts.ended[ending as usize] += 1;
+        self.take_out(id);
     }
 
-    /// The entry that a stub is for, unless the stub is known to be void.
-    pub(crate) fn behind_stub(&self, key: u64) -> Option<Id> {
-        let id = Id::from_bits(key);
-        let entry = self.entries.get(id).filter(|it| it.key(id) == key)?;
-        matches!(&entry.content, Content::Job(job) if !job.is_cancelled()).then_some(id)
+    /// Forgets a loose task that has ended, or was never held. Its job is at most a tombstone.
+    #[inline(never)]
+    pub(crate) fn remove(&mut self, id: TaskId) {
+        self.queues[id.queue].remove(id.serial);
+        self.counts.tasks -= 1;
     }
 
-    /// The task of an entry that has a permit. A bare closure is given one now.
-    pub(crate) fn task_of_holder(&mut self, id: Id) -> Option<Task> {
-        if self.entries[id].is_bare() {
-            let job = self.take_job(id)?;
-            // Its stub is in the pool, and nobody else knows of the task, which cannot have ended.
-            _ = job.bind(self.pool, Place::Queued);
-            self.entries[id].content = Content::Job(job);
-        } else if let Content::Gone(task @ None, Some(strand)) = &mut self.entries[id].content {
-            *task = Some(Task::stand_in(*strand, self.pool));
-        }
-        self.entries[id].task().cloned()
+    /// Ends and removes a task that has run.
+    #[inline(always)]
+    pub(crate) fn finish(&mut self, id: TaskId, ending: Ending) {
+        let queue = &mut self.queues[id.queue];
+        let is_plain = |it: &&Entry| it.stage == Stage::Running && it.rare.is_none();
+        let Some(entry) = queue.entry(id.serial).filter(is_plain) else {
+            self.end(id, ending);
+            return self.remove(id);
+        };
+        self.counts.held -= u32::from(entry.is_held);
+        self.counts.ended[ending as usize] += 1;
+        self.counts.tasks -= 1;
+        self.counts.permits -= 1;
+        queue.permits -= 1;
+        self.counts.stop(id, queue);
+        queue.remove(id.serial);
     }
 
     /// How many more of the queue's tasks its own limit and rate let be released now.
     #[inline(always)]
-    pub(super) fn free_permits_of_key(&self, queue: &super::Queue<K>) -> usize {
+    pub(super) fn free_permits_of_key(&self, queue: &Queue<K>) -> usize {
         match (self.limits.per_key).saturating_sub(queue.permits as usize) {
             0 => 0,
             permits => permits.min(self.free_starts(queue)),
@@ -303,18 +306,70 @@ impl<K: Key> State<K> {
 
     #[inline(always)]
     pub(super) fn free_permits_in_all(&self) -> usize {
-        self.limits.total.saturating_sub(self.permits)
-    }
-
-    /// When a delayed task is due.
-    pub(crate) fn due(&self, entry: &Entry) -> Option<Deadline> {
-        let timer = entry.rare.as_ref()?.timer?;
-        self.timers.in_slot(timer.slot()).map(|timer| timer.due)
+        (self.limits.total).saturating_sub(self.counts.permits as usize)
     }
 }
 
-#[inline(always)]
-fn upgrade<T: ?Sized>(link: &std::sync::Weak<T>) -> std::sync::Arc<T> {
-    link.upgrade()
-        .expect("whoever has locked a shard has a reference to it")
+/// The tasks of all of a shard's keys. Each step changes these and the key's own counts together.
+#[derive(Default)]
+#[repr(C)]
+pub(crate) struct Counts {
+    /// The tasks that have yet to settle.
+    pub(crate) tasks: u32,
+    /// The tasks that are waiting or delayed.
+    pub(crate) kept: u32,
+    /// The tasks that have ever been kept, and have not ended. While there are any, the lane has a
+    /// hold on its parent.
+    pub(crate) held: u32,
+    /// The tasks that have a permit and have not started.
+    pub(crate) released: u32,
+    /// The permits that are out.
+    pub(super) permits: u32,
+    pub(crate) running: Vec<TaskId>,
+    /// The tasks that have ended in each way.
+    pub(crate) ended: [u64; 5],
+}
+
+impl Counts {
+    /// Takes out the closure that is first in order.
+    #[inline(always)]
+    fn take_closure<K>(&mut self, queue: &mut Queue<K>) -> Option<Entry> {
+        queue.shrink();
+        let Waiting::Closure(job, number) = queue.in_order.pop_front()? else {
+            unreachable!("the caller has looked");
+        };
+        queue.waiting -= 1;
+        self.kept -= 1;
+        let mut entry = queue.new_entry(job, number);
+        entry.is_held = true;
+        Some(entry)
+    }
+
+    #[inline(always)]
+    fn give_permit<K>(&mut self, id: Id, queue: &mut Queue<K>, mut entry: Entry) -> Released {
+        let (id, is_bare) = (entry.id(id), entry.is_bare());
+        entry.stage = Stage::Released;
+        queue.add_holder(entry);
+        queue.released += 1;
+        queue.permits += 1;
+        self.released += 1;
+        self.permits += 1;
+        Released { id, is_bare }
+    }
+
+    #[inline(always)]
+    fn start<K>(&mut self, id: TaskId, queue: &mut Queue<K>) {
+        queue.released -= 1;
+        queue.running += 1;
+        self.released -= 1;
+        self.running.push(id);
+    }
+
+    #[inline(always)]
+    fn stop<K>(&mut self, id: TaskId, queue: &mut Queue<K>) {
+        queue.running -= 1;
+        // There is one for each thread, and one more for each that is run in place, which is last.
+        let place = self.running.iter().rposition(|&it| it == id);
+        place.map(|place| self.running.swap_remove(place));
+    }
 }

@@ -9,7 +9,7 @@ use std::time::Duration;
 use workcrew_core::__private::{Line, Servers, WaitBound};
 use workcrew_task::__private::{Blocker, Obstacle, Permits, Submitter};
 
-use super::{Id, Key, Queue, State};
+use super::{Id, Key, Queue, State, TaskId};
 
 /// What becomes of a submission.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -165,7 +165,7 @@ impl<K: Key> State<K> {
             has_permit && permits + granted < parallelism
                 || kept + permits.saturating_sub(parallelism) + granted < places
         };
-        let kept = (queue.waiting + queue.delayed) as usize;
+        let kept = (queue.waiting + queue.delayed()) as usize;
         if !fits(
             kept,
             queue.permits as usize,
@@ -174,7 +174,8 @@ impl<K: Key> State<K> {
         ) {
             return Some(Full::Key);
         }
-        (!fits(self.kept, self.permits, self.granted, capacity.total)).then_some(Full::Lane)
+        let (kept, permits) = (self.counts.kept as usize, self.counts.permits as usize);
+        (!fits(kept, permits, self.granted, capacity.total)).then_some(Full::Lane)
     }
 
     fn full_for(&self, id: Id, submitter: Submitter, capacity: Option<&Capacity>) -> Option<Full> {
@@ -182,25 +183,15 @@ impl<K: Key> State<K> {
         self.full(id, has_permit, submitter.is_delayed, capacity?)
     }
 
-    /// The task whose eviction makes room for one of `queue`: one that waits if there is any, and
-    /// else one that has been released.
-    pub(crate) fn victim(&mut self, id: Id, capacity: &Capacity) -> Option<Id> {
-        let of_key = Some(id).filter(|_| self.full(id, false, false, capacity) == Some(Full::Key));
-        let queue = &self.queues[id];
-        let least_urgent = (queue.rare.as_ref()).and_then(|rare| rare.by_priority.last_key_value());
-        let (waiting, permits) = match (of_key, least_urgent) {
-            (None, _) => (self.by_age.as_ref().and_then(|it| it.first()), self.permits),
-            (_, Some((&(priority, _), &last))) if priority.0 < 0 || queue.next.is_none() => {
-                (Some(last), queue.permits as usize)
-            }
-            _ => (queue.next, queue.permits as usize),
+    /// The task whose eviction makes room for one of the queue's.
+    pub(crate) fn victim(&mut self, id: Id, capacity: &Capacity) -> Option<TaskId> {
+        // Released tasks take a place only beyond as many as could be running.
+        let have_places = |permits: u32| capacity.is_own && permits as usize > capacity.parallelism;
+        let victim = match self.full(id, false, false, capacity) {
+            Some(Full::Key) => self.victim_of_key(id, have_places(self.queues[id].permits)),
+            _ => self.victim_of_lane(have_places(self.counts.permits)),
         };
-        if waiting.is_some() || !capacity.is_own || permits <= capacity.parallelism {
-            return waiting;
-        }
-        let (released, _) = self.released(of_key).find(|(_, it)| !it.is_spoken_for)?;
-        self.entries[released].is_spoken_for = true;
-        Some(released)
+        victim.inspect(|&it| self[it].is_spoken_for = true)
     }
 
     /// Changes the queue's line, and keeps the counts over all lines.
@@ -292,7 +283,7 @@ impl<K: Key> State<K> {
         // A task that a timer releases may start at once, and so free its place.
         let waits_for_timer = match of_key {
             Some(queue) => {
-                let is_timed = self.queues[queue].delayed > 0 || self.next_start(queue).is_some();
+                let is_timed = self.queues[queue].delayed() > 0 || self.next_start(queue).is_some();
                 is_timed && (self.queues[queue].permits as usize) < self.limits.per_key
             }
             None => !self.timers.is_empty(),

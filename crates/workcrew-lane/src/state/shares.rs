@@ -14,7 +14,8 @@ use std::time::Duration;
 use hashbrown::HashTable;
 
 use super::keys::widen;
-use super::{Id, Key, State};
+use super::queue::Rare;
+use super::{Entry, Id, Key, State, TaskId};
 
 /// How far a busy key may fall behind the clock, as when its own limit holds it back.
 const MAX_CREDIT: Duration = Duration::from_millis(100);
@@ -84,13 +85,14 @@ impl<K> Default for Shares<K> {
 }
 
 impl<K: Key> Shares<K> {
-    pub(super) fn new_account(&self, key: &K, hash: u32) -> Account {
+    /// What a new key's queue starts with.
+    #[inline(never)]
+    pub(super) fn new_account(&self, key: &K, hash: u32) -> Box<Rare> {
         let weight = self.weights.find(widen(hash), |it| it.key == *key);
-        Account {
-            weight: weight.map_or(1, |it| it.weight),
-            estimate: self.last_run,
-            ..Account::default()
-        }
+        let mut rare = Box::<Rare>::default();
+        rare.account.weight = weight.map_or(1, |it| it.weight);
+        rare.account.estimate = self.last_run;
+        rare
     }
 
     fn first(&self, standing: Standing) -> Option<(u128, Id)> {
@@ -146,10 +148,11 @@ impl<K: Key> State<K> {
     }
 
     /// Call before a task of the queue begins to wait.
+    #[inline(always)]
     pub(super) fn note_activity(&mut self, id: Id) {
         if let Some(shares) = &mut self.shares {
             let queue = &mut self.queues[id];
-            let was_idle = queue.waiting + queue.running + queue.released == 0;
+            let was_idle = !queue.is_busy();
             let account = &mut queue.rare_mut().account;
             if was_idle && account.used <= shares.clock {
                 shares.arrivals += 1;
@@ -165,7 +168,7 @@ impl<K: Key> State<K> {
         let (queue, Some(shares)) = (&mut self.queues[id], &mut self.shares) else {
             return;
         };
-        let is_idle = !queue.has_tasks();
+        let is_idle = !queue.is_busy() && queue.delayed() == 0;
         let account = &mut queue.rare_mut().account;
         account.used = (account.used).max(shares.clock.saturating_sub(account.cost(MAX_CREDIT)));
         let listed = match account.arrival {
@@ -182,7 +185,7 @@ impl<K: Key> State<K> {
         while let Some(shares) = &mut self.shares
             && let Some((used, id)) = shares.first(Standing::Resting)
             && (used <= shares.clock
-                || self.kept + self.permits == 0
+                || self.counts.kept + self.counts.permits == 0
                 || shares.lists[Standing::Resting as usize].len() > MAX_RESTING)
         {
             let account = &mut self.queues[id].rare_mut().account;
@@ -218,10 +221,9 @@ impl<K: Key> State<K> {
     }
 
     /// Call before the task is given its permit.
-    pub(super) fn charge_estimate(&mut self, id: Id) {
+    pub(super) fn charge_estimate(&mut self, queue: Id, entry: &mut Entry) {
         if let Some(shares) = &mut self.shares {
-            let entry = &mut self.entries[id];
-            let account = &mut self.queues[entry.queue].rare_mut().account;
+            let account = &mut self.queues[queue].rare_mut().account;
             // A key that has not had to wait is not being served out of any credit.
             if !matches!(account.listed, Some((Standing::Ready, _))) {
                 account.used = account.used.max(shares.clock);
@@ -234,11 +236,11 @@ impl<K: Key> State<K> {
     }
 
     /// Charges what the task really took in place of the estimate, or nothing if it never ran.
-    pub(super) fn correct_charge(&mut self, id: Id, ran_for: Option<Duration>) {
+    pub(super) fn correct_charge(&mut self, id: TaskId, ran_for: Option<Duration>) {
+        let charge = self[id].rare.as_ref().map_or(0, |rare| rare.charge);
         if let Some(shares) = &mut self.shares {
-            let entry = &mut self.entries[id];
-            let account = &mut self.queues[entry.queue].rare_mut().account;
-            account.used = account.used.saturating_sub(entry.rare_mut().charge);
+            let account = &mut self.queues[id.queue].rare_mut().account;
+            account.used = account.used.saturating_sub(charge);
             if let Some(time) = ran_for {
                 account.estimate = time;
                 account.used += account.cost(account.estimate);

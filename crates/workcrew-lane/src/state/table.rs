@@ -1,122 +1,156 @@
-//! Values that keep their number for as long as they are stored, and lists threaded through them.
+//! Values that keep their number for as long as they are stored.
 
-use std::cmp::Reverse;
-use std::collections::BinaryHeap;
 use std::num::NonZero;
 use std::ops::{Index, IndexMut};
 
-use slab::Slab;
-
-const PAGE: usize = 128;
+const PAGE: usize = 64;
+/// A table with no more pages than this is not worth trimming.
+const SMALL: usize = 4;
 
 /// Names a value in a [`Table`], until it is removed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Id(NonZero<u32>);
+pub(crate) struct Id(pub(super) NonZero<u32>);
 
 impl Id {
-    /// The id in the lower half of `bits`.
-    #[inline]
-    pub(crate) fn from_bits(bits: u64) -> Self {
-        Self(NonZero::new(bits as u32).expect("an id is not zero"))
+    fn at(index: usize) -> Self {
+        let number = u32::try_from(index + 1).ok().and_then(NonZero::new);
+        Self(number.expect("a lane has fewer than 2^32 keys"))
     }
 
-    #[inline]
-    pub(crate) fn to_bits(self) -> u64 {
-        self.0.get().into()
-    }
-
-    #[inline]
-    fn page(self) -> usize {
-        (self.0.get() as usize - 1) / PAGE
-    }
-
-    #[inline]
-    fn slot(self) -> usize {
-        (self.0.get() as usize - 1) % PAGE
+    #[inline(always)]
+    fn index(self) -> usize {
+        self.0.get() as usize - 1
     }
 }
 
-/// A slab in pages. It fills the lowest page first and frees a page that empties, so its memory
-/// comes back after a burst even though a few values stay.
+/// A slab in pages, so that its memory comes back after a burst even though a few values stay.
+#[repr(C)]
 pub(crate) struct Table<T> {
-    pages: Vec<Slab<T>>,
-    with_room: BinaryHeap<Reverse<usize>>,
-    len: usize,
+    len: u32,
+    vacant: Option<Id>,
+    pages: Vec<Vec<Slot<T>>>,
+    /// No page before this one can grow.
+    growing: usize,
+    /// The pages that have emptied are freed when there are fewer values than this.
+    trim_below: u32,
+}
+
+enum Slot<T> {
+    Full(T),
+    Vacant { next: Option<Id> },
 }
 
 impl<T> Default for Table<T> {
     fn default() -> Self {
         Self {
-            pages: Vec::new(),
-            with_room: BinaryHeap::new(),
             len: 0,
+            vacant: None,
+            pages: Vec::new(),
+            growing: 0,
+            trim_below: 0,
         }
     }
 }
 
 impl<T> Table<T> {
-    pub(crate) fn len(&self) -> usize {
-        self.len
-    }
-
+    /// Stores what `make` returns. If that panics, nothing has changed.
     #[inline(always)]
-    pub(crate) fn insert(&mut self, value: T) -> Id {
-        let page = match self.with_room.peek() {
-            Some(&Reverse(page)) => page,
-            None => self.add_page(),
-        };
-        let slots = &mut self.pages[page];
-        // Only the first page grows by steps, so that a small lane stays small.
-        if page > 0 && slots.capacity() == 0 {
-            slots.reserve_exact(PAGE);
-        }
-        let slot = slots.insert(value);
-        if slots.len() == PAGE {
-            self.with_room.pop();
+    pub(crate) fn insert(&mut self, make: impl FnOnce() -> T) -> Id {
+        let id = self.vacant.unwrap_or_else(|| self.grow());
+        let slot = &mut self.pages[id.index() / PAGE][id.index() % PAGE];
+        if let Slot::Vacant { next } = *slot {
+            *slot = Slot::Full(make());
+            self.vacant = next;
         }
         self.len += 1;
-        Id::from_bits((page * PAGE + slot + 1) as u64)
+        id
     }
 
-    #[cold]
-    fn add_page(&mut self) -> usize {
-        let page = self.pages.len();
-        assert!(
-            page < u32::MAX as usize / PAGE,
-            "a lane holds fewer than 2^32 tasks"
-        );
-        self.pages.push(Slab::new());
-        self.with_room.push(Reverse(page));
-        page
+    #[inline(never)]
+    fn grow(&mut self) -> Id {
+        while self
+            .pages
+            .get(self.growing)
+            .is_some_and(|it| it.len() == PAGE)
+        {
+            self.growing += 1;
+        }
+        if self.growing == self.pages.len() {
+            self.pages.push(Vec::new());
+        }
+        let page = &mut self.pages[self.growing];
+        // Only the first page grows by steps, so that a small lane stays small.
+        let more = if self.growing == 0 {
+            page.len().max(1)
+        } else {
+            PAGE
+        };
+        page.reserve_exact(more);
+        let start = self.growing * PAGE + page.len();
+        let next = |index| (index + 1 < start + more).then(|| Id::at(index + 1));
+        page.extend((start..start + more).map(|index| Slot::Vacant { next: next(index) }));
+        if self.pages.len() > SMALL {
+            self.trim_below = self.trim_below.max(self.len / 4);
+        }
+        *self.vacant.insert(Id::at(start))
     }
 
     #[inline(always)]
     pub(crate) fn remove(&mut self, id: Id) -> T {
-        let page = &mut self.pages[id.page()];
-        if page.len() == PAGE {
-            self.with_room.push(Reverse(id.page()));
-        }
-        let value = page.remove(id.slot());
-        if page.is_empty() && id.page() > 0 {
-            *page = Slab::new();
-        }
+        let next = self.vacant.replace(id);
+        let slot = &mut self.pages[id.index() / PAGE][id.index() % PAGE];
+        let Slot::Full(value) = std::mem::replace(slot, Slot::Vacant { next }) else {
+            unreachable!("a value is removed only once");
+        };
         self.len -= 1;
-        if self.len == 0 && self.pages.len() > 1 {
-            self.pages.truncate(1);
-            self.pages.shrink_to_fit();
-            self.with_room = BinaryHeap::from([Reverse(0)]);
+        if self.len < self.trim_below {
+            self.trim();
         }
         value
     }
 
-    #[inline]
-    pub(crate) fn get(&self, id: Id) -> Option<&T> {
-        self.pages.get(id.page())?.get(id.slot())
+    /// Frees the empty pages, and has the lowest vacant slots filled first.
+    #[cold]
+    fn trim(&mut self) {
+        (self.vacant, self.growing) = (None, 0);
+        for (number, page) in self.pages.iter_mut().enumerate().rev() {
+            if page.iter().all(|slot| matches!(slot, Slot::Vacant { .. })) {
+                *page = Vec::new();
+            }
+            for (index, slot) in page.iter_mut().enumerate().rev() {
+                if let Slot::Vacant { next } = slot {
+                    *next = self.vacant.replace(Id::at(number * PAGE + index));
+                }
+            }
+        }
+        while self.pages.pop_if(|page| page.is_empty()).is_some() {}
+        self.pages.shrink_to_fit();
+        // The next trim comes once half of the values have gone.
+        self.trim_below = if self.pages.len() > SMALL {
+            self.len / 2 + 1
+        } else {
+            0
+        };
     }
 
-    #[inline]
+    #[inline(always)]
+    pub(crate) fn get(&self, id: Id) -> Option<&T> {
+        match self.pages.get(id.index() / PAGE)?.get(id.index() % PAGE)? {
+            Slot::Full(value) => Some(value),
+            Slot::Vacant { .. } => None,
+        }
+    }
+
+    #[inline(always)]
     pub(crate) fn get_mut(&mut self, id: Id) -> Option<&mut T> {
-        self.pages.get_mut(id.page())?.get_mut(id.slot())
+        match self
+            .pages
+            .get_mut(id.index() / PAGE)?
+            .get_mut(id.index() % PAGE)?
+        {
+            Slot::Full(value) => Some(value),
+            Slot::Vacant { .. } => None,
+        }
     }
 
     #[inline]
@@ -125,97 +159,30 @@ impl<T> Table<T> {
     }
 
     pub(crate) fn iter(&self) -> impl Iterator<Item = (Id, &T)> {
-        self.pages.iter().enumerate().flat_map(|(page, slots)| {
-            let id = move |slot| Id::from_bits((page * PAGE + slot + 1) as u64);
-            slots.iter().map(move |(slot, value)| (id(slot), value))
-        })
+        self.iter_from(None)
+    }
+
+    /// Every value, beginning at `first` and going round.
+    pub(crate) fn iter_from(&self, first: Option<Id>) -> impl Iterator<Item = (Id, &T)> {
+        let end = self.pages.len() * PAGE;
+        let first = first.map_or(0, Id::index).min(end);
+        let ids = (first..end).chain(0..first).map(Id::at);
+        ids.filter_map(|id| Some((id, self.get(id)?)))
     }
 }
 
 impl<T> Index<Id> for Table<T> {
     type Output = T;
 
-    #[inline]
+    #[inline(always)]
     fn index(&self, id: Id) -> &T {
-        &self.pages[id.page()][id.slot()]
+        self.get(id).expect("the value is still stored")
     }
 }
 
 impl<T> IndexMut<Id> for Table<T> {
-    #[inline]
+    #[inline(always)]
     fn index_mut(&mut self, id: Id) -> &mut T {
-        &mut self.pages[id.page()][id.slot()]
-    }
-}
-
-/// A value's neighbours in a [`List`].
-#[derive(Clone, Copy, Default)]
-pub(crate) struct Neighbours {
-    previous: Option<Id>,
-    pub(super) next: Option<Id>,
-}
-
-/// A value that can be in one list of each `KIND`.
-pub(crate) trait Listed {
-    fn neighbours(&self, kind: usize) -> Neighbours;
-    fn neighbours_mut(&mut self, kind: usize) -> &mut Neighbours;
-}
-
-/// A doubly linked list of a table's values, which allocates nothing and removes in constant time.
-#[derive(Default)]
-pub(crate) struct List<const KIND: usize> {
-    first: Option<Id>,
-    last: Option<Id>,
-    len: u32,
-}
-
-impl<const KIND: usize> List<KIND> {
-    #[inline(always)]
-    pub(crate) fn len(&self) -> usize {
-        self.len as usize
-    }
-
-    pub(crate) fn first(&self) -> Option<Id> {
-        self.first
-    }
-
-    /// Puts a value before `next`, or else last.
-    #[inline(always)]
-    pub(crate) fn insert(&mut self, table: &mut Table<impl Listed>, id: Id, next: Option<Id>) {
-        let previous = match next {
-            Some(next) => table[next].neighbours_mut(KIND).previous.replace(id),
-            None => self.last.replace(id),
-        };
-        *table[id].neighbours_mut(KIND) = Neighbours { previous, next };
-        match previous {
-            Some(previous) => table[previous].neighbours_mut(KIND).next = Some(id),
-            None => self.first = Some(id),
-        }
-        self.len += 1;
-    }
-
-    /// Takes out the value that is `between` these.
-    #[inline(always)]
-    pub(crate) fn remove(&mut self, table: &mut Table<impl Listed>, between: Neighbours) {
-        let Neighbours { previous, next } = between;
-        match previous {
-            Some(previous) => table[previous].neighbours_mut(KIND).next = next,
-            None => self.first = next,
-        }
-        match next {
-            Some(next) => table[next].neighbours_mut(KIND).previous = previous,
-            None => self.last = previous,
-        }
-        self.len -= 1;
-    }
-
-    pub(crate) fn iter<'a, T: Listed>(
-        &self,
-        table: &'a Table<T>,
-    ) -> impl Iterator<Item = (Id, &'a T)> + use<'a, T, KIND> {
-        let value = |id: Option<Id>| id.map(|id| (id, &table[id]));
-        std::iter::successors(value(self.first), move |it| {
-            value(it.1.neighbours(KIND).next)
-        })
+        self.get_mut(id).expect("the value is still stored")
     }
 }

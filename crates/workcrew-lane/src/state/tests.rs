@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use workcrew_sync::__private::ManualTime;
 
-use workcrew_task::__private::{Blocker, Ending, HeldJob, Strand};
+use workcrew_task::__private::{Blocker, Ending, HeldJob, Strand, Task};
 use workcrew_task::Job;
 
 use super::*;
@@ -18,8 +18,9 @@ struct Bench {
     _link: Arc<dyn Link>,
     state: State<usize>,
     time: Arc<ManualTime>,
+    submitted: u64,
     /// The tasks that have a permit, oldest first.
-    released: VecDeque<Id>,
+    released: VecDeque<TaskId>,
 }
 
 impl Bench {
@@ -41,37 +42,46 @@ impl Bench {
             _link: link,
             time,
             released: VecDeque::new(),
+            submitted: 0,
         }
     }
 
     fn submit(&mut self, key: usize) {
         let queue = self.state.queue_of(&key, key as u32);
-        let id = self.state.add(queue, Job::new(|| ()), 0);
-        self.state.keep(id.unwrap(), None);
+        let (number, at) = (self.submitted, None);
+        self.submitted += 1;
+        let job = Job::new(|| ()).with_task();
+        self.state
+            .keep(job, Arrival { queue, number, at }, None)
+            .unwrap();
         self.advance(queue);
     }
 
     fn advance(&mut self, changed: Id) {
-        while let Some(id) = self.state.release_next(changed) {
-            let queue = self.state.entries[id].queue;
+        while let Some(Released { id, .. }) = self.state.release_next(changed) {
+            let queue = id.queue;
             self.released.push_back(id);
             self.state.refresh(queue, || None);
         }
         self.state.refresh(changed, || None);
     }
 
+    fn start(&mut self, id: TaskId) -> Task {
+        let task = self.state.task_of(id).unwrap();
+        assert!(self.state.start_task(id, &task, Strand::current()));
+        task
+    }
+
     /// Runs the oldest released task for as long as its key's tasks take, and returns that key.
     fn run_one(&mut self, millis_by_key: &[u64]) -> Option<usize> {
         let id = self.released.pop_front()?;
-        let queue = self.state.entries[id].queue;
+        let queue = id.queue;
         let key = self.state.queues[queue].key;
-        let stub = self.state.entries[id].key(id);
-        self.state.start_closure(stub, Strand::current()).unwrap();
+        self.start(id);
         self.time.advance(Duration::from_millis(
             millis_by_key[key % millis_by_key.len()],
         ));
-        self.state.end(id, Ending::Completed);
-        self.state.remove(id);
+        self.state.finish(id, Ending::Completed);
         self.advance(queue);
         Some(key)
     }
@@ -101,24 +111,17 @@ fn keys_share_time_by_weight_whatever_their_tasks_take() {
 fn a_borrower_from_another_key_is_in_the_way_of_the_lenders_key() {
     let mut bench = Bench::new(1, 1);
     [0, 0, 1].into_iter().for_each(|key| bench.submit(key));
-    let (holder, state) = (bench.released[0], &mut bench.state);
-    state
-        .start_closure(state.entries[holder].key(holder), Strand::current())
-        .unwrap();
-    let (queue, lender) = (state.entries[holder].queue, state.task_of_holder(holder));
-    let (other, _) = state
-        .entries
-        .iter()
-        .find(|(_, it)| it.queue != queue)
-        .unwrap();
-    let borrower = state.borrow(other, lender.as_ref()).unwrap();
+    let (queue, lender) = (bench.released[0].queue, bench.start(bench.released[0]));
+    let state = &mut bench.state;
+    let other = TaskId {
+        queue: state.find(&1, 1).unwrap(),
+        serial: 2,
+    };
+    let borrower = state.borrow(other, Some(&lender)).unwrap();
     let Blocker::Behind(permits) = state.blocker(queue) else {
         panic!("the key has no free permit");
     };
-    assert_eq!(
-        permits.holders,
-        [lender.unwrap(), borrower.task().unwrap().clone()]
-    );
+    assert_eq!(permits.holders, [lender, borrower.task().unwrap().clone()]);
 }
 
 #[test]
@@ -146,11 +149,17 @@ fn every_key_is_forgotten_in_the_end_and_few_while_the_lane_is_busy() {
             if key > 0 {
                 bench.run_one(&[1]);
             }
-            assert!(bench.state.queues.len() < 1100);
+            assert!(bench.state.keys.len() < 1100);
         }
         while bench.run_one(&[1]).is_some() {}
         assert!(bench.state.is_idle());
-        assert_eq!((bench.state.queues.len(), bench.state.permits), (0, 0));
+        assert_eq!(
+            (
+                bench.state.queues.iter().count(),
+                bench.state.counts.permits
+            ),
+            (0, 0)
+        );
     }
 }
 

@@ -7,12 +7,12 @@ use workcrew_core::__private::restamp;
 use workcrew_sync::__private::Clock;
 use workcrew_sync::{Deadline, now};
 
-use super::{Id, Key, Queue, Rate, State};
+use super::{Id, Key, Queue, Rate, State, TaskId};
 
 #[derive(Clone, Copy)]
 pub(crate) enum Due {
     /// This task's delay is over.
-    Task(Id),
+    Task(TaskId),
     /// One of this queue's starts has left the period of the rate.
     Queue(Id),
 }
@@ -117,10 +117,10 @@ impl<K: Key> State<K> {
                 self.take_out(id);
                 self.enqueue(id);
                 // A wait is measured on the system's clock, whichever the delay followed.
-                let entry = &mut self.entries[id];
+                let entry = &mut self[id];
                 entry.rare_mut().since = Some(now());
                 entry.task().into_iter().for_each(restamp);
-                Some(entry.queue)
+                Some(id.queue)
             }
             Due::Queue(id) => {
                 self.queues[id].rare_mut().timer = None;

@@ -1,0 +1,170 @@
+//! Reaching tasks out of their turn: for a waiter, a dump, an eviction or a shutdown.
+
+use std::cmp::Reverse;
+
+use workcrew_sync::Deadline;
+use workcrew_task::__private::{HeldJob, Place, Task};
+use workcrew_task::Job;
+
+use super::entry::Content;
+use super::queue::Waiting;
+use super::{Entry, Id, Key, Stage, State, TaskId};
+
+impl<K: Key> State<K> {
+    /// Takes out the entry's job, as a task, unless that has gone on.
+    #[inline(never)]
+    pub(crate) fn take_job(&mut self, id: TaskId) -> Option<Job> {
+        let entry = self.queues[id.queue].entry_mut(id.serial)?;
+        entry.take_job(id, || super::upgrade(&self.link))
+    }
+
+    /// Whether a stub still has a job to stand for.
+    pub(crate) fn has_job_for_stub(&self, id: TaskId) -> bool {
+        let released = self.get(id).filter(|it| it.stage == Stage::Released);
+        released.is_some_and(|it| matches!(&it.content, Content::Job(job) if !job.is_cancelled()))
+    }
+
+    /// The entry's task. A bare closure, which must have a permit, is given one now.
+    pub(crate) fn task_of(&mut self, id: TaskId) -> Option<Task> {
+        let pool = self.pool;
+        if self[id].is_bare() {
+            let job = self.take_job(id)?;
+            // Its stub is in the pool, and nobody else knows of the task, which cannot have ended.
+            _ = job.bind(pool, Place::Queued);
+            self[id].content = Content::Job(job);
+        } else if let Content::Gone(task @ None, Some(strand)) = &mut self[id].content {
+            *task = Some(Task::stand_in(*strand, pool));
+        }
+        self[id].task().cloned()
+    }
+
+    /// The released tasks of one queue, or of all. Those of a queue are nearly in order of age.
+    pub(crate) fn released(&self, queue: Option<Id>) -> impl Iterator<Item = TaskId> {
+        let count = queue.map_or(self.counts.released, |id| self.queues[id].released);
+        let queues = self.queues.iter_from(queue.or(self.last_sampled));
+        let ids = queues.flat_map(|(id, queue)| {
+            let released = queue.holders().filter(|it| it.stage == Stage::Released);
+            released
+                .map(move |it| it.id(id))
+                .take(queue.released as usize)
+        });
+        ids.take(count as usize)
+    }
+
+    /// Takes out the jobs that are kept and `unwanted`, which is told when a delayed one is due.
+    pub(crate) fn take_kept(&mut self, unwanted: impl Fn(Option<Deadline>) -> bool) -> Vec<Kept> {
+        let has_any = |(_, it): &(Id, &super::Queue<K>)| it.waiting + it.delayed() > 0;
+        let queues: Vec<_> = self
+            .queues
+            .iter()
+            .filter(has_any)
+            .map(|(id, _)| id)
+            .collect();
+        let mut ids = Vec::new();
+        for id in queues {
+            let queue = &mut self.queues[id];
+            if unwanted(None) {
+                (0..queue.in_order.len()).for_each(|place| _ = queue.serial_at(place));
+            }
+            let entries = queue.rare.iter().flat_map(|rare| rare.kept.values());
+            ids.extend(
+                entries
+                    .filter(|it| it.stage != Stage::Loose)
+                    .map(|it| it.id(id)),
+            );
+        }
+        let take = |id| {
+            let (due, number) = (self.due(&self[id]), self[id].number);
+            unwanted(due).then(|| self.take_out(id))?;
+            let (queue, job) = (id.queue, self.take_job(id)?);
+            Some(Kept {
+                due,
+                number,
+                queue,
+                job,
+            })
+        };
+        ids.into_iter().filter_map(take).collect()
+    }
+
+    /// When a delayed task is due.
+    pub(crate) fn due(&self, entry: &Entry) -> Option<Deadline> {
+        let timer = entry.rare.as_ref()?.timer?;
+        self.timers.in_slot(timer.slot()).map(|timer| timer.due)
+    }
+
+    /// The queue's least urgent task that waits, or else its oldest released one if that `may_be`.
+    pub(super) fn victim_of_key(&mut self, id: Id, may_be_released: bool) -> Option<TaskId> {
+        let queue = &mut self.queues[id];
+        let ranked = (queue.rare.as_ref()).and_then(|rare| rare.by_priority.last_key_value());
+        let serial = match (ranked, queue.in_order.is_empty()) {
+            (Some((&(Reverse(..0), _), &serial)), _) | (Some((_, &serial)), true) => serial,
+            (_, false) => queue.serial_at(0),
+            (None, true) => {
+                let free = self
+                    .released(Some(id))
+                    .filter(|&it| !self[it].is_spoken_for);
+                return free
+                    .take(2)
+                    .min_by_key(|&it| self[it].number)
+                    .filter(|_| may_be_released);
+            }
+        };
+        Some(TaskId { queue: id, serial })
+    }
+
+    /// The oldest task of any key that waits, or is released if that `may_be`.
+    pub(super) fn victim_of_lane(&mut self, may_be_released: bool) -> Option<TaskId> {
+        // Listing them all for each eviction would be quadratic, so a list is used up first.
+        self.oldest_listed(may_be_released).or_else(|| {
+            for (id, queue) in self.queues.iter() {
+                let kept = queue.rare.iter().flat_map(|rare| rare.kept.values());
+                let entries = queue.holders().chain(kept).map(|it| (it.number, it.id(id)));
+                let closures = queue.in_order.iter().filter_map(|place| match *place {
+                    Waiting::Closure(_, number) => Some((
+                        number,
+                        TaskId {
+                            queue: id,
+                            serial: number as u32,
+                        },
+                    )),
+                    Waiting::Entry(_) => None,
+                });
+                self.by_age.extend(entries.chain(closures));
+            }
+            self.by_age
+                .sort_unstable_by_key(|&(number, _)| Reverse(number));
+            self.oldest_listed(may_be_released)
+        })
+    }
+
+    fn oldest_listed(&mut self, may_be_released: bool) -> Option<TaskId> {
+        while let Some((number, id)) = self.by_age.pop() {
+            // A closure that is the oldest of all is the first of its key.
+            if let Some(queue) = self
+                .queues
+                .get_mut(id.queue)
+                .filter(|it| !it.in_order.is_empty())
+            {
+                queue.serial_at(0);
+            }
+            match self
+                .get(id)
+                .filter(|it| it.number == number && !it.is_spoken_for)
+            {
+                Some(it) if it.stage == Stage::Waiting => return Some(id),
+                Some(it) if it.stage == Stage::Released && may_be_released => return Some(id),
+                _ => {}
+            }
+        }
+        None
+    }
+}
+
+/// A job that has been taken out of a lane that closes.
+pub(crate) struct Kept {
+    pub(crate) due: Option<Deadline>,
+    pub(crate) number: u64,
+    pub(crate) queue: Id,
+    pub(crate) job: Job,
+}
