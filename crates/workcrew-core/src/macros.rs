@@ -150,7 +150,7 @@ macro_rules! executor {
         }
 
         impl $crate::Executor for $name {
-            #[inline]
+            #[cfg_attr(not(debug_assertions), inline(always))]
             fn execute_job(&self, job: $crate::Job) -> Result<(), $crate::Rejected<$crate::Job>> {
                 use $crate::__private::{Admit, Backend};
                 let $this = self;

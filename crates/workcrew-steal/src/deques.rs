@@ -60,7 +60,10 @@ impl Deques {
         {
             return Some(job);
         }
-        local.own.pop().or_else(|| self.steal(turn))
+        match local.own.pop() {
+            None => self.steal(turn),
+            job => job,
+        }
     }
 
     /// The oldest job of the next queue that is due a visit and has one.
@@ -152,7 +155,7 @@ impl Source for Deques {
     fn push(&self, job: Job) {
         match job.priority() {
             0 => self.shared.push(job),
-            _ => self.ranked.push(job),
+            priority => self.ranked.push(priority, job),
         }
     }
 
@@ -160,7 +163,7 @@ impl Source for Deques {
     fn push_local(&self, local: &Local, job: Job) {
         match job.priority() {
             0 => local.own.push(job, |oldest| self.shared.push(oldest)),
-            _ => self.ranked.push(job),
+            priority => self.ranked.push(priority, job),
         }
     }
 

@@ -135,15 +135,37 @@ impl<S: Source> Pool<S> {
     /// Accepts the job, or hands it back uncounted. Inlining this speeds up a tiny task by a tenth.
     /// Without optimisation it would only leave a large frame beneath each task that a policy runs.
     #[cfg_attr(not(debug_assertions), inline(always))]
-    pub(super) fn offer(&self, mut job: Job, entry: Entry) -> Result<(), Rejected<Job>> {
+    pub(super) fn offer(&self, job: Job, entry: Entry) -> Result<(), Rejected<Job>> {
+        let is_local = S::HAS_LOCAL_QUEUES && self.id.is_this_thread() && !self.gate.is_shut();
+        // Each function that looks at the job first copies it, so a bare one is looked at only here.
         if self.must_prepare(&job) {
-            job = self.prepare(job)?;
+            self.offer_unprepared(job, entry)
+        } else if is_local {
+            self.offer_local(job, entry)
+        } else if let Err(barred) = self.gate.try_enter() {
+            self.offer_barred(job, barred, entry)
+        } else if job.task().is_some() || self.source.push_may_panic() {
+            self.enqueue(job);
+            Ok(())
+        } else {
+            self.observers.meter.queue_changed(1);
+            self.source.push_bare(job);
+            self.source.fence_after_push();
+            self.notify_fenced();
+            Ok(())
         }
+    }
+
+    #[inline(always)]
+    fn offer_local(&self, job: Job, entry: Entry) -> Result<(), Rejected<Job>> {
+        (self.push_local(job)).or_else(|job| self.offer_barred(job, Barred::Shut, entry))
+    }
+
+    #[inline(never)]
+    fn offer_unprepared(&self, job: Job, entry: Entry) -> Result<(), Rejected<Job>> {
+        let job = self.prepare(job)?;
         if S::HAS_LOCAL_QUEUES && self.id.is_this_thread() && !self.gate.is_shut() {
-            job = match self.push_local(job) {
-                Ok(()) => return Ok(()),
-                Err(job) => job,
-            };
+            return self.offer_local(job, entry);
         }
         match self.gate.try_enter() {
             Ok(()) => {
@@ -168,7 +190,7 @@ impl<S: Source> Pool<S> {
     }
 
     /// Does what only some pools and some jobs need before admission.
-    #[inline(never)]
+    #[inline]
     pub(super) fn prepare(&self, job: Job) -> Result<Job, Rejected<Job>> {
         let job = self.decorate(job);
         if self.needs_timer(&job)
@@ -326,7 +348,8 @@ impl<S: Source> Pool<S> {
 
     /// Notes on a timer that its wait for a worker began at `since`, if tasks are timed.
     pub fn stamp_at(&self, job: Job, since: impl FnOnce() -> std::time::Instant) -> Job {
-        self.observers.stamp_at(job, since)
+        let waited = || now().saturating_duration_since(since());
+        self.observers.stamp_waited(job, waited)
     }
 
     /// As `admit_delayed`, even after shutdown, from a callback of one of this pool's tasks.

@@ -37,6 +37,12 @@ pub trait Source: Send + Sync + Sized + 'static {
     /// Keeps a job. If this panics, the job must have been dropped.
     fn push(&self, job: Job);
 
+    /// As `push`, for a job that has no task, and so no options.
+    #[inline(always)]
+    fn push_bare(&self, job: Job) {
+        self.push(job);
+    }
+
     /// Whether [`push`](Self::push) runs user code.
     #[inline]
     fn push_may_panic(&self) -> bool {

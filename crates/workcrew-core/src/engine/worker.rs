@@ -200,7 +200,10 @@ impl<'a, S: Source> Hooks<'a, S> {
     #[inline]
     fn after(&mut self, depth: usize, ending: Ending, panic: Option<&Panic>) {
         if self.timing.is_some() || panic.is_some() {
-            self.pool.observers.after(&mut self.timing, ending, panic);
+            self.pool
+                .observers
+                .after(self.timing.as_mut(), ending, panic);
+            self.timing = None;
         }
         self.status.activity.end(depth);
     }

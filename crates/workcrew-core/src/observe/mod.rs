@@ -9,15 +9,15 @@ mod meter;
 mod series;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::{Arc, OnceLock};
-use std::time::{Duration, Instant};
+use std::sync::Arc;
+use std::time::Duration;
 
 pub(crate) use activity::Activity;
 pub(crate) use dump::pools;
 pub use dump::{Dump, RunningTask};
 pub use meter::Meter;
-use workcrew_sync::{contain, drop_contained, now};
-use workcrew_task::__private::{Ending, HeldJob, Name, Task};
+use workcrew_sync::{contain, drop_contained};
+use workcrew_task::__private::{Ending, HeldJob, Name, Task, exact_nanos};
 use workcrew_task::{Job, Panic};
 
 use crate::config::{AfterHook, BeforeHook, CommonOptions, Hook, PanicHook, StallHook};
@@ -123,7 +123,8 @@ pub struct Sizes {
 /// A timed task, from its start to its end.
 pub(crate) struct Timing {
     info: TaskInfo,
-    start: Instant,
+    /// On the exact clock.
+    start: u64,
     /// It runs inside no other task, and so is what makes its worker active.
     is_outermost: bool,
 }
@@ -151,13 +152,11 @@ impl OnPanic {
     }
 }
 
-/// What every job's stamp counts from. A stamp of zero means that there is none.
-static EPOCH: OnceLock<Instant> = OnceLock::new();
-
-/// Notes that a delayed task's wait for a worker begins now, if its pool times it.
+/// Notes that a delayed task's wait for a worker begins now, if its pool times it. A stamp is a
+/// reading of the exact clock, or zero if there is none.
 pub fn restamp(task: &Task) {
-    if let Some(epoch) = EPOCH.get().filter(|_| task.stamp() != 0) {
-        task.set_stamp(((now() - *epoch).as_nanos() as u64).max(1));
+    if task.stamp() != 0 {
+        task.set_stamp(exact_nanos().max(1));
     }
 }
 
@@ -168,7 +167,6 @@ pub(crate) struct Observers {
     after_execute: Option<AfterHook>,
     on_panic: OnPanic,
     pub(crate) meter: Meter,
-    epoch: Instant,
 }
 
 impl Observers {
@@ -189,7 +187,7 @@ impl Observers {
                 on_panic.guard(hook);
             }
         }));
-        let built = now();
+
         Self {
             on_thread_start: options.on_thread_start.take(),
             on_thread_stop: options.on_thread_stop.take(),
@@ -197,7 +195,6 @@ impl Observers {
             after_execute: options.after_execute.take(),
             on_panic,
             meter,
-            epoch: *EPOCH.get_or_init(|| built),
         }
     }
 
@@ -220,29 +217,30 @@ impl Observers {
     }
 
     /// Notes on the job that its wait for a worker begins now, if tasks are timed.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn stamp(&self, job: Job) -> Job {
-        self.stamp_at(job, now)
+        self.stamp_waited(job, || Duration::ZERO)
     }
 
-    #[inline]
-    pub(crate) fn stamp_at(&self, job: Job, since: impl FnOnce() -> Instant) -> Job {
+    /// As `stamp`, for a job that has `waited` already.
+    #[inline(always)]
+    pub(crate) fn stamp_waited(&self, job: Job, waited: impl FnOnce() -> Duration) -> Job {
         if !self.is_timed() {
             return job;
         }
-        let job = job.with_task();
+        let (job, waited) = (job.with_task(), waited().as_nanos() as u64);
         if let Some(task) = job.task() {
-            task.set_stamp(((since() - self.epoch).as_nanos() as u64).max(1));
+            task.set_stamp(exact_nanos().saturating_sub(waited).max(1));
         }
         job
     }
 
     /// Reports that a task of a timed pool is about to run, inside `depth` others.
     pub(crate) fn before(&self, task: &Task, depth: usize) -> Timing {
-        let mut start = now();
+        let mut start = exact_nanos();
         // A task that was accepted before the recorder was installed has no stamp.
         let stamp = Some(task.stamp()).filter(|&stamp| stamp != 0);
-        let queue_wait = stamp.map(|stamp| start - (self.epoch + Duration::from_nanos(stamp)));
+        let queue_wait = stamp.map(|stamp| Duration::from_nanos(start.saturating_sub(stamp)));
         let options = task.options();
         let info = TaskInfo {
             name: task.name(),
@@ -260,7 +258,7 @@ impl Observers {
         }
         if let Some(hook) = &self.before_execute {
             self.on_panic.guard(|| hook(&info));
-            start = now();
+            start = exact_nanos();
         }
         Timing {
             info,
@@ -270,13 +268,13 @@ impl Observers {
     }
 
     /// Reports how a task has ended.
-    pub(crate) fn after(&self, timing: &mut Option<Timing>, ending: Ending, panic: Option<&Panic>) {
-        let timed = timing.take().map(|timing| (now() - timing.start, timing));
+    pub(crate) fn after(&self, timing: Option<&mut Timing>, ending: Ending, panic: Option<&Panic>) {
+        let timed = timing.map(|timing| (exact_nanos().saturating_sub(timing.start), timing));
         if let Some(panic) = panic {
             self.on_panic.report(panic);
         }
-        if let Some((run_time, mut timing)) = timed {
-            timing.info.run_time = Some(run_time);
+        if let Some((nanos, timing)) = timed {
+            let run_time = *timing.info.run_time.insert(Duration::from_nanos(nanos));
             if let Some(hook) = &self.after_execute {
                 self.on_panic
                     .guard(|| hook(&timing.info, Outcome::of(ending)));

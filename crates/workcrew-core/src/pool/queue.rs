@@ -26,6 +26,16 @@ use crate::ranked::Ranked;
 
 type PoppingFlag = Arc<CachePadded<AtomicBool>>;
 
+struct Lower<'a>(&'a AtomicBool);
+
+impl Drop for Lower<'_> {
+    #[inline(always)]
+    fn drop(&mut self) {
+        // Releases the pop to a mover that waits for this.
+        self.0.store(false, Release);
+    }
+}
+
 pub(crate) struct Queue {
     store: Store<Job>,
     ranked: Ranked,
@@ -150,10 +160,9 @@ impl Queue {
             popping.store(false, Relaxed);
             return self.pop_by_detour();
         }
-        let job = self.store.pop();
-        // Releases the pop to a mover that waits for this.
-        popping.store(false, Release);
-        job
+        // A guard lets the job go straight to the caller, where a local would be copied.
+        let _lowered_after_the_pop = Lower(popping);
+        self.store.pop()
     }
 
     #[inline(never)]
@@ -180,9 +189,15 @@ impl Source for Queue {
 
     #[inline(always)]
     fn push(&self, job: Job) {
-        if job.priority() != 0 && self.heeds_priority {
-            self.ranked.push(job);
-        } else if let Err(job) = self.store.push(job) {
+        match job.priority() {
+            priority if priority != 0 && self.heeds_priority => self.ranked.push(priority, job),
+            _ => self.push_bare(job),
+        }
+    }
+
+    #[inline(always)]
+    fn push_bare(&self, job: Job) {
+        if let Err(job) = self.store.push(job) {
             self.push_to_full_ring(job);
         }
     }

@@ -62,12 +62,13 @@ impl<K: Key> KeyBackend<K> {
         (self.engine().capacity()).filter(|it| it.is_own || !is_exempt())
     }
 
-    #[inline]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn enter(&self, job: Job, how: Admit) -> Result<(), Refusal> {
         let capacity = (how != Admit::Force)
             .then(|| self.capacity_here())
             .flatten();
-        let (job, mut submission) = (self.decorate(job), self.begin());
+        let job = self.decorate(job);
+        let mut submission = self.begin();
         let route = submission.route(&job, capacity.as_ref());
         submission.follow(route, job, |parent, job| parent.admit(job, how))
     }
@@ -133,7 +134,8 @@ impl<K: Key> Backend for KeyBackend<K> {
         // Wakers are user code, so they are cloned and dropped outside the lock.
         let (mut own_waker, in_line) = (Some(waker.clone()), self.in_line(submitter));
         let (capacity, parent) = (self.capacity_here(), &self.engine().parent);
-        let (job, mut submission) = (self.decorate(job), self.begin());
+        let job = self.decorate(job);
+        let mut submission = self.begin();
         let queue = submission.queue;
         let old_waker = (submission.state).edit_any_line(queue, |line| line.step_out(in_line));
         let route = submission.route(&job, capacity.as_ref());
@@ -186,7 +188,7 @@ impl<K: Key> Backend for KeyBackend<K> {
         self.engine().meter.rejected(reason);
     }
 
-    #[inline]
+    #[inline(always)]
     fn decorate(&self, job: Job) -> Job {
         let engine = self.engine();
         engine.note_idle_moment();
@@ -290,7 +292,8 @@ impl<K: Key> Bounded for KeyBackend<K> {
 
     fn displace(&self, job: Job) -> Result<Option<Job>, Rejected<Job>> {
         let capacity = self.capacity_here();
-        let (job, mut submission) = (self.decorate(job), self.begin());
+        let job = self.decorate(job);
+        let mut submission = self.begin();
         let route = submission.route(&job, capacity.as_ref());
         if let Some(capacity) = capacity.filter(|_| route == Ok(Route::Full))
             && let Some(victim) = submission.state.victim(submission.queue, &capacity)

@@ -94,7 +94,8 @@ pub(crate) struct Engine<K> {
 struct Intake {
     /// Numbers the tasks of all shards.
     submitted: AtomicU64,
-    /// A task that goes straight to the parent is counted once that has taken it.
+    /// Those that no shard counts: tasks that the parent took after their shard was unlocked, and
+    /// those of shards that have been dropped.
     accepted: AtomicU64,
     rejected: AtomicU64,
 }

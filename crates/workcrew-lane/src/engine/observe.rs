@@ -32,12 +32,13 @@ impl<K: Key> Engine<K> {
                     .map(|&id| state[id].strand().map(Strand::thread)),
             );
             stats.queued += (state.counts.kept + state.counts.released) as usize;
+            stats.accepted += state.counts.accepted;
             stats.waiting_submitters += state.waiting_submitters;
             (ended.iter_mut().zip(state.counts.ended)).for_each(|(sum, more)| *sum += more);
         }
         // A task can start before its submitter has counted it.
         let seen = ended.iter().sum::<u64>() + threads.len() as u64;
-        stats.accepted = seen.max(self.intake.accepted.load(Relaxed));
+        stats.accepted = seen.max(stats.accepted + self.intake.accepted.load(Relaxed));
         stats.rejected = self.intake.rejected.load(Relaxed);
         // A thread counts once, however many tasks are on its stack.
         stats.active = threads.into_iter().collect::<BTreeSet<_>>().len();

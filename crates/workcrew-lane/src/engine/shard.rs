@@ -155,8 +155,9 @@ impl<K: Key> Shard<K> {
 impl<K> Drop for Shard<K> {
     /// A stall's dump still counts the tasks of a shard that has gone.
     fn drop(&mut self) {
-        let counts = self.engine.ended_in_dropped_shards.iter();
-        for (count, more) in counts.zip(self.locked.lock().state.counts.ended) {
+        let (engine, counts) = (&self.engine, &self.locked.lock().state.counts);
+        engine.intake.accepted.fetch_add(counts.accepted, Relaxed);
+        for (count, more) in engine.ended_in_dropped_shards.iter().zip(counts.ended) {
             count.fetch_add(more, Relaxed);
         }
     }
@@ -165,20 +166,20 @@ impl<K> Drop for Shard<K> {
 impl<K: Key> Guard<'_, K> {
     /// Releases the tasks that a change to `queue` has let go. The queue may have been forgotten
     /// since the caller last held the lock.
-    #[inline]
-    pub(super) fn advance(mut self, queue: Id) {
-        match self.release_next(queue) {
-            None => self.unlock(queue),
-            Some(next) => self.deliver_each(queue, next),
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    pub(super) fn advance(self, queue: Id) {
+        match self.may_release(queue) {
+            false => self.unlock(queue),
+            true => self.deliver_each(queue),
         }
     }
 
     #[inline(never)]
-    fn deliver_each(mut self, changed: Id, first: Released) {
-        let (shard, engine, mut next) = (self.shard, &*self.shard.engine, Some(first));
+    fn deliver_each(mut self, changed: Id) {
+        let (shard, engine, mut has_delivered) = (self.shard, &*self.shard.engine, false);
         // Any other parent may run a job inside the call, and the next must not wait for that.
         let keeps_order = engine.pool.is_some() && self.limits.total == usize::MAX;
-        while let Some(released) = next {
+        while let Some(released) = self.release_next(changed) {
             let (queue, job) = (released.id.queue, self.job_of(released));
             self.queues[queue].is_delivering = keeps_order;
             let callouts = self.conclude(queue);
@@ -199,11 +200,15 @@ impl<K: Key> Guard<'_, K> {
                 shard.deliver(job);
                 self = shard.lock();
             }
-            next = self.release_next(changed);
+            has_delivered = true;
         }
         self.unlock(changed);
         // Workers that wait for the lane may now be the only ones who could run these.
-        engine.pool.into_iter().for_each(announce);
+        engine
+            .pool
+            .filter(|_| has_delivered)
+            .into_iter()
+            .for_each(announce);
     }
 
     /// The job of a task that has just been released, for the parent.

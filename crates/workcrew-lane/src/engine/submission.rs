@@ -109,7 +109,7 @@ impl<K: Key> Submission<'_, K> {
     #[cold]
     fn count_tombstone(mut self, ending: Ending) {
         let engine = &*self.state.shard.engine;
-        engine.intake.accepted.fetch_add(1, Relaxed);
+        self.state.counts.accepted += 1;
         self.state.counts.ended[ending as usize] += 1;
         let has_spare_hold = self.state.take_spare_hold();
         self.state.advance(self.queue);
@@ -133,8 +133,8 @@ impl<K: Key> Submission<'_, K> {
                 return Ok(());
             }
         };
-        let accepted = CountOnDrop(&engine.intake.accepted);
         if engine.parent.reserve() {
+            self.state.counts.accepted += 1;
             let job = self.state.job_for_reserved_place(released);
             // The pool counts the job already, so it comes before any user code.
             let callouts = self.state.conclude(self.queue);
@@ -146,6 +146,7 @@ impl<K: Key> Submission<'_, K> {
         let job = self.state.job_of(released);
         self.state.unlock(self.queue);
         engine.meter.queue_changed(1);
+        let accepted = CountOnDrop(&engine.intake.accepted);
         submit(&*engine.parent, job).inspect_err(|_| {
             let mut state = shard.lock();
             let entry = state
@@ -201,7 +202,7 @@ impl<K: Key> Submission<'_, K> {
         if let Err(ending) = self.state.keep(job, arrival, self.due) {
             return self.count_tombstone(ending);
         }
-        engine.intake.accepted.fetch_add(1, Relaxed);
+        self.state.counts.accepted += 1;
         self.state.advance(self.queue);
         engine.meter.queue_changed(1);
         if let Some(task) = expiring {

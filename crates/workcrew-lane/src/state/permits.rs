@@ -41,7 +41,7 @@ impl<K: Key> State<K> {
                 .map(|entry| self.release(arrival.queue, entry));
         }
         let queue = &mut self.queues[arrival.queue];
-        queue.tasks += 1;
+
         self.counts.tasks += 1;
         let entry = queue.new_entry(job, arrival.number);
         Ok(self.counts.give_permit(arrival.queue, queue, entry))
@@ -66,7 +66,7 @@ impl<K: Key> State<K> {
         queue
             .in_order
             .push_back(Waiting::Closure(job, arrival.number));
-        queue.tasks += 1;
+
         queue.waiting += 1;
         self.counts.tasks += 1;
         self.counts.kept += 1;
@@ -89,7 +89,7 @@ impl<K: Key> State<K> {
         if arrival.at.is_some() {
             entry.rare_mut().since = arrival.at;
         }
-        self.queues[arrival.queue].tasks += 1;
+
         self.counts.tasks += 1;
         Ok(entry)
     }
@@ -135,19 +135,30 @@ impl<K: Key> State<K> {
     /// limit it may be another key's.
     #[inline(always)]
     pub(crate) fn release_next(&mut self, changed: Id) -> Option<Released> {
+        if !self.may_release(changed) {
+            return None;
+        }
         if self.shares.is_some() {
             return self.next_by_share(changed).map(|id| self.release_first(id));
         }
-        let queue = self.queues.get(changed)?;
-        if queue.waiting == 0 || queue.is_delivering || self.free_permits_of_key(queue) == 0 {
-            return None;
-        }
+        let queue = &mut self.queues[changed];
         if queue.rare.is_some() {
             return Some(self.release_first(changed));
         }
-        let queue = &mut self.queues[changed];
         let entry = self.counts.take_closure(queue)?;
         Some(self.counts.give_permit(changed, queue, entry))
+    }
+
+    /// Whether [`release_next`](Self::release_next) is worth asking.
+    #[inline(always)]
+    pub(crate) fn may_release(&self, changed: Id) -> bool {
+        if self.shares.is_some() {
+            return true;
+        }
+        match self.queues.get(changed) {
+            Some(it) => it.waiting > 0 && !it.is_delivering && self.free_permits_of_key(it) > 0,
+            None => false,
+        }
     }
 
     /// Releases the queue's most urgent task. It must have one that waits.
@@ -326,6 +337,8 @@ pub(crate) struct Counts {
     /// The permits that are out.
     pub(super) permits: u32,
     pub(crate) running: Vec<TaskId>,
+    /// The accepted tasks, but for those that the parent had yet to take when the lock was released.
+    pub(crate) accepted: u64,
     /// The tasks that have ended in each way.
     pub(crate) ended: [u64; 5],
 }

@@ -20,11 +20,12 @@ use super::{Entry, Stage};
 /// A ring this small is not worth shrinking.
 const SMALL: usize = 256;
 
+/// With a key of one word, this fills two cache lines.
+#[repr(align(64))]
 pub(crate) struct Queue<K> {
     pub(super) key: K,
     pub(super) hash: u32,
-    /// How many tasks it has, from their submission until they have settled.
-    pub(super) tasks: u32,
+
     /// How many tasks wait for a permit, whatever their priority.
     pub(super) waiting: u32,
     /// How many tasks have a permit and have not started.
@@ -74,7 +75,7 @@ impl<K> Queue<K> {
         Self {
             key,
             hash,
-            tasks: 0,
+
             waiting: 0,
             released: 0,
             running: 0,
@@ -101,8 +102,12 @@ impl<K> Queue<K> {
 
     #[inline(always)]
     pub(super) fn is_unused(&self) -> bool {
-        let has_line = || self.rare.as_ref().is_some_and(|rare| !rare.line.is_empty());
-        self.tasks == 0 && !has_line() && !self.is_delivering
+        let is_empty =
+            |it: &Rare| it.holders.is_empty() && it.kept.is_empty() && it.line.is_empty();
+        self.holder.is_none()
+            && self.waiting == 0
+            && !self.is_delivering
+            && self.rare.as_deref().is_none_or(is_empty)
     }
 
     /// A loose entry for a job, which the caller must add.
@@ -154,7 +159,6 @@ impl<K> Queue<K> {
             true => self.holder = None,
             false => self.rare_mut().remove(serial),
         }
-        self.tasks -= 1;
     }
 
     /// Gives the closure at this place in order an entry, and returns the serial of what is there.

@@ -5,7 +5,7 @@ use std::ops::{Index, IndexMut};
 
 const PAGE: usize = 64;
 /// A table with no more pages than this is not worth trimming.
-const SMALL: usize = 4;
+const SMALL: usize = 2;
 
 /// Names a value in a [`Table`], until it is removed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -21,11 +21,14 @@ impl<K: Key> State<K> {
     /// How many more starts the rate lets the queue reserve now.
     #[inline(always)]
     pub(super) fn free_starts(&self, queue: &Queue<K>) -> usize {
-        self.limits.rate.map_or(usize::MAX, |rate| {
-            let starts = queue.rare.as_ref().map_or(0, |rare| rare.starts.len());
-            let taken = starts - self.old_starts(rate, queue) + queue.released as usize;
-            rate.starts.saturating_sub(taken)
-        })
+        match self.limits.rate {
+            None => usize::MAX,
+            Some(rate) => {
+                let starts = queue.rare.as_ref().map_or(0, |rare| rare.starts.len());
+                (rate.starts)
+                    .saturating_sub(starts - self.old_starts(rate, queue) + queue.released as usize)
+            }
+        }
     }
 
     /// How many of the queue's starts are too old to count.

@@ -1,5 +1,6 @@
 //! The real machine. `model.rs` offers the same names to loom.
 
+use std::cell::Cell;
 use std::sync::{LazyLock, PoisonError, RwLockReadGuard, RwLockWriteGuard, TryLockError};
 use std::time::{Duration, Instant};
 
@@ -97,6 +98,17 @@ impl<T> BackoffMutex<T> {
 
     #[cold]
     fn lock_contended(&self) -> MutexGuard<'_, T> {
+        std::thread_local!(static LAST_CONTENDED: Cell<usize> = const { Cell::new(0) });
+        // Among many such locks a meeting is by chance, and is over in a moment.
+        let address = std::ptr::from_ref(self).addr();
+        let is_chance = LAST_CONTENDED.replace(address) != address && can_spin();
+        let retry = |_| {
+            (0..4).for_each(|_| std::hint::spin_loop());
+            self.try_lock()
+        };
+        if let Some(guard) = (0..8).take_while(|_| is_chance).find_map(retry) {
+            return guard;
+        }
         let mut pauses = Self::PAUSES_IN_MICROS.into_iter().filter(|_| can_spin());
         let guard = pauses.find_map(|pause| {
             let start = now();

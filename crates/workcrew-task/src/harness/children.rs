@@ -1,13 +1,16 @@
 //! The lanes and stages that will pass jobs to an executor later, and so must hear of its shutdown.
 
-use std::collections::BTreeMap;
 use std::sync::{Arc, Weak};
 
-use workcrew_sync::{Mutex, drop_contained};
+use slab::Slab;
+use workcrew_sync::{BackoffMutex, drop_contained};
 
 use crate::Job;
 use crate::raw::Task;
 use crate::wait::Kept;
+
+/// A list this small is not worth shrinking.
+const SMALL: usize = 1024;
 
 /// Something that keeps jobs for an executor, as that executor sees it.
 pub trait Child: Send + Sync {
@@ -27,36 +30,54 @@ pub trait Child: Send + Sync {
 
 /// An executor's children, none of which it keeps alive.
 #[derive(Debug, Default)]
-pub struct Children(Mutex<List>);
+pub struct Children(BackoffMutex<List>);
 
 #[derive(Debug, Default)]
 struct List {
-    children: BTreeMap<ChildKey, Weak<dyn Child>>,
+    /// Each with its number, by which they are told in the order that they came.
+    children: Slab<(u64, Weak<dyn Child>)>,
     added: u64,
 }
 
 /// What a child is removed by.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct ChildKey(u64);
+pub struct ChildKey(usize);
 
 impl Children {
     /// Adds a child, which must [remove](Self::remove) itself in the end.
     pub fn add(&self, child: Weak<dyn Child>) -> ChildKey {
         let mut list = self.0.lock();
         list.added += 1;
-        let key = ChildKey(list.added);
-        list.children.insert(key, child);
-        key
+        let child = (list.added, child);
+        ChildKey(list.children.insert(child))
     }
 
-    /// Removes a child.
+    /// Removes a child, once.
     pub fn remove(&self, key: ChildKey) {
-        self.0.lock().children.remove(&key);
+        let children = &mut self.0.lock().children;
+        children.remove(key.0);
+        // Shrinking visits every slot, so it is tried only each time that half of them have gone.
+        if children.capacity() > SMALL.max(children.len() * 4)
+            && (children.len() + 1).is_power_of_two()
+        {
+            children.shrink_to_fit();
+        }
+    }
+
+    fn live(&self) -> Vec<Arc<dyn Child>> {
+        let mut children: Vec<_> = self
+            .0
+            .lock()
+            .children
+            .iter()
+            .map(|it| it.1.clone())
+            .collect();
+        children.sort_unstable_by_key(|&(number, _)| number);
+        children.iter().filter_map(|it| it.1.upgrade()).collect()
     }
 
     fn for_each(&self, mut action: impl FnMut(&Arc<dyn Child>)) {
-        let live: Vec<_> = (self.0.lock().children.values().filter_map(Weak::upgrade)).collect();
-        for child in live {
+        for child in self.live() {
             action(&child);
             drop_contained(child);
         }
@@ -91,7 +112,7 @@ impl Children {
 
     /// As [`Child::tasks`], for all.
     pub fn tasks(&self, kept: &mut Kept) -> Vec<Task> {
-        let live: Vec<_> = (self.0.lock().children.values().filter_map(Weak::upgrade)).collect();
+        let live = self.live();
         let tasks = live.iter().flat_map(|child| child.tasks(kept)).collect();
         kept.push(Box::new(live));
         tasks

@@ -84,21 +84,23 @@ impl Claimed<'_> {
     #[inline(always)]
     pub(super) fn with(claim: Claim, settle: impl FnOnce(&mut Claimed<'_>)) {
         claim.task().sign();
-        let (extras, mut links) = match claim.before.has_extras() {
-            true => claim.task().take_lists(),
-            false => Default::default(),
-        };
-        if let Some(first) = claim.task().first_link().and_then(|it| it.lock().take()) {
-            links.push_oldest(first);
-        }
+        let mut links = Links::default();
         let claimed = &mut Claimed {
             claim,
-            extras,
-            links: &links,
+            extras: Extras::default(),
+            links: Links::NONE,
             ended: None,
             waker: None,
             holders: Holders::Nothing,
         };
+        let task = claimed.claim.task();
+        if claimed.claim.before.has_extras() {
+            (claimed.extras, links) = task.take_lists();
+        }
+        if let Some(first) = task.first_link().and_then(|it| it.lock().take()) {
+            links.push_oldest(first);
+        }
+        claimed.links = &links;
         if links.is_empty() || claimed.holders().next().is_none() {
             return settle(claimed);
         }
@@ -149,6 +151,17 @@ impl<'a> Claimed<'a> {
     pub(super) fn tell_holders(&mut self, ending: Ending) {
         self.holders = Holders::Settling;
         (self.holders()).for_each(|it| it.link.ended(it.key, self.claim.task(), ending));
+    }
+
+    #[inline(never)]
+    fn tell_links(&self, ending: Ending) {
+        for Attached { link, key } in self.links.iter() {
+            if !link.is_holder() {
+                link.ended(*key, self.claim.task(), ending);
+            } else if self.holders == Holders::Ending {
+                link.returned(*key, ending);
+            }
+        }
     }
 
     /// Drops the closure and the wrappers that have not run, and makes `error` the result.
@@ -208,14 +221,10 @@ impl<'a> Settle<'a> for Claimed<'a> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn end(&mut self, ending: Ending) {
-        for Attached { link, key } in self.links.iter() {
-            if !link.is_holder() {
-                link.ended(*key, self.claim.task(), ending);
-            } else if self.holders == Holders::Ending {
-                link.returned(*key, ending);
-            }
+        if !self.links.is_empty() {
+            self.tell_links(ending);
         }
         self.ended = Some(self.claim.end());
     }
@@ -238,7 +247,7 @@ impl<'a> Settle<'a> for Claimed<'a> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn publish(&mut self) {
         let state = self.claim.publish();
         if state.is_blocked_on() {

@@ -120,16 +120,19 @@ impl HeldJob for Job {
     }
 
     #[inline(always)]
-    fn run_with(self, supervisor: &mut impl Supervisor) -> bool {
+    fn run_with(mut self, supervisor: &mut impl Supervisor) -> bool {
+        if let Some(closure) = self.0.as_closure() {
+            run::run_closure(closure, &mut NoHandle, supervisor);
+            // Nothing is left to drop.
+            std::mem::forget(self);
+            return true;
+        }
         match self.0.unpack() {
-            Unpacked::Closure(closure) => {
-                run::run_closure(closure, &mut NoHandle, supervisor);
-                true
-            }
+            Unpacked::Stub(stub) => run_stub(stub, supervisor),
             Unpacked::Task(job) => {
                 run::run_task(job.task, ClaimedBy::Job(job.generation), supervisor)
             }
-            Unpacked::Stub(stub) => run_stub(stub, supervisor),
+            Unpacked::Closure(_) => unreachable!("it would have run in place"),
         }
     }
 
@@ -155,6 +158,7 @@ impl HeldJob for Job {
         Self(job.into())
     }
 
+    #[inline]
     fn resolve(&self, how: Admit) -> Admit {
         match (how, self.task()) {
             (Admit::Policy, Some(task)) => task.state().load().admit(),

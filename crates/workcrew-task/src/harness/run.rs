@@ -15,15 +15,16 @@
 
 use std::cell::OnceCell;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+use std::time::Duration;
 
 use workcrew_sync::drop_contained;
 
 use super::body::run_wrapped;
-use super::claimed::{Claimed, Settle};
+use super::claimed::{Claimed, NoHandle, Settle};
 use super::{Ending, HeldJob, stack};
 use crate::job::{Attached, Options};
 use crate::raw::context::{self, Depth, Frame};
-use crate::raw::{Claim, ClaimedBy, Closure, ClosureName, Purpose, Task};
+use crate::raw::{Claim, ClaimedBy, ClosureName, InPlace, Purpose, Task};
 use crate::{CancelToken, Job, Panic, TaskError};
 
 /// A task whose body is about to run.
@@ -164,7 +165,7 @@ fn run_body(
 /// the steps that it takes, which leaves a third of the instructions.
 #[inline(always)]
 pub(super) fn run_closure<'a>(
-    closure: Closure,
+    closure: InPlace<'_>,
     rest: &mut impl Settle<'a>,
     supervisor: &mut impl Supervisor,
 ) {
@@ -176,9 +177,19 @@ pub(super) fn run_closure<'a>(
         lane: rest.stub().and_then(|stub| stub.link.lane()),
     };
     let body = || catch_unwind(AssertUnwindSafe(|| closure.call()));
-    match run_body(running, rest.stub(), supervisor, || {
-        body().map_err(|it| Some(Panic::new(it)))
-    }) {
+    run_unwatched(running, rest, supervisor, || body().err().map(Panic::new));
+}
+
+/// Runs a body whose result nobody will ask for.
+#[inline(always)]
+fn run_unwatched<'a>(
+    running: Running<'_>,
+    rest: &mut impl Settle<'a>,
+    supervisor: &mut impl Supervisor,
+    body: impl FnOnce() -> Option<Panic>,
+) {
+    let body = || body().map_or(Ok(()), |panic| Err(Some(panic)));
+    match run_body(running, rest.stub(), supervisor, body) {
         None => settle(rest, Ending::Completed, None, supervisor),
         Some(exit) => settle_closure(rest, exit, supervisor),
     }
@@ -192,20 +203,36 @@ fn settle_closure<'a>(rest: &mut impl Settle<'a>, exit: Exit, supervisor: &mut i
 
 /// Runs a task, and returns true, unless `by` cannot claim it.
 #[inline(never)]
-pub(super) fn run_task(task: Task, by: ClaimedBy, supervisor: &mut impl Supervisor) -> bool {
+pub(super) fn run_task(mut task: Task, by: ClaimedBy, supervisor: &mut impl Supervisor) -> bool {
     task.prefetch();
-    let is_overdue = task.start_by().has_passed();
+    let (is_overdue, has_limit) = task.options().map_or((false, false), |it| {
+        (it.start_by.has_passed(), it.run_within != Duration::MAX)
+    });
+    let is_unwatched = task.is_unwatched() && !is_overdue && !has_limit;
     let purpose = if is_overdue {
         Purpose::Expire
     } else {
         Purpose::Run
     };
-    let Some(claim) = task.claim(purpose, by) else {
+    let Some(mut claim) = task.claim(purpose, by) else {
         return false;
     };
-    Claimed::with(claim, |claimed| {
-        run_claimed(claimed, is_overdue, supervisor)
-    });
+    if !is_unwatched {
+        Claimed::with(claim, |claimed| {
+            run_claimed(claimed, is_overdue, supervisor)
+        });
+        return true;
+    }
+    // It is a task only to carry its options or its stamp, so it ends as a bare closure does.
+    supervisor.claimed();
+    let (task, body) = claim.body();
+    let running = Running {
+        closure: task.closure_name(),
+        task: Some(task),
+        options: task.options(),
+        lane: None,
+    };
+    run_unwatched(running, &mut NoHandle, supervisor, body);
     true
 }
 

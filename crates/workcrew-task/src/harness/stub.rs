@@ -16,7 +16,7 @@ use super::{Ending, Finished, Handover, Link, Supervisor};
 use crate::Job;
 use crate::job::{Attached, Links};
 use crate::raw::context::{self, Depth, Frame};
-use crate::raw::{ClaimedBy, Packed, Unpacked};
+use crate::raw::{ClaimedBy, Packed};
 
 /// The stub for the closure that `keeper` knows by `key`.
 #[inline]
@@ -27,33 +27,36 @@ pub fn stub(keeper: Arc<dyn Link>, key: u64) -> Job {
 /// Runs what the stub stands for, and returns true, unless it is void.
 #[inline(never)]
 pub(super) fn run_stub(stub: Attached, supervisor: &mut impl Supervisor) -> bool {
-    let job = stub.link.start(stub.key);
     let links = Links::of(stub);
-    let (Some(job), Some(stub)) = (job, links.newest()) else {
+    let Some(stub) = links.newest() else {
         return false;
     };
-    match job.0.unpack() {
-        Unpacked::Closure(closure) => {
-            let kept = &mut KeptClosure {
-                stub,
-                is_settling: false,
-            };
-            Depth::Permits.nested_by(
-                stub.link.has_limit().into(),
+    let mut job = stub.link.start(stub.key);
+    let Some(closure) = job.as_mut().and_then(|job| job.0.as_closure()) else {
+        return job.is_some_and(|job| run_promoted(job, supervisor));
+    };
+    let is_settling = false;
+    let kept = &mut KeptClosure { stub, is_settling };
+    Depth::Permits.nested_by(
+        stub.link.has_limit().into(),
+        #[inline(always)]
+        || {
+            context::enter(
+                Frame::Linked(&links),
                 #[inline(always)]
-                || {
-                    context::enter(
-                        Frame::Linked(&links),
-                        #[inline(always)]
-                        || run_closure(closure, kept, supervisor),
-                    );
-                },
+                || run_closure(closure, kept, supervisor),
             );
-            true
-        }
-        Unpacked::Task(job) => run_task(job.task, ClaimedBy::Job(job.generation), supervisor),
-        Unpacked::Stub(_) => unreachable!("a lane keeps no stub"),
-    }
+        },
+    );
+    // Nothing is left to drop.
+    std::mem::forget(job);
+    true
+}
+
+#[cold]
+fn run_promoted(job: Job, supervisor: &mut impl Supervisor) -> bool {
+    let job = job.into_task();
+    run_task(job.task, ClaimedBy::Job(job.generation), supervisor)
 }
 
 /// A bare closure whose lane must hear of its end.

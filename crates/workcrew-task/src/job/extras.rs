@@ -108,11 +108,18 @@ impl<T> List<T> {
     }
 
     /// Drops the values one by one, since a long list would overflow the stack if it recursed.
+    #[inline(never)]
     fn clear(&mut self) {
-        while let Some(value) = self.take_first(|_| true) {
+        let mut next = self.0.take();
+        while let Some(Node { value, older }) = next {
             workcrew_sync::drop_contained(value);
+            next = older.map(Pooled::into_inner);
         }
     }
+}
+
+impl Links {
+    pub(crate) const NONE: &Self = &Self(None);
 }
 
 impl Extras {

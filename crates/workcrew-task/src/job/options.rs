@@ -108,10 +108,8 @@ impl Settings {
     }
 
     #[inline]
-    pub(crate) fn link_parents(self, task: &Task) {
-        for parent in self.parents {
-            parent.adopt(task);
-        }
+    pub(crate) fn link_parents(&self, task: &Task) {
+        self.parents.iter().for_each(|parent| parent.adopt(task));
     }
 }
 

@@ -22,8 +22,11 @@ pub(super) const CACHE_LINE: usize = 64;
 /// reach zero while the chunk is being cut, and cutting needs no atomic operation.
 const BIAS: usize = usize::MAX / 2;
 
+const LARGEST_BLOCK: usize = 2048;
+
 /// How long a block may live, which decides how much memory it may keep from being freed.
 #[derive(Clone, Copy)]
+#[repr(u8)]
 pub(super) enum Lifetime {
     /// Until its task ends.
     Task,
@@ -35,7 +38,7 @@ impl Lifetime {
     #[inline]
     const fn chunk_size(self) -> usize {
         match self {
-            Self::Task => 4096,
+            Self::Task => 16 * 1024,
             Self::Handle => 896,
         }
     }
@@ -78,7 +81,19 @@ struct Cursor {
     uncut: Cell<usize>,
 }
 
-std::thread_local!(static CURSORS: [Cursor; 2] = const { [Cursor::empty(), Cursor::empty()] });
+std::thread_local! {
+    /// This has no destructor, so that a cut need not ask whether one has been registered or has run.
+    static CURSORS: [Cursor; 2] = const { [Cursor::empty(), Cursor::empty()] };
+    static AT_EXIT: LetGo = const { LetGo };
+}
+
+struct LetGo;
+
+impl Drop for LetGo {
+    fn drop(&mut self) {
+        CURSORS.with(|cursors| cursors.iter().for_each(Cursor::let_go));
+    }
+}
 
 impl Cursor {
     const fn empty() -> Self {
@@ -89,24 +104,21 @@ impl Cursor {
         }
     }
 
-    /// Cuts `bytes`, a multiple of a chunk's alignment that fits in an empty chunk of `size`.
-    #[inline]
-    fn cut(&self, bytes: usize, size: usize) -> Block {
-        let chunk = match self.chunk.get() {
-            Some(chunk) if self.used.get() + bytes <= size => chunk,
-            _ => self.renew(size),
-        };
-        let offset = self.used.replace(self.used.get() + bytes);
+    /// Cuts `bytes`, a multiple of a chunk's alignment, if the chunk of `size` has room for them.
+    #[inline(always)]
+    fn cut(&self, bytes: usize, size: usize) -> Option<Block> {
+        let offset = self.used.get();
+        let chunk = self.chunk.get().filter(|_| offset + bytes <= size)?;
+        self.used.set(offset + bytes);
         self.uncut.set(self.uncut.get() - 1);
-        Block {
+        Some(Block {
             // SAFETY: the block ends inside the chunk.
             start: unsafe { chunk.cast::<u8>().add(offset) },
             origin: Origin(Some(chunk)),
-        }
+        })
     }
 
-    #[inline(never)]
-    fn renew(&self, size: usize) -> NonNull<Chunk> {
+    fn renew(&self, size: usize) {
         // Acquires the use of the blocks that have been freed.
         // SAFETY: this cursor's share keeps the chunk alive.
         let is_empty = |chunk: &NonNull<Chunk>| unsafe {
@@ -114,7 +126,7 @@ impl Cursor {
         };
         let chunk = self.chunk.get().filter(is_empty).unwrap_or_else(|| {
             self.let_go();
-            allocate_alone(Chunk::layout(size)).cast()
+            allocate_alone(size, align_of::<Chunk>()).cast()
         });
         let live = AtomicUsize::new(BIAS);
         // SAFETY: the memory is fresh, or no block of it is in use, so only this thread has it.
@@ -126,7 +138,6 @@ impl Cursor {
             prefetch_for_writing(chunk.as_ptr().wrapping_byte_add(offset));
         }
         self.uncut.set(BIAS);
-        chunk
     }
 
     fn let_go(&self) {
@@ -134,12 +145,6 @@ impl Cursor {
             // SAFETY: this cursor owned that much, and has just forgotten the chunk.
             unsafe { Chunk::release(chunk, self.uncut.get()) };
         }
-    }
-}
-
-impl Drop for Cursor {
-    fn drop(&mut self) {
-        self.let_go();
     }
 }
 
@@ -154,7 +159,8 @@ pub(super) fn prefetch_for_writing<T>(_address: *const T) {
     }
 }
 
-fn allocate_alone(layout: Layout) -> NonNull<u8> {
+extern "C" fn allocate_alone(size: usize, align: usize) -> NonNull<u8> {
+    let layout = Layout::from_size_align(size, align).expect("it comes from a layout");
     assert!(layout.size() > 0);
     // SAFETY: the size is not zero.
     NonNull::new(unsafe { alloc::alloc(layout) })
@@ -178,21 +184,26 @@ pub(super) struct Block {
 }
 
 /// A block that can hold a `T`.
-#[inline]
+#[inline(always)]
 pub(super) fn allocate<T>(lifetime: Lifetime) -> Block {
     let (layout, size) = (padded(Layout::new::<T>()), lifetime.chunk_size());
     let bytes = layout.size().next_multiple_of(align_of::<Chunk>());
-    let fits = bytes <= (size - CACHE_LINE) / 2 && layout.align() <= align_of::<Chunk>();
-    if USE_CHUNKS
-        && fits
-        && let Ok(block) = CURSORS.try_with(|cursors| cursors[lifetime as usize].cut(bytes, size))
-    {
-        return block;
-    }
-    Block {
-        start: allocate_alone(layout),
+    let fits = bytes <= LARGEST_BLOCK.min((size - CACHE_LINE) / 2)
+        && layout.align() <= align_of::<Chunk>();
+    let cut = || CURSORS.with(|cursors| cursors[lifetime as usize].cut(bytes, size));
+    let block = (USE_CHUNKS && fits).then(|| cut().or_else(|| renew(lifetime).then(cut)?));
+    block.flatten().unwrap_or_else(|| Block {
+        start: allocate_alone(layout.size(), layout.align()),
         origin: Origin(None),
-    }
+    })
+}
+
+/// Gives this thread a chunk with room, unless it is exiting. Like `allocate_alone` this cannot
+/// unwind, which lets a caller build its value right in the block, and not copy it there.
+#[cold]
+extern "C" fn renew(lifetime: Lifetime) -> bool {
+    let renew = |cursors: &[Cursor; 2]| cursors[lifetime as usize].renew(lifetime.chunk_size());
+    AT_EXIT.try_with(|_| CURSORS.with(renew)).is_ok()
 }
 
 /// # Safety
@@ -218,7 +229,7 @@ pub(crate) struct Pooled<T: ?Sized> {
 unsafe impl<T: ?Sized + Send> Send for Pooled<T> {}
 
 impl<T> Pooled<T> {
-    #[inline]
+    #[inline(always)]
     pub(crate) fn new(value: T) -> Self {
         let Block { start, origin } = allocate::<T>(Lifetime::Task);
         // SAFETY: the block is large enough and aligned for a `T`.

@@ -3,7 +3,7 @@
 #![allow(unsafe_code)]
 
 mod alloc;
-mod coarse;
+mod clock;
 pub(crate) mod context;
 mod counted;
 mod lazy;
@@ -14,9 +14,9 @@ mod state;
 mod task;
 
 pub(crate) use alloc::Pooled;
-pub use coarse::coarse_nanos;
+pub use clock::{coarse_nanos, exact_nanos};
 pub use name::{AtomicClosureName, ClosureName};
-pub(crate) use packed::{Closure, JobRef, Packed, Unpacked, Wrapper};
+pub(crate) use packed::{Closure, InPlace, JobRef, Packed, Unpacked, Wrapper};
 pub use state::Place;
 pub(crate) use state::{ClaimedBy, Purpose, ResultFor, Snapshot};
 pub use task::Task;

@@ -122,6 +122,30 @@ impl Closure {
     }
 }
 
+/// What a closure that has been called leaves behind.
+static SPENT: VTable = VTable {
+    call: |_| (),
+    drop: |_| (),
+    name: ClosureName::of::<()>(),
+};
+
+/// A closure that is called where it lies. Copying one that was just written stalls the processor.
+pub(crate) struct InPlace<'a>(&'a mut Packed);
+
+impl InPlace<'_> {
+    #[inline(always)]
+    pub(crate) fn name(&self) -> ClosureName {
+        self.0.vtable.name
+    }
+
+    #[inline(always)]
+    pub(crate) fn call(self) {
+        let vtable = std::mem::replace(&mut self.0.vtable, &SPENT);
+        // SAFETY: it held a closure of that vtable, and the new one keeps that from a second use.
+        unsafe { (vtable.call)(&raw mut self.0.words) }
+    }
+}
+
 impl From<Closure> for Packed {
     #[inline]
     fn from(closure: Closure) -> Self {
@@ -160,12 +184,17 @@ impl Packed {
         ptr::eq(self.vtable, &TASK).then(|| unsafe { &*self.words.as_ptr().cast::<JobRef>() })
     }
 
+    #[inline(always)]
+    pub(crate) fn as_closure(&mut self) -> Option<InPlace<'_>> {
+        (self.as_task().is_none() && self.as_stub().is_none()).then_some(InPlace(self))
+    }
+
     pub(crate) fn name(&self) -> ClosureName {
         self.as_task()
             .map_or(self.vtable.name, |job| job.task.closure_name())
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn unpack(self) -> Unpacked {
         let this = ManuallyDrop::new(self);
         // SAFETY: each arm moves the value out once, and `ManuallyDrop` keeps it from a second use.

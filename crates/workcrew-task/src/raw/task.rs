@@ -362,6 +362,15 @@ impl Task {
         }
     }
 
+    /// Whether nobody else can reach the task, and nothing waits to hear of it. A first link comes
+    /// with its lane's reference.
+    #[inline]
+    pub(crate) fn is_unwatched(&mut self) -> bool {
+        // In this order, so that what was added through a reference that has gone is seen.
+        let (access, state) = (self.access(), self.state().load());
+        access == Access::Exclusive && state.is_unhandled() && !state.has_extras()
+    }
+
     /// Call before reading a task that this thread is about to claim.
     #[inline]
     pub(crate) fn prefetch(&self) {
@@ -455,7 +464,7 @@ impl Claim {
     }
 
     /// Drops the result now if it is already known that nobody will ask for it.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn drop_unwanted(&mut self) {
         assert!(self.stage == Stage::Claimed);
         let state = self.task.state().load();
@@ -472,7 +481,7 @@ impl Claim {
     /// the task is done, so an unwanted result cannot be left for later.
     ///
     /// Others spin until the result is published, so no user code may run before that.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn end(&mut self) -> Snapshot {
         assert!(self.stage == Stage::Claimed);
         loop {
@@ -490,7 +499,7 @@ impl Claim {
     }
 
     /// Publishes the result. Returns the task's state from then on.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn publish(&mut self) -> Snapshot {
         assert!(self.stage == Stage::Ended);
         self.stage = Stage::Published;
