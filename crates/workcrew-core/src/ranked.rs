@@ -51,6 +51,7 @@ impl Default for Side {
 }
 
 impl Side {
+    /// A job that is being sorted counts twice.
     fn len(&self) -> usize {
         self.inbox.len() + self.sorted.len.load(Relaxed)
     }
@@ -69,6 +70,7 @@ impl Side {
         // Pairs with the fence in `sort`. The pool may count on it too, before it looks for sleepers.
         fence(SeqCst);
         if self.inbox_top.load(Relaxed) < priority.into() {
+            // Releases the job to a worker that resets this top.
             self.inbox_top.fetch_max(priority.into(), Release);
         }
     }
@@ -81,8 +83,10 @@ impl Side {
         self.sorted
             .len
             .store(self.sorted.len.load(Relaxed) + arrived, Relaxed);
+        // Whoever finds the inbox empty must find the jobs counted here.
         fence(Release);
-        for (priority, job) in (0..arrived).map_while(|_| self.inbox.pop()) {
+        for _ in 0..arrived {
+            let (priority, job) = self.inbox.pop().expect("only the lock's holder pops");
             lines.entry(priority).or_default().push_back(job);
         }
     }
@@ -174,14 +178,21 @@ impl Ranked {
         (self.urgent.pop().or_else(plain)).or_else(|| self.background.pop())
     }
 
-    /// The oldest job of the lowest priority. `plain` is told how many jobs go before its own.
-    pub(crate) fn evict(&self, plain: impl FnOnce(usize) -> Option<Job>) -> Option<Job> {
-        match self.is_used() {
-            true => (self.background.evict())
-                .or_else(|| plain(self.urgent.len()))
-                .or_else(|| self.urgent.evict()),
-            false => plain(0),
+    /// The oldest job of the lowest priority, unless it is among the `spared` that start first.
+    /// `plain` is told how many of its own are.
+    pub(crate) fn evict(
+        &self,
+        spared: usize,
+        plain: impl FnOnce(usize) -> Option<Job>,
+    ) -> Option<Job> {
+        if !self.is_used() {
+            return plain(spared);
         }
+        let spared = spared.saturating_sub(self.urgent.len());
+        // Where a plain job has been spared, so has every urgent one.
+        (self.background.evict())
+            .or_else(|| plain(spared))
+            .or_else(|| (spared == 0).then(|| self.urgent.evict())?)
     }
 
     /// About how many jobs there are.

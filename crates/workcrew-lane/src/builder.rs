@@ -143,7 +143,9 @@ impl LaneBuilder {
     ///
     /// Running a task on its submitter would break the lane's order and limit, so `CallerRuns`
     /// waits as `Block` does.
-    /// `DiscardOldest` evicts the key's oldest waiting task if the key is full, or else the lane's.
+    ///
+    /// `DiscardOldest` takes a key's oldest waiting task of the lowest priority, or failing that one
+    /// in the parent's queue. Where the whole lane is full, it takes the oldest such task of any key.
     ///
     /// ```
     /// use workcrew_core::{ThreadPoolExecutor, policy};

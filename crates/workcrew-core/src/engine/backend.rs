@@ -49,6 +49,10 @@ impl<S: Source> Backend for Pool<S> {
 
     fn push_reserved(&self, job: Job) {
         self.enqueue(job);
+        // After the push's fence: the last worker has seen the job as it left, or is seen here.
+        if self.gate.is_shut() {
+            self.sweep_if_unstaffed();
+        }
     }
 
     fn poll_push(

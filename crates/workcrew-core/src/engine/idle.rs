@@ -145,6 +145,7 @@ impl<S: Source> Pool<S> {
         self.lock().note_progress();
         if self.sees_work() {
             self.notify();
+            self.sweep_if_unstaffed();
         }
         announce(self.id);
     }

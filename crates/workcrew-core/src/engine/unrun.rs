@@ -87,7 +87,17 @@ impl<S: Source> Pool<S> {
         if self.source.has_work() {
             self.notify();
         }
-        lanes.into_iter().for_each(drop_contained);
+        // The caller may be in the middle of ending a task, so no destructor can wait for the pool.
+        self.id
+            .hold_up(|| lanes.into_iter().for_each(drop_contained));
+    }
+
+    /// A void stub that no worker will come to would keep its lane, and so the pool, for ever.
+    #[cold]
+    pub(super) fn sweep_if_unstaffed(&self) {
+        if self.state.lock().live == 0 {
+            self.sweep(|_| ());
+        }
     }
 
     /// Whether the source holds a job that is certainly not a tombstone.

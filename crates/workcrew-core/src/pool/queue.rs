@@ -252,7 +252,6 @@ impl Source for Queue {
         if let Store::Locked(locked) = &self.store {
             return locked.evict();
         }
-        self.ranked
-            .evict(|ahead| self.evict_plain(spared.saturating_sub(ahead)))
+        self.ranked.evict(spared, |spared| self.evict_plain(spared))
     }
 }

@@ -2,7 +2,8 @@
 //!
 //! Keys are spread over shards, each with a lock of its own, unless a setting spans all keys. A
 //! task takes its shard's lock when it is submitted, when it starts, and when it ends. Under that
-//! last one its result is published and its permit passed on.
+//! last one its result is published and its permit passed on. A plain closure stays in its shard until
+//! it starts, and the pool gets a stub for it.
 //!
 //! | Module | Its job |
 //! |---|---|

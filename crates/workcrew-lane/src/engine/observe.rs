@@ -3,14 +3,22 @@
 use std::collections::BTreeSet;
 use std::fmt;
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::Instant;
 
 use workcrew_core::{Dump, RunningTask, Stats};
 use workcrew_sync::__private::{Alarm, RunOn};
 use workcrew_sync::{Deadline, now};
-use workcrew_task::__private::{Ending, Strand};
+use workcrew_task::__private::{Ending, Strand, Task};
 
 use super::Engine;
 use crate::state::Key;
+
+/// A running task, with its thread and start if the lane times it.
+struct Run {
+    task: Task,
+    thread: Option<String>,
+    since: Option<Instant>,
+}
 
 impl<K: Key> Engine<K> {
     /// What a dump calls the lane.
@@ -50,29 +58,36 @@ impl<K: Key> Engine<K> {
         stats
     }
 
-    pub(super) fn take_dump(&self) -> Dump {
+    fn runs(&self) -> Vec<Run> {
         let mut runs = Vec::new();
         for shard in self.shards() {
             let mut state = shard.lock();
             for id in state.counts.running.clone() {
                 let entry = &state[id];
                 let thread = entry.rare.as_ref().and_then(|rare| rare.thread.as_ref());
-                let label = thread.map(|it| RunningTask::label(it.name(), it.id()));
                 let since = thread.and(entry.since());
-                runs.extend(state.task_of(id).map(|task| (task, label, since)));
+                let thread = thread.map(|it| RunningTask::label(it.name(), it.id()));
+                runs.extend(state.task_of(id).map(|task| Run {
+                    task,
+                    thread,
+                    since,
+                }));
             }
         }
+        runs
+    }
+
+    pub(super) fn take_dump(&self) -> Dump {
+        let mut runs = self.runs();
         // No shard is locked any more, because the graph of waits is locked before a lane.
         let (pool, now) = (self.pool.and_then(Dump::of_pool), now());
-        let running = runs.into_iter().filter_map(|(task, thread, since)| {
-            let age = since.map(|since| now.saturating_duration_since(since));
-            RunningTask::in_lane(
-                &task,
-                thread,
-                self.options.name.as_deref(),
-                age,
-                pool.as_ref(),
-            )
+        // The pool may list another closure in the place of one that has ended meanwhile.
+        let still = self.runs();
+        runs.retain(|run| still.iter().any(|it| it.task == run.task));
+        let running = runs.into_iter().filter_map(|run| {
+            let age = run.since.map(|since| now.saturating_duration_since(since));
+            let lane = self.options.name.as_deref();
+            RunningTask::in_lane(&run.task, run.thread, lane, age, pool.as_ref())
         });
         Dump::new(self.name(), self.statistics(), running.collect())
     }

@@ -15,7 +15,7 @@ use super::Id;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct TaskId {
     pub(crate) queue: Id,
-    /// No other entry of the queue has it, and the next to is some 2<sup>32</sup> tasks away.
+    /// No other entry of the queue has it, nor will for some 2<sup>32</sup> tasks.
     pub(super) serial: u32,
 }
 
@@ -73,6 +73,8 @@ pub(crate) struct Rare {
     pub(super) priority: Option<i32>,
     /// The task whose permit it has borrowed.
     pub(super) lender: Option<TaskId>,
+    /// Whether that stands for a permit of its own key too.
+    pub(super) shares_key: bool,
     /// What its key was charged for it at its release.
     pub(super) charge: u128,
     /// When it started on the lane's clock, if keys share by time or are bounded in it.
@@ -128,12 +130,12 @@ impl Entry {
     /// Takes out the job as it is, unless that has gone on.
     #[inline(always)]
     pub(super) fn replace_job(&mut self, strand: Option<Strand>) -> Option<Job> {
-        let Content::Job(_) = self.content else {
-            return None;
-        };
         match std::mem::replace(&mut self.content, Content::Gone(None, strand)) {
             Content::Job(job) => Some(job),
-            Content::Gone(..) => None,
+            gone => {
+                self.content = gone;
+                None
+            }
         }
     }
 

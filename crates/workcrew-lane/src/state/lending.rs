@@ -52,7 +52,8 @@ impl<K: Key> State<K> {
             self.queues[queue].rare_mut().is_overdrawn = true;
         }
         self.release_out_of_turn(id);
-        self[id].rare_mut().lender = lender;
+        let rare = self[id].rare_mut();
+        (rare.lender, rare.shares_key) = (lender, shares_key);
         self.counts.permits -= u32::from(lender.is_some());
         self.queues[queue].permits -= u32::from(shares_key);
         self.take_job(id)
@@ -60,16 +61,19 @@ impl<K: Key> State<K> {
 
     /// Gives the task's permit back to its lender, or else to the lane.
     pub(super) fn return_permit(&mut self, id: TaskId) {
-        let lender = self[id].lender();
+        let (lender, shares_key) =
+            (self[id].rare.as_ref()).map_or((None, false), |it| (it.lender, it.shares_key));
         self.counts.permits -= u32::from(lender.is_none());
-        self.queues[id.queue].permits -= u32::from(!self.lends_key(lender, id.queue));
-        lender.inspect(|&it| self[it].is_spoken_for = false);
+        self.queues[id.queue].permits -= u32::from(!shares_key);
+        // A borrower that is being taken back can settle, and its lender end, before the lane hears.
+        if let Some(lender) = lender.filter(|&it| self.get(it).is_some()) {
+            self[lender].is_spoken_for = false;
+        }
     }
 
-    /// Whether `lender`, or a task that has lent to it in turn, has a permit of the queue. Each
-    /// waits for its borrower, and so is still there.
+    /// Whether `lender`, or a task that has lent to it in turn, has a permit of the queue.
     fn lends_key(&self, lender: Option<TaskId>, queue: Id) -> bool {
-        std::iter::successors(lender, |&it| self[it].lender()).any(|it| it.queue == queue)
+        std::iter::successors(lender, |&it| self.get(it)?.lender()).any(|it| it.queue == queue)
     }
 
     /// The tasks of other keys that have the shared permit of one of the queue's on loan.

@@ -36,6 +36,7 @@ pub(crate) use table::Id;
 use table::Table;
 use time::Due;
 use workcrew_sync::__private::{Clock, TimerHeap};
+use workcrew_sync::drop_contained;
 use workcrew_task::__private::{Link, PoolId, Submitter};
 
 /// At most `starts` tasks start in any `period`.
@@ -78,8 +79,8 @@ pub(crate) struct State<K> {
     pub(crate) waiting_submitters: usize,
     /// The first submitter of each key for which only a place in the whole lane is missing.
     fronts: BTreeSet<(Submitter, Id)>,
-    /// The tasks that a full lane had when it last listed them for eviction, the oldest last.
-    by_age: Vec<(u64, TaskId)>,
+    /// The number and queue of each task that a full lane last listed for eviction, the oldest last.
+    by_age: Vec<(u64, Id)>,
     /// Where a look for released tasks last found one.
     last_sampled: Option<Id>,
     clock: Clock,
@@ -181,6 +182,13 @@ impl<K: Key> State<K> {
             self.file_for_share(queue);
             self.forget_rested_keys();
         }
+    }
+}
+
+impl<K> Drop for State<K> {
+    /// The last reference to a shard can be a worker's, so a key's panic must not get out.
+    fn drop(&mut self) {
+        drop_contained((std::mem::take(&mut self.queues), self.shares.take()));
     }
 }
 

@@ -145,6 +145,17 @@ impl<K> Queue<K> {
         (self.holder.iter()).chain(self.rare.iter().flat_map(|rare| rare.holders.values()))
     }
 
+    /// The numbers of the tasks that are ready and have not started, and perhaps a few more.
+    pub(super) fn ready(&self) -> impl Iterator<Item = u64> {
+        let in_order = self.in_order.iter().filter_map(|place| match *place {
+            Waiting::Closure(_, number) => Some(number),
+            Waiting::Entry(serial) => Some(self.entry(serial)?.number),
+        });
+        let ranked = self.rare.iter().flat_map(|rare| rare.by_priority.keys());
+        let released = self.holders().filter(|it| it.stage == Stage::Released);
+        (in_order.chain(ranked.map(|&(_, number)| number))).chain(released.map(|it| it.number))
+    }
+
     #[inline(always)]
     pub(super) fn add_holder(&mut self, entry: Entry) {
         match &mut self.holder {

@@ -7,7 +7,7 @@ use workcrew_task::__private::{HeldJob, Place, Task};
 use workcrew_task::Job;
 
 use super::entry::Content;
-use super::queue::Waiting;
+
 use super::{Entry, Id, Key, Stage, State, TaskId};
 
 impl<K: Key> State<K> {
@@ -113,48 +113,28 @@ impl<K: Key> State<K> {
         Some(TaskId { queue: id, serial })
     }
 
-    /// The oldest task of any key that waits, or is released if that `may_be`.
+    /// The oldest of the tasks that each key would give up.
     pub(super) fn victim_of_lane(&mut self, may_be_released: bool) -> Option<TaskId> {
-        // Listing them all for each eviction would be quadratic, so a list is used up first.
+        if let Some(queue) = self.only_queue {
+            return self.victim_of_key(queue, may_be_released);
+        }
+        // Asking every key for each eviction would be quadratic, so a list is used up first.
         self.oldest_listed(may_be_released).or_else(|| {
             for (id, queue) in self.queues.iter() {
-                let kept = queue.rare.iter().flat_map(|rare| rare.kept.values());
-                let entries = queue.holders().chain(kept).map(|it| (it.number, it.id(id)));
-                let closures = queue.in_order.iter().filter_map(|place| match *place {
-                    Waiting::Closure(_, number) => Some((
-                        number,
-                        TaskId {
-                            queue: id,
-                            serial: number as u32,
-                        },
-                    )),
-                    Waiting::Entry(_) => None,
-                });
-                self.by_age.extend(entries.chain(closures));
+                self.by_age.extend(queue.ready().map(|number| (number, id)));
             }
-            self.by_age
-                .sort_unstable_by_key(|&(number, _)| Reverse(number));
+            self.by_age.sort_unstable_by_key(|&it| Reverse(it));
             self.oldest_listed(may_be_released)
         })
     }
 
     fn oldest_listed(&mut self, may_be_released: bool) -> Option<TaskId> {
-        while let Some((number, id)) = self.by_age.pop() {
-            // A closure that is the oldest of all is the first of its key.
-            if let Some(queue) = self
-                .queues
-                .get_mut(id.queue)
-                .filter(|it| !it.in_order.is_empty())
+        while let Some((number, queue)) = self.by_age.pop() {
+            if self.queues.contains(queue)
+                && let Some(victim) = self.victim_of_key(queue, may_be_released)
+                && self[victim].number <= number
             {
-                queue.serial_at(0);
-            }
-            match self
-                .get(id)
-                .filter(|it| it.number == number && !it.is_spoken_for)
-            {
-                Some(it) if it.stage == Stage::Waiting => return Some(id),
-                Some(it) if it.stage == Stage::Released && may_be_released => return Some(id),
-                _ => {}
+                return Some(victim);
             }
         }
         None

@@ -186,3 +186,23 @@ impl<T> IndexMut<Id> for Table<T> {
         self.get_mut(id).expect("the value is still stored")
     }
 }
+
+#[cfg(all(test, not(workcrew_loom)))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn pages_are_freed_around_the_values_that_stay_and_no_id_is_given_twice() {
+        let mut table = Table::default();
+        let ids: Vec<_> = (0..100 * PAGE).map(|n| table.insert(|| n)).collect();
+        let stays = |n: usize| n % (40 * PAGE) == 7;
+        for (n, &id) in ids.iter().enumerate().filter(|&(n, _)| !stays(n)) {
+            assert_eq!(table.remove(id), n);
+        }
+        assert!(table.pages.iter().filter(|page| !page.is_empty()).count() <= 4);
+        let later: Vec<_> = (0..10 * PAGE).map(|n| table.insert(|| n)).collect();
+        assert!((later.iter().enumerate()).all(|(n, &id)| table[id] == n));
+        assert!((ids.iter().enumerate()).all(|(n, &id)| !stays(n) || table[id] == n));
+        assert_eq!(table.iter().count(), later.len() + 3);
+    }
+}

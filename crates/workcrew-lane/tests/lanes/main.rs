@@ -2,6 +2,7 @@
 
 mod admission;
 mod bounds;
+mod closures;
 mod features;
 mod model;
 mod order;

@@ -92,7 +92,8 @@ pub trait Backend: Send + Sync {
         self.admit(job, Admit::Force)
     }
 
-    /// Accepts a decorated job that is still to come, if that takes no lock and runs no user code.
+    /// Accepts a decorated job that is still to come, if that needs neither a lock of the executor's
+    /// nor user code.
     /// The caller must then [push](Self::push_reserved) it, and it may be a [stub](super::stub()).
     fn reserve(&self) -> bool {
         false

@@ -39,8 +39,8 @@ struct List {
     added: u64,
 }
 
-/// What a child is removed by.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+/// What a child is removed by. Afterwards it may be another child's.
+#[derive(Clone, Copy, Debug)]
 pub struct ChildKey(usize);
 
 impl Children {

@@ -61,8 +61,9 @@ impl Handover {
     pub fn push(&mut self, job: Job) {
         match self.next {
             None => self.next = Some(job),
-            // The pool's policy has passed the task from one of its lanes to another.
-            Some(_) => self.later(|| push_reserved(job)),
+            // The pool's policy has passed the task from one of its lanes to another. The pool
+            // counts the job already, so it goes before any user code.
+            Some(_) => self.later.insert(0, Box::new(|| push_reserved(job))),
         }
     }
 
@@ -180,7 +181,7 @@ pub trait Link: Send + Sync {
     }
 
     /// What keeps the task, which is in no pool, from starting, if this link knows. It is called
-    /// under the lock of the wait-for graph, and must change nothing.
+    /// under the lock of the wait-for graph, and must move no task on.
     fn blocker(&self, key: u64, task: &Task) -> Option<Blocker> {
         None
     }

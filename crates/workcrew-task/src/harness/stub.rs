@@ -6,7 +6,8 @@
 //!
 //! A stub goes only into a place that [`Backend::reserve`](super::Backend::reserve) has set aside,
 //! and the pool [redeems](super::HeldJob::redeem) any that it does not run, so no user sees one. It
-//! is *void*, like a tombstone, once its closure has become a task that someone else has claimed.
+//! is *void*, like a tombstone, once its closure has become a task that has been claimed or taken
+//! back.
 
 use std::sync::Arc;
 

@@ -1,11 +1,13 @@
 //! Memory for tasks, cut from chunks.
 //!
 //! A task is allocated by its submitter and freed by a worker, which is the slowest way to use
-//! `malloc`. So each thread cuts its blocks from a chunk in turn, and the chunk goes back to the
-//! allocator with its last block. Nothing is cached but the chunks that a live thread is cutting.
+//! `malloc`. So each thread cuts its blocks from a chunk in turn, and the chunk is free again with
+//! its last block. A few free chunks are kept, because a submitter and a worker that meet in the
+//! allocator put each other to sleep. Larger chunks would do that too, but one task pins its chunk.
 //!
 //! Under the sanitizers, Miri and loom every block is an allocation of its own, so that they see
-//! each use after free and each leak.
+//! each use after free and each leak. So it is on systems whose thread-locals may be freed before
+//! another's destructor runs.
 
 use std::alloc::{self, Layout};
 use std::cell::Cell;
@@ -13,16 +15,19 @@ use std::marker::PhantomData;
 use std::mem::ManuallyDrop;
 use std::ops::{Deref, DerefMut};
 use std::ptr::NonNull;
+use std::sync::Mutex;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{Acquire, Release};
 
-const USE_CHUNKS: bool = !cfg!(any(miri, workcrew_loom, workcrew_sanitize));
+use workcrew_sync::CachePadded;
+
+const USE_CHUNKS: bool = cfg!(any(target_os = "linux", target_vendor = "apple", windows))
+    && !cfg!(any(miri, workcrew_loom, workcrew_sanitize));
 pub(super) const CACHE_LINE: usize = 64;
 /// What a chunk's count starts from. It is more than any chunk has blocks, so the count cannot
 /// reach zero while the chunk is being cut, and cutting needs no atomic operation.
 const BIAS: usize = usize::MAX / 2;
-
-const LARGEST_BLOCK: usize = 2048;
+const SPARE_CHUNKS: usize = 128;
 
 /// How long a block may live, which decides how much memory it may keep from being freed.
 #[derive(Clone, Copy)]
@@ -38,7 +43,7 @@ impl Lifetime {
     #[inline]
     const fn chunk_size(self) -> usize {
         match self {
-            Self::Task => 16 * 1024,
+            Self::Task => 4096,
             Self::Handle => 896,
         }
     }
@@ -49,12 +54,54 @@ impl Lifetime {
 struct Chunk {
     /// The blocks in use, plus the part of `BIAS` that has not been cut.
     live: AtomicUsize,
-    size: usize,
+    lifetime: Lifetime,
+}
+
+/// The free chunks of one size. Whoever finds them locked uses the allocator, and so never waits.
+struct Spare {
+    len: usize,
+    chunks: [Option<NonNull<Chunk>>; SPARE_CHUNKS],
+}
+
+// SAFETY: it owns the chunks, which are plain memory.
+unsafe impl Send for Spare {}
+
+static SPARE: [CachePadded<Mutex<Spare>>; 2] = [const { Spare::none() }; 2];
+
+impl Spare {
+    const fn none() -> CachePadded<Mutex<Self>> {
+        CachePadded::new(Mutex::new(Self {
+            len: 0,
+            chunks: [None; SPARE_CHUNKS],
+        }))
+    }
+
+    fn take(lifetime: Lifetime) -> Option<NonNull<Chunk>> {
+        let spare = &mut *SPARE[lifetime as usize].try_lock().ok()?;
+        spare.len = spare.len.checked_sub(1)?;
+        spare.chunks[spare.len].take()
+    }
+
+    fn keep(lifetime: Lifetime, chunk: NonNull<Chunk>) -> Option<()> {
+        let spare = &mut *SPARE[lifetime as usize].try_lock().ok()?;
+        *spare.chunks.get_mut(spare.len)? = Some(chunk);
+        spare.len += 1;
+        Some(())
+    }
 }
 
 impl Chunk {
-    fn layout(size: usize) -> Layout {
-        Layout::from_size_align(size, align_of::<Self>()).expect("chunks are small")
+    /// # Safety
+    /// Nobody has a share of the chunk left.
+    #[inline(never)]
+    unsafe fn recycle(chunk: NonNull<Self>) {
+        // SAFETY: it has not been freed yet.
+        let lifetime = unsafe { chunk.as_ref().lifetime };
+        if Spare::keep(lifetime, chunk).is_none() {
+            let layout = Layout::from_size_align(lifetime.chunk_size(), align_of::<Self>());
+            // SAFETY: it is not used again, and was allocated with this layout.
+            unsafe { alloc::dealloc(chunk.as_ptr().cast(), layout.expect("chunks are small")) };
+        }
     }
 
     /// # Safety
@@ -67,8 +114,8 @@ impl Chunk {
         if live.fetch_sub(count, Release) == count {
             // This is a load and not a fence, because ThreadSanitizer does not understand fences.
             live.load(Acquire);
-            // SAFETY: nobody has a share left, and the chunk was allocated with this layout.
-            unsafe { alloc::dealloc(chunk.as_ptr().cast(), Self::layout(chunk.as_ref().size)) };
+            // SAFETY: that was the last share.
+            unsafe { Self::recycle(chunk) };
         }
     }
 }
@@ -118,7 +165,8 @@ impl Cursor {
         })
     }
 
-    fn renew(&self, size: usize) {
+    fn renew(&self, lifetime: Lifetime) {
+        let size = lifetime.chunk_size();
         // Acquires the use of the blocks that have been freed.
         // SAFETY: this cursor's share keeps the chunk alive.
         let is_empty = |chunk: &NonNull<Chunk>| unsafe {
@@ -126,11 +174,12 @@ impl Cursor {
         };
         let chunk = self.chunk.get().filter(is_empty).unwrap_or_else(|| {
             self.let_go();
-            allocate_alone(size, align_of::<Chunk>()).cast()
+            Spare::take(lifetime)
+                .unwrap_or_else(|| allocate_alone(size, align_of::<Chunk>()).cast())
         });
         let live = AtomicUsize::new(BIAS);
         // SAFETY: the memory is fresh, or no block of it is in use, so only this thread has it.
-        unsafe { chunk.write(Chunk { live, size }) };
+        unsafe { chunk.write(Chunk { live, lifetime }) };
         self.chunk.set(Some(chunk));
         // The blocks start on a cache line of their own, away from the count that frees write to.
         self.used.set(CACHE_LINE - chunk.addr().get() % CACHE_LINE);
@@ -159,6 +208,8 @@ pub(super) fn prefetch_for_writing<T>(_address: *const T) {
     }
 }
 
+/// It is `extern "C"` so that it cannot unwind, which lets a caller build its value right in the
+/// block, and not copy it there.
 extern "C" fn allocate_alone(size: usize, align: usize) -> NonNull<u8> {
     let layout = Layout::from_size_align(size, align).expect("it comes from a layout");
     assert!(layout.size() > 0);
@@ -188,8 +239,7 @@ pub(super) struct Block {
 pub(super) fn allocate<T>(lifetime: Lifetime) -> Block {
     let (layout, size) = (padded(Layout::new::<T>()), lifetime.chunk_size());
     let bytes = layout.size().next_multiple_of(align_of::<Chunk>());
-    let fits = bytes <= LARGEST_BLOCK.min((size - CACHE_LINE) / 2)
-        && layout.align() <= align_of::<Chunk>();
+    let fits = bytes <= (size - CACHE_LINE) / 2 && layout.align() <= align_of::<Chunk>();
     let cut = || CURSORS.with(|cursors| cursors[lifetime as usize].cut(bytes, size));
     let block = (USE_CHUNKS && fits).then(|| cut().or_else(|| renew(lifetime).then(cut)?));
     block.flatten().unwrap_or_else(|| Block {
@@ -198,11 +248,10 @@ pub(super) fn allocate<T>(lifetime: Lifetime) -> Block {
     })
 }
 
-/// Gives this thread a chunk with room, unless it is exiting. Like `allocate_alone` this cannot
-/// unwind, which lets a caller build its value right in the block, and not copy it there.
+/// Gives this thread a chunk with room, unless it is exiting. It cannot unwind either.
 #[cold]
 extern "C" fn renew(lifetime: Lifetime) -> bool {
-    let renew = |cursors: &[Cursor; 2]| cursors[lifetime as usize].renew(lifetime.chunk_size());
+    let renew = |cursors: &[Cursor; 2]| cursors[lifetime as usize].renew(lifetime);
     AT_EXIT.try_with(|_| CURSORS.with(renew)).is_ok()
 }
 

@@ -8,8 +8,8 @@ use std::time::Instant;
 #[inline(always)]
 fn read(clock: i32) -> Option<u64> {
     use std::mem::MaybeUninit;
+    // SAFETY: this is the C signature, since on 64-bit Linux a `timespec` is two such words.
     unsafe extern "C" {
-        // On 64-bit Linux a `timespec` is two such words.
         safe fn clock_gettime(clock: i32, time: &mut MaybeUninit<[u64; 2]>) -> i32;
     }
     let mut time = MaybeUninit::uninit();
@@ -34,6 +34,7 @@ pub fn coarse_nanos() -> u64 {
     #[cfg(target_vendor = "apple")]
     if !cfg!(miri) {
         const CLOCK_UPTIME_RAW_APPROX: u32 = 9;
+        // SAFETY: this is the C signature, and any argument is allowed.
         unsafe extern "C" {
             safe fn clock_gettime_nsec_np(clock: u32) -> u64;
         }
@@ -41,6 +42,7 @@ pub fn coarse_nanos() -> u64 {
     }
     #[cfg(windows)]
     if !cfg!(miri) {
+        // SAFETY: this is the C signature, and the function has no precondition.
         #[link(name = "kernel32")]
         unsafe extern "system" {
             safe fn GetTickCount64() -> u64;

@@ -268,7 +268,7 @@ pub(crate) struct Baton {
 
 // SAFETY: the lender does nothing until the baton is dropped, so one thread at a time uses what it
 // points to, as under a lock. All of that is `Send`: the code and a `Worker` by their bounds, and
-// the frames because they borrow only tasks, tokens, links and steps that are.
+// the frames because they borrow only tasks, tokens, links, stubs and steps that are.
 unsafe impl Send for Baton {}
 
 impl Baton {

@@ -14,7 +14,7 @@ use crate::job::Attached;
 
 type Words = MaybeUninit<[*mut (); 3]>;
 
-/// `words` always holds a live value of the type that `vtable` was made for.
+/// `words` holds a live value of the type that `vtable` was made for, unless that is `SPENT`.
 #[repr(C)]
 pub(crate) struct Packed {
     words: Words,
@@ -174,13 +174,13 @@ impl Packed {
 
     #[inline]
     pub(crate) fn as_stub(&self) -> Option<&Attached> {
-        // SAFETY: only a stub has that vtable, and a static has one address.
+        // SAFETY: only a stub has that vtable. No other has its `call`, and so none can share its address.
         ptr::eq(self.vtable, &STUB).then(|| unsafe { &*self.words.as_ptr().cast::<Attached>() })
     }
 
     #[inline]
     pub(crate) fn as_task(&self) -> Option<&JobRef> {
-        // SAFETY: only a task has that vtable, and a static has one address.
+        // SAFETY: only a task has that vtable. No other has its `call`, and so none can share its address.
         ptr::eq(self.vtable, &TASK).then(|| unsafe { &*self.words.as_ptr().cast::<JobRef>() })
     }
 
@@ -212,7 +212,7 @@ impl Drop for Packed {
     /// Contains a panic: this may be another submitter, who evicted the job and has been accepted.
     #[inline]
     fn drop(&mut self) {
-        // SAFETY: the value is live, as nothing that moves it out lets this run.
+        // SAFETY: whatever moves the value out keeps this from running, or leaves a vtable that does nothing.
         contain(|| unsafe { (self.vtable.drop)(&raw mut self.words) });
     }
 }

@@ -145,8 +145,8 @@ impl<F: FnOnce() -> T + Send, T: Send, O: Annex> Slot for TypedSlot<F, T, O> {
     }
 }
 
-/// A shared reference to a task. The last one finds the slot empty, or holding a plain error, so
-/// dropping it runs no user code.
+/// A shared reference to a task. The last one finds nothing of the user's in the slot, so dropping
+/// it runs no user code.
 #[derive(Clone)]
 pub struct Task(Counted<Header, dyn Slot>);
 
@@ -363,7 +363,7 @@ impl Task {
     }
 
     /// Whether nobody else can reach the task, and nothing waits to hear of it. A first link comes
-    /// with its lane's reference.
+    /// with its lane's reference. Such a task is run without being settled, so no hook may keep it.
     #[inline]
     pub(crate) fn is_unwatched(&mut self) -> bool {
         // In this order, so that what was added through a reference that has gone is seen.

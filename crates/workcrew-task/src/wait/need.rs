@@ -176,7 +176,7 @@ impl Task {
         lane
     }
 
-    /// What stands between the task and its end. This changes nothing.
+    /// What stands between the task and its end. This moves no task on.
     pub(crate) fn blocker(&self, kept: &mut Kept) -> Blocker {
         let state = self.state().load();
         if state.is_claimed() {

@@ -1,6 +1,6 @@
 //! A lane's turn, against the tasks that want it and whatever takes them away.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use workcrew::policy::Block;
@@ -190,6 +190,54 @@ fn end_against_lane_shutdown_now() {
 fn end_against_pool_shutdown_now() {
     check(Preemptions(2), || {
         end_while_stopping(|it| it.pool.shutdown_now())
+    });
+}
+
+/// The worker comes to the closure's stub as the closure is taken back.
+fn start_while_stopping(stop: fn(&Busy) -> Vec<Job>) {
+    let (it, ran) = (Busy::new(), Probe::default());
+    arrange(|| it.lane.execute(ran.task()).unwrap());
+    it.busy.arrive();
+    let returned = stop(&it);
+    assert!(it.lane.await_termination(Duration::MAX));
+    it.finish();
+    assert_eq!(ran.hits() + returned.len(), 1);
+    drop(returned);
+}
+
+#[test]
+fn stub_against_lane_shutdown_now() {
+    check(Preemptions(2), || {
+        start_while_stopping(|it| it.lane.shutdown_now())
+    });
+}
+
+#[test]
+fn stub_against_pool_shutdown_now() {
+    check(Preemptions(2), || {
+        start_while_stopping(|it| it.pool.shutdown_now())
+    });
+}
+
+/// The stub may be pushed after its closure has been taken back and the last worker has left. It
+/// must not keep the lane, which keeps the pool, which keeps its hook.
+#[test]
+fn stub_against_termination() {
+    check(Preemptions(2), || {
+        let (ran, freed) = (Probe::default(), Probe::default());
+        let kept = Mutex::new(freed.on_drop());
+        let pool = warm(fixed(1).on_thread_stop(move || _ = &kept));
+        let lane = arrange(|| Arc::new(Lane::serial(pool.spawner())));
+        let task = ran.task();
+        let submitter = race(&lane, |lane| lane.execute(task).is_ok());
+        let returned = lane.shutdown_now().len();
+        pool.close();
+        assert_eq!(
+            usize::from(submitter.join().unwrap()),
+            returned + ran.hits()
+        );
+        drop((lane, pool));
+        assert_eq!(freed.hits(), 1);
     });
 }
 

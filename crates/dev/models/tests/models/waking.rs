@@ -6,7 +6,7 @@ use workcrew::{Job, ThreadPoolBuilder};
 use workcrew_sync::advance;
 
 use crate::harness::{
-    Latch, Preemptions, TIMEOUT, arrange, check, cold, finish, fixed, race, warm,
+    Latch, Log, Preemptions, TIMEOUT, arrange, check, cold, finish, fixed, race, warm,
 };
 
 fn submit_as_the_worker_runs_dry(settings: ThreadPoolBuilder) {
@@ -30,6 +30,40 @@ fn submit_to_locked_storage_against_falling_asleep() {
     check(Preemptions(3), || {
         let queue = PriorityBlockingQueue::unbounded(Job::priority);
         submit_as_the_worker_runs_dry(fixed(1).queue(queue));
+    });
+}
+
+/// The pool's first job with a priority, while a worker moves it or finds that there is none.
+#[test]
+fn submit_with_a_priority_against_falling_asleep() {
+    check(Preemptions(3), || {
+        let (pool, busy, done) = (cold(fixed(1)), Latch::new(1), Latch::new(2));
+        arrange(|| pool.execute(busy.waiter()).unwrap());
+        busy.arrive();
+        (0..2).for_each(|_| pool.task().priority(1).execute(done.arriver()).unwrap());
+        done.wait();
+        finish(&pool);
+    });
+}
+
+/// The urgent job comes while the worker sorts the others. It is there when the first ends.
+#[test]
+fn urgent_submit_against_sorting() {
+    check(Preemptions(3), || {
+        let (pool, log) = (cold(fixed(1)), Log::default());
+        let (busy, sent, done) = (Latch::new(1), Latch::new(1), Latch::new(1));
+        arrange(|| pool.execute(busy.waiter()).unwrap());
+        arrange(|| {
+            pool.task().priority(1).execute(sent.waiter()).unwrap();
+            pool.task().priority(1).execute(log.task(1)).unwrap();
+            pool.execute(done.arriver()).unwrap();
+        });
+        busy.arrive();
+        pool.task().priority(2).execute(log.task(2)).unwrap();
+        sent.arrive();
+        done.wait();
+        assert_eq!(log.order(), [2, 1]);
+        finish(&pool);
     });
 }
 
