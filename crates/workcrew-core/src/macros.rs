@@ -55,7 +55,7 @@ macro_rules! common_options {
         }
 
         /// Runs `hook` on the worker before each task. This turns on timing, which costs each task
-        /// three clock readings.
+        /// up to four clock readings.
         ///
         /// A panic in a hook does not stop the task, and does not reach
         /// [`on_panic`](Self::on_panic). The hooks of a task that a `join` runs in place are called

@@ -183,6 +183,16 @@ impl<K: Key> State<K> {
         self.full(id, has_permit, submitter.is_delayed, capacity?)
     }
 
+    /// How many tasks have no place. Under a bound in time alone, that is all which wait.
+    fn excess(&self, id: Id, full: Full, capacity: &Capacity) -> usize {
+        let (kept, permits, places) = match (full, &self.queues[id]) {
+            (Full::Key, it) => (it.waiting + it.delayed(), it.permits, capacity.per_key),
+            (Full::Lane, _) => (self.counts.kept, self.counts.permits, capacity.total),
+        };
+        let placed = kept as usize + (permits as usize).saturating_sub(capacity.parallelism);
+        placed.saturating_sub(if places == usize::MAX { 0 } else { places })
+    }
+
     /// The task whose eviction makes room for one of the queue's.
     pub(crate) fn victim(&mut self, id: Id, capacity: &Capacity) -> Option<TaskId> {
         // Released tasks take a place only beyond as many as could be running.
@@ -276,10 +286,11 @@ impl<K: Key> State<K> {
             .rare
             .as_ref()
             .filter(|rare| rare.line.is_waiting(submitter))?;
-        let of_key = match self.full_for(queue, submitter, capacity) {
-            None => return Some(Blocker::NONE),
-            Some(full) => Some(queue).filter(|_| full == Full::Key || self.only_queue.is_some()),
+        let Some((full, capacity)) = self.full_for(queue, submitter, capacity).zip(capacity) else {
+            return Some(Blocker::NONE);
         };
+        let of_key = Some(queue).filter(|_| full == Full::Key || self.only_queue.is_some());
+        let excess = self.excess(queue, full, capacity) as u64;
         // A task that a timer releases may start at once, and so free its place.
         let waits_for_timer = match of_key {
             Some(queue) => {
@@ -292,7 +303,7 @@ impl<K: Key> State<K> {
             true => Blocker::NONE,
             false => Blocker::Behind(Permits {
                 holders: self.holders(of_key.filter(|_| self.free_permits_in_all() > 0)),
-                obstacle: Obstacle::Limit,
+                obstacle: Obstacle::Capacity { excess },
                 not_before: None,
             }),
         })

@@ -2,6 +2,7 @@
 
 use std::sync::mpsc;
 
+use workcrew::policy::Block;
 use workcrew::{Lane, TaskHandle};
 use workcrew_testkit::prelude::*;
 
@@ -175,5 +176,27 @@ fn a_permit_of_a_total_limit_is_lent_across_keys() {
         let outer = with!(keys => move || keys.key(2).submit(|| 7).unwrap().join());
         assert_matches!(keys.key(1).submit(outer).unwrap().join(), Ok(Ok(7)));
         assert_eq!(keys.key(2).submit(|| 8).unwrap().join().unwrap(), 8);
+    });
+}
+
+#[test]
+fn a_holder_that_feeds_its_own_full_lane_is_not_buried_at_once_and_stays_bounded() {
+    watchdog(|| {
+        let pool = Executors::fixed(1).unwrap();
+        let keys = Lane::builder().capacity(1).policy(Block::forever());
+        let (keys, busy) = (keys.build_keyed(pool.spawner()).unwrap(), occupy(&pool));
+        let join_first_key = with!(keys => move || keys.key(0).submit(|| ()).unwrap().join());
+        let both = [0, 1].map(|key| keys.key(key).submit(join_first_key.clone()).unwrap());
+        drop(busy);
+        assert_matches!(both.map(|it| it.join().unwrap()), [Ok(()), Ok(())]);
+
+        let queued_after_one_more = with!(keys => move |key| {
+            keys.key(key).execute(|| ()).unwrap();
+            keys.stats().queued
+        });
+        let most = keys
+            .key(0)
+            .submit(move || (1..500).map(queued_after_one_more).max());
+        assert!(most.unwrap().join().unwrap() <= Some(1 + 64));
     });
 }

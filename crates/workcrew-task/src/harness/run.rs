@@ -92,10 +92,10 @@ pub(crate) fn run_unsupervised(job: Job) {
 /// The most tasks that policies may run on one thread, one inside the other.
 const MAX_ON_CALLER: u32 = 64;
 
-/// How far over capacity a pool goes before a job is run on top of a task that holds a permit. Such
-/// a job could wait for that lane, whose permit would then never come back. The bound is for holders
-/// that submit without end.
-const EXCESS_FOR_HOLDERS: u64 = 64;
+/// How far over capacity an executor goes before a job is run on top of a submitter that holds a
+/// permit. Such a job could wait for that lane, whose permit would then never come back. The bound
+/// is for holders that submit without end.
+pub(crate) const EXCESS_FOR_HOLDERS: u64 = 64;
 
 /// Has `run` run a job on its submitter, for the policy of a pool that is `excess` over capacity.
 ///

@@ -18,7 +18,7 @@ use workcrew_sync::Deadline;
 use super::help::{Lenders, SAMPLE};
 use super::need::{Blocker, Kept, Need, Obstacle, Permits};
 use super::table::{Action, Frontier, Sleeper, Table};
-use crate::harness::PoolId;
+use crate::harness::{EXCESS_FOR_HOLDERS, PoolId};
 use crate::raw::Task;
 use crate::raw::context::{Strand, ThreadId};
 
@@ -42,6 +42,8 @@ struct Queued {
     waiter: Sleeper,
     /// Whether any of the pool's workers may run it, which is not so where order is the promise.
     may_be_shared: bool,
+    /// Whether the waiter had better go over capacity than have its permit beneath this task.
+    would_bury_permit: bool,
 }
 
 /// The walk has met something that can move, or that will at this time.
@@ -78,7 +80,7 @@ impl Knot {
         } = wait.frontier(kept);
         let waker = wait.waker().clone();
         let (mut awaited, mut in_the_way, mut seen) = (Vec::new(), Vec::new(), BTreeSet::new());
-        let mut is_awaited = true;
+        let (mut is_awaited, would_bury_permit) = (true, would_bury_permit(waiter, &blocker));
         loop {
             let later = if is_awaited {
                 &mut awaited
@@ -105,6 +107,7 @@ impl Knot {
                         pool,
                         waiter,
                         may_be_shared,
+                        would_bury_permit,
                     }));
                 }
                 Blocker::Behind(permits) => {
@@ -169,7 +172,9 @@ impl Knot {
         // A permit may have come back, or a holder have begun to wait, since a waiter last asked.
         let mut lenders = Lenders::new(None);
         let borrow = |(task, permits): &(Task, Permits)| match permits.obstacle {
-            Obstacle::Limit => lenders.lend(table, task, permits, kept).ok(),
+            Obstacle::Limit | Obstacle::Capacity { .. } => {
+                lenders.lend(table, task, permits, kept).ok()
+            }
             // Running the task that has reserved a start would bury the waiter for nothing.
             Obstacle::Rate => task.borrow_permit(None, kept).map(Action::Pass),
         };
@@ -181,7 +186,7 @@ impl Knot {
         for queued in self
             .queued
             .iter()
-            .filter(|it| it.waiter.pool == Some(it.pool))
+            .filter(|it| it.waiter.pool == Some(it.pool) && !it.would_bury_permit)
         {
             // Tasks that each make room for the one below would nest without end.
             let waits_for_room = table
@@ -216,6 +221,24 @@ impl Knot {
         let waiter = join.or_else(|| self.first_with(table, |need| matches!(need, Need::Idle(_))));
         Some((waiter?, Action::GiveUp))
     }
+}
+
+/// Whether the waiter holds a permit of the very lane whose room it waits for, and that lane is not
+/// yet far over capacity.
+fn would_bury_permit(waiter: Sleeper, blocker: &Blocker) -> bool {
+    let Blocker::Behind(Permits {
+        holders,
+        obstacle: Obstacle::Capacity { excess },
+        ..
+    }) = blocker
+    else {
+        return false;
+    };
+    let is_its_own = |task: &Task| {
+        task.runner()
+            .is_some_and(|it| it.thread == waiter.strand.thread)
+    };
+    waiter.holds_permit && *excess < EXCESS_FOR_HOLDERS && holders.iter().any(is_its_own)
 }
 
 /// Wakes a thread to cure the deadlock that `thread` is in, if it is in one. Returns when a timer

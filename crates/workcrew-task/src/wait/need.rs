@@ -88,6 +88,11 @@ pub enum Obstacle {
     Limit,
     /// Starts under its rate, all of which are reserved by tasks that have not started.
     Rate,
+    /// Places for a submitter's task.
+    Capacity {
+        /// How many tasks it has beyond those places.
+        excess: u64,
+    },
 }
 
 /// References that a look at the graph has taken. One may be the last to a pool or a lane, whose
