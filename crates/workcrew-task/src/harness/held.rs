@@ -120,19 +120,16 @@ impl HeldJob for Job {
     }
 
     #[inline(always)]
-    fn run_with(mut self, supervisor: &mut impl Supervisor) -> bool {
-        if let Some(closure) = self.0.as_closure() {
-            run::run_closure(closure, &mut NoHandle, supervisor);
-            // Nothing is left to drop.
-            std::mem::forget(self);
-            return true;
-        }
+    fn run_with(self, supervisor: &mut impl Supervisor) -> bool {
         match self.0.unpack() {
             Unpacked::Stub(stub) => run_stub(stub, supervisor),
             Unpacked::Task(job) => {
                 run::run_task(job.task, ClaimedBy::Job(job.generation), supervisor)
             }
-            Unpacked::Closure(_) => unreachable!("it would have run in place"),
+            Unpacked::Closure(closure) => {
+                run::run_closure(closure, &mut NoHandle, supervisor);
+                true
+            }
         }
     }
 

@@ -24,7 +24,7 @@ use super::claimed::{Claimed, NoHandle, Settle};
 use super::{Ending, HeldJob, stack};
 use crate::job::{Attached, Options};
 use crate::raw::context::{self, Depth, Frame};
-use crate::raw::{Claim, ClaimedBy, ClosureName, InPlace, Purpose, Task};
+use crate::raw::{Claim, ClaimedBy, Closure, ClosureName, Purpose, Task};
 use crate::{CancelToken, Job, Panic, TaskError};
 
 /// A task whose body is about to run.
@@ -165,7 +165,7 @@ fn run_body(
 /// the steps that it takes, which leaves a third of the instructions.
 #[inline(always)]
 pub(super) fn run_closure<'a>(
-    closure: InPlace<'_>,
+    closure: Closure,
     rest: &mut impl Settle<'a>,
     supervisor: &mut impl Supervisor,
 ) {

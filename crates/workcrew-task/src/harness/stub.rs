@@ -17,7 +17,7 @@ use super::{Ending, Finished, Handover, Link, Supervisor};
 use crate::Job;
 use crate::job::{Attached, Links};
 use crate::raw::context::{self, Depth, Frame};
-use crate::raw::{ClaimedBy, Packed};
+use crate::raw::{ClaimedBy, Packed, Unpacked};
 
 /// The stub for the closure that `keeper` knows by `key`.
 #[inline]
@@ -32,9 +32,12 @@ pub(super) fn run_stub(stub: Attached, supervisor: &mut impl Supervisor) -> bool
     let Some(stub) = links.newest() else {
         return false;
     };
-    let mut job = stub.link.start(stub.key);
-    let Some(closure) = job.as_mut().and_then(|job| job.0.as_closure()) else {
-        return job.is_some_and(|job| run_promoted(job, supervisor));
+    let closure = match stub.link.start(stub.key).map(|job| job.0.unpack()) {
+        Some(Unpacked::Closure(closure)) => closure,
+        Some(Unpacked::Task(job)) => {
+            return run_task(job.task, ClaimedBy::Job(job.generation), supervisor);
+        }
+        _ => return false,
     };
     let is_settling = false;
     let kept = &mut KeptClosure { stub, is_settling };
@@ -49,15 +52,8 @@ pub(super) fn run_stub(stub: Attached, supervisor: &mut impl Supervisor) -> bool
             );
         },
     );
-    // Nothing is left to drop.
-    std::mem::forget(job);
-    true
-}
 
-#[cold]
-fn run_promoted(job: Job, supervisor: &mut impl Supervisor) -> bool {
-    let job = job.into_task();
-    run_task(job.task, ClaimedBy::Job(job.generation), supervisor)
+    true
 }
 
 /// A bare closure whose lane must hear of its end.

@@ -16,7 +16,7 @@ mod task;
 pub(crate) use alloc::Pooled;
 pub use clock::{coarse_nanos, exact_nanos};
 pub use name::{AtomicClosureName, ClosureName};
-pub(crate) use packed::{Closure, InPlace, JobRef, Packed, Unpacked, Wrapper};
+pub(crate) use packed::{Closure, JobRef, Packed, Unpacked, Wrapper};
 pub use state::Place;
 pub(crate) use state::{ClaimedBy, Purpose, ResultFor, Snapshot};
 pub use task::Task;

@@ -2,6 +2,8 @@
 //!
 //! An enum of those would be as small, but an `Option` of that enum would not, and each move
 //! through a queue would shift the job by a word. That costs more than the rest of the move.
+//! For the same reason the words go to the vtable's functions by value: a job whose address is
+//! never taken stays in registers.
 
 use std::marker::PhantomData;
 use std::mem::{ManuallyDrop, MaybeUninit};
@@ -12,9 +14,10 @@ use workcrew_sync::contain;
 use super::{ClosureName, Pooled, Task};
 use crate::job::Attached;
 
-type Words = MaybeUninit<[*mut (); 3]>;
+type Word = MaybeUninit<*mut ()>;
+type Words = [Word; 3];
 
-/// `words` holds a live value of the type that `vtable` was made for, unless that is `SPENT`.
+/// `words` always holds a live value of the type that `vtable` was made for.
 #[repr(C)]
 pub(crate) struct Packed {
     words: Words,
@@ -42,24 +45,24 @@ pub(crate) enum Unpacked {
     Stub(Attached),
 }
 
-/// Each function consumes the value, and needs a pointer to a live one of the right type.
+/// Each function consumes the value, and needs the words of a live one of the right type.
 struct VTable {
-    call: unsafe fn(*mut Words),
-    drop: unsafe fn(*mut Words),
+    call: unsafe fn(Word, Word, Word),
+    drop: unsafe fn(Word, Word, Word),
     name: ClosureName,
 }
 
 static TASK: VTable = VTable {
-    call: |_| unreachable!("a task is not called, but claimed"),
-    // SAFETY: the caller passes a live, aligned `JobRef`, and does not use it again.
-    drop: |words| unsafe { words.cast::<JobRef>().read() }.discard(),
+    call: |_, _, _| unreachable!("a task is not called, but claimed"),
+    // SAFETY: the caller passes a live `JobRef`, and does not use it again.
+    drop: |a, b, c| unsafe { value_of::<JobRef>([a, b, c]) }.discard(),
     name: ClosureName::of::<Task>(),
 };
 
 static STUB: VTable = VTable {
-    call: |_| unreachable!("a stub is not called, but redeemed"),
-    // SAFETY: the caller passes a live, aligned `Attached`, and does not use it again.
-    drop: |words| unsafe { words.cast::<Attached>().drop_in_place() },
+    call: |_, _, _| unreachable!("a stub is not called, but redeemed"),
+    // SAFETY: the caller passes a live `Attached`, and does not use it again.
+    drop: |a, b, c| drop(unsafe { value_of::<Attached>([a, b, c]) }),
     name: ClosureName::of::<Attached>(),
 };
 
@@ -68,10 +71,10 @@ struct VTableOf<F, Named>(PhantomData<(F, Named)>);
 
 impl<F: FnOnce(), Named> VTableOf<F, Named> {
     const VTABLE: VTable = VTable {
-        // SAFETY: the caller passes a live, aligned `F`, and does not use it again.
-        call: |words| unsafe { words.cast::<F>().read()() },
+        // SAFETY: the caller passes a live `F`, and does not use it again.
+        call: |a, b, c| unsafe { value_of::<F>([a, b, c])() },
         // SAFETY: as above.
-        drop: |words| unsafe { words.cast::<F>().drop_in_place() },
+        drop: |a, b, c| drop(unsafe { value_of::<F>([a, b, c]) }),
         name: ClosureName::of::<Named>(),
     };
 }
@@ -83,10 +86,18 @@ const fn fits<T>() -> bool {
 #[inline]
 fn words_of<T: Send + 'static>(value: T) -> Words {
     assert!(fits::<T>());
-    let mut words = Words::uninit();
+    let mut words = [Word::uninit(); 3];
     // SAFETY: `words` is large enough and aligned enough for `T`, as just checked.
     unsafe { words.as_mut_ptr().cast::<T>().write(value) };
     words
+}
+
+/// # Safety
+/// The words come from `words_of` for a `T`, and are not used again.
+#[inline(always)]
+unsafe fn value_of<T>(words: Words) -> T {
+    // SAFETY: the value is live, and was aligned in words like these.
+    unsafe { words.as_ptr().cast::<T>().read() }
 }
 
 impl Closure {
@@ -113,36 +124,13 @@ impl Closure {
         self.0.vtable.name
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn call(self) {
-        let mut this = ManuallyDrop::new(self.0);
+        let this = ManuallyDrop::new(self.0);
+        let [a, b, c] = this.words;
         // SAFETY: it holds a closure, which `ManuallyDrop` keeps from a second use even if the
         // call unwinds.
-        unsafe { (this.vtable.call)(&raw mut this.words) }
-    }
-}
-
-/// What a closure that has been called leaves behind.
-static SPENT: VTable = VTable {
-    call: |_| (),
-    drop: |_| (),
-    name: ClosureName::of::<()>(),
-};
-
-/// A closure that is called where it lies. Copying one that was just written stalls the processor.
-pub(crate) struct InPlace<'a>(&'a mut Packed);
-
-impl InPlace<'_> {
-    #[inline(always)]
-    pub(crate) fn name(&self) -> ClosureName {
-        self.0.vtable.name
-    }
-
-    #[inline(always)]
-    pub(crate) fn call(self) {
-        let vtable = std::mem::replace(&mut self.0.vtable, &SPENT);
-        // SAFETY: it held a closure of that vtable, and the new one keeps that from a second use.
-        unsafe { (vtable.call)(&raw mut self.0.words) }
+        unsafe { (this.vtable.call)(a, b, c) }
     }
 }
 
@@ -184,11 +172,6 @@ impl Packed {
         ptr::eq(self.vtable, &TASK).then(|| unsafe { &*self.words.as_ptr().cast::<JobRef>() })
     }
 
-    #[inline(always)]
-    pub(crate) fn as_closure(&mut self) -> Option<InPlace<'_>> {
-        (self.as_task().is_none() && self.as_stub().is_none()).then_some(InPlace(self))
-    }
-
     pub(crate) fn name(&self) -> ClosureName {
         self.as_task()
             .map_or(self.vtable.name, |job| job.task.closure_name())
@@ -196,25 +179,35 @@ impl Packed {
 
     #[inline(always)]
     pub(crate) fn unpack(self) -> Unpacked {
-        let this = ManuallyDrop::new(self);
-        // SAFETY: each arm moves the value out once, and `ManuallyDrop` keeps it from a second use.
+        let Self { words, vtable } = *ManuallyDrop::new(self);
+        // SAFETY: each arm moves out a value of its vtable's type, which `ManuallyDrop` keeps from a second use.
         unsafe {
-            match (this.as_task(), this.as_stub()) {
-                (Some(job), _) => Unpacked::Task(ptr::read(job)),
-                (_, Some(stub)) => Unpacked::Stub(ptr::read(stub)),
-                _ => Unpacked::Closure(Closure(ManuallyDrop::into_inner(this))),
+            match (ptr::eq(vtable, &TASK), ptr::eq(vtable, &STUB)) {
+                (true, _) => Unpacked::Task(value_of(words)),
+                (_, true) => Unpacked::Stub(value_of(words)),
+                _ => Unpacked::Closure(Closure(Self { words, vtable })),
             }
         }
     }
 }
 
 impl Drop for Packed {
-    /// Contains a panic: this may be another submitter, who evicted the job and has been accepted.
-    #[inline]
+    #[inline(always)]
     fn drop(&mut self) {
-        // SAFETY: whatever moves the value out keeps this from running, or leaves a vtable that does nothing.
-        contain(|| unsafe { (self.vtable.drop)(&raw mut self.words) });
+        let [a, b, c] = self.words;
+        // SAFETY: the value is live, as nothing that moves it out lets this run.
+        unsafe { drop_words(a, b, c, self.vtable) };
     }
+}
+
+/// Contains a panic: this may be another submitter, who evicted the job and has been accepted.
+///
+/// # Safety
+/// The words are those of a live value of the vtable's type, and are not used again.
+#[inline(never)]
+unsafe fn drop_words(a: Word, b: Word, c: Word, vtable: &VTable) {
+    // SAFETY: the caller has promised it.
+    contain(|| unsafe { (vtable.drop)(a, b, c) });
 }
 
 type WrapperFn = dyn FnMut(&mut dyn FnMut()) + Send;
