@@ -9,7 +9,7 @@ use std::collections::{BTreeMap, VecDeque};
 use workcrew_queue::__private::Store;
 use workcrew_sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use workcrew_sync::atomic::{AtomicBool, AtomicI64, AtomicUsize, fence};
-use workcrew_sync::{BackoffMutex, CachePadded, MutexGuard};
+use workcrew_sync::{BackoffMutex, CachePadded, MutexGuard, fence_after_exchange};
 use workcrew_task::Job;
 
 /// Jobs that go before or after all plain ones.
@@ -67,8 +67,9 @@ impl Side {
     #[inline]
     fn push(&self, priority: i32, job: Job) {
         _ = self.inbox.push((priority, job));
-        // Pairs with the fence in `sort`. The pool may count on it too, before it looks for sleepers.
-        fence(SeqCst);
+        // Pairs with the fence in `sort`, since a push moves the inbox's tail by an exchange. The pool
+        // may count on it too, before it looks for sleepers.
+        fence_after_exchange();
         if self.inbox_top.load(Relaxed) < priority.into() {
             // Releases the job to a worker that resets this top.
             self.inbox_top.fetch_max(priority.into(), Release);
@@ -85,9 +86,13 @@ impl Side {
             .store(self.sorted.len.load(Relaxed) + arrived, Relaxed);
         // Whoever finds the inbox empty must find the jobs counted here.
         fence(Release);
-        for _ in 0..arrived {
-            let (priority, job) = self.inbox.pop().expect("only the lock's holder pops");
-            lines.entry(priority).or_default().push_back(job);
+        let pop = |_| self.inbox.pop().expect("only the lock's holder pops");
+        let mut jobs = (0..arrived).map(pop).peekable();
+        while let Some(&(priority, _)) = jobs.peek() {
+            let line = lines.entry(priority).or_default();
+            while let Some((_, job)) = jobs.next_if(|&(next, _)| next == priority) {
+                line.push_back(job);
+            }
         }
     }
 

@@ -167,18 +167,11 @@ impl Cursor {
 
     fn renew(&self, lifetime: Lifetime) {
         let size = lifetime.chunk_size();
-        // Acquires the use of the blocks that have been freed.
-        // SAFETY: this cursor's share keeps the chunk alive.
-        let is_empty = |chunk: &NonNull<Chunk>| unsafe {
-            chunk.as_ref().live.load(Acquire) == self.uncut.get()
-        };
-        let chunk = self.chunk.get().filter(is_empty).unwrap_or_else(|| {
-            self.let_go();
-            Spare::take(lifetime)
-                .unwrap_or_else(|| allocate_alone(size, align_of::<Chunk>()).cast())
-        });
+        self.let_go();
+        let chunk = Spare::take(lifetime)
+            .unwrap_or_else(|| allocate_alone(size, align_of::<Chunk>()).cast());
         let live = AtomicUsize::new(BIAS);
-        // SAFETY: the memory is fresh, or no block of it is in use, so only this thread has it.
+        // SAFETY: the chunk is free, so only this thread has it.
         unsafe { chunk.write(Chunk { live, lifetime }) };
         self.chunk.set(Some(chunk));
         // The blocks start on a cache line of their own, away from the count that frees write to.
