@@ -144,7 +144,7 @@ impl<S: Source> Pool<S> {
             self.offer_local(job, entry)
         } else if let Err(barred) = self.gate.try_enter() {
             self.offer_barred(job, barred, entry)
-        } else if job.task().is_some() || self.source.push_may_panic() {
+        } else if !job.is_plain() || self.source.push_may_panic() {
             self.enqueue(job);
             Ok(())
         } else {

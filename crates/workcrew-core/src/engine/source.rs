@@ -37,7 +37,7 @@ pub trait Source: Send + Sync + Sized + 'static {
     /// Keeps a job. If this panics, the job must have been dropped.
     fn push(&self, job: Job);
 
-    /// As `push`, for a job that has no task, and so no options.
+    /// As `push`, for a job that has no task and no priority.
     #[inline(always)]
     fn push_bare(&self, job: Job) {
         self.push(job);

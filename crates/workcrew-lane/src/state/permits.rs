@@ -35,7 +35,7 @@ impl<K: Key> State<K> {
     /// Takes in a job and gives it a permit, or else says how its task has already ended.
     #[inline(always)]
     pub(crate) fn pass(&mut self, job: Job, arrival: Arrival) -> Result<Released, Ending> {
-        if job.task().is_some() || arrival.at.is_some() || self.shares.is_some() {
+        if !job.is_plain() || arrival.at.is_some() || self.shares.is_some() {
             return self
                 .add(job, arrival)
                 .map(|entry| self.release(arrival.queue, entry));
@@ -56,7 +56,7 @@ impl<K: Key> State<K> {
         arrival: Arrival,
         due: Option<Deadline>,
     ) -> Result<(), Ending> {
-        if job.task().is_some() || arrival.at.is_some() || due.is_some() {
+        if !job.is_plain() || arrival.at.is_some() || due.is_some() {
             return self
                 .add(job, arrival)
                 .map(|entry| self.keep_entry(arrival.queue, entry, due));
@@ -77,6 +77,8 @@ impl<K: Key> State<K> {
     /// Makes the job's entry, and links its task, if it has one, to that.
     #[inline(never)]
     fn add(&mut self, job: Job, arrival: Arrival) -> Result<Entry, Ending> {
+        // A stub has no priority, so a closure that has one goes on as a task.
+        let job = if job.is_plain() { job } else { job.with_task() };
         let mut entry = self.queues[arrival.queue].new_entry(job, arrival.number);
         // The link comes first, so whoever takes the task after the check finds it.
         if let (Content::Job(job), Some(task)) = (&entry.content, entry.task())

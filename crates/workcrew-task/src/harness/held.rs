@@ -24,10 +24,12 @@ pub trait HeldJob: Sized {
     ) -> (Self, TaskHandle<T>);
     /// The job's task, unless it is a bare closure.
     fn task(&self) -> Option<&Task>;
+    /// Whether it has neither a task nor a priority.
+    fn is_plain(&self) -> bool;
     /// The same job, with a task even if it was a bare closure.
     #[must_use]
     fn with_task(self) -> Self;
-    /// The same job, and its task. A bare closure is given one, which is linked to `link`.
+    /// The same job, and its task. A plain closure is given one, which is linked to `link`.
     fn with_linked_task(self, link: impl FnOnce() -> Arc<dyn Link>, key: u64) -> (Self, Task);
     /// The job that a stub stands for, unless this is no stub, or a void one.
     fn redeem(&self) -> Option<Self>;
@@ -70,6 +72,11 @@ impl HeldJob for Job {
     #[inline]
     fn task(&self) -> Option<&Task> {
         self.0.as_task().map(|job| &job.task)
+    }
+
+    #[inline(always)]
+    fn is_plain(&self) -> bool {
+        self.task().is_none() && self.0.own_priority().is_none()
     }
 
     #[inline]

@@ -29,7 +29,10 @@ impl JobBuilder {
     /// ```
     #[inline]
     pub fn build<F: FnOnce() + Send + 'static>(self, closure: F) -> Job {
-        Job::of(self.typed(closure, ResultFor::Nobody).into_task())
+        match self.settings.needs_task() {
+            true => Job::of(self.typed(closure, ResultFor::Nobody).into_task()),
+            false => Job::prioritised(closure, self.settings.priority),
+        }
     }
 
     /// A job, and a handle that settles wherever the job ends up.

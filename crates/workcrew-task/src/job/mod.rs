@@ -48,6 +48,14 @@ impl Job {
         }))
     }
 
+    #[inline(always)]
+    fn prioritised<F: FnOnce() + Send + 'static>(closure: F, priority: i32) -> Self {
+        Self(Packed::from(match trace::Context::capture() {
+            None => Closure::prioritised::<F, _>(closure, priority),
+            Some(context) => Closure::prioritised::<F, _>(move || context.run(closure), priority),
+        }))
+    }
+
     /// A job, and a handle that settles wherever the job ends up. Unlike with `submit`, a refusal
     /// leaves you both, so the job can be tried elsewhere.
     #[inline]
@@ -89,9 +97,24 @@ impl Job {
     /// The job's task, which a bare closure is given first.
     #[inline]
     pub(crate) fn into_task(self) -> JobRef {
-        self.into_task_with(|| ())
+        match self.0.own_priority() {
+            None => self.into_task_with(|| ()),
+            Some(priority) => self.into_task_with_priority(priority),
+        }
     }
 
+    #[inline(never)]
+    fn into_task_with_priority(self, priority: i32) -> JobRef {
+        self.into_task_with(|| {
+            Settings {
+                priority,
+                ..Settings::default()
+            }
+            .take_options()
+        })
+    }
+
+    /// As `into_task`, where `annex` is all that a bare closure's task has.
     #[inline(always)]
     pub(crate) fn into_task_with<A: Annex>(self, annex: impl FnOnce() -> A) -> JobRef {
         match self.0.unpack() {
@@ -156,7 +179,7 @@ impl Job {
     /// The priority given with [`TaskBuilder::priority`](crate::TaskBuilder::priority), or 0.
     #[inline]
     pub fn priority(&self) -> i32 {
-        self.options().map_or(0, |options| options.priority)
+        (self.0.own_priority()).unwrap_or_else(|| self.options().map_or(0, |it| it.priority))
     }
 
     /// The tag given with [`TaskBuilder::tag`](crate::TaskBuilder::tag), or 0.

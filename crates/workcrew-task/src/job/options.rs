@@ -95,6 +95,21 @@ impl Default for Settings {
 }
 
 impl Settings {
+    /// Whether there is more than a priority, which a bare closure can carry.
+    #[inline]
+    pub(crate) fn needs_task(&self) -> bool {
+        let Self {
+            priority: _,
+            tag,
+            name,
+            start_within,
+            run_within,
+            parents,
+        } = self;
+        let has_limit = *start_within != Duration::MAX || *run_within != Duration::MAX;
+        has_limit || *tag != 0 || name.is_some() || !parents.is_empty()
+    }
+
     /// The options for a task that is made now. It must then be [linked](Self::link_parents).
     #[inline]
     pub(crate) fn take_options(&mut self) -> Options {

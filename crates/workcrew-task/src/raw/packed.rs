@@ -50,6 +50,15 @@ struct VTable {
     call: unsafe fn(Word, Word, Word),
     drop: unsafe fn(Word, Word, Word),
     name: ClosureName,
+    /// Whether the value is a [`Prioritised`].
+    has_priority: bool,
+}
+
+/// A closure whose only option is a priority, and which therefore needs no task.
+#[repr(C)]
+struct Prioritised<F> {
+    priority: i32,
+    closure: Pooled<F>,
 }
 
 static TASK: VTable = VTable {
@@ -57,6 +66,7 @@ static TASK: VTable = VTable {
     // SAFETY: the caller passes a live `JobRef`, and does not use it again.
     drop: |a, b, c| unsafe { value_of::<JobRef>([a, b, c]) }.discard(),
     name: ClosureName::of::<Task>(),
+    has_priority: false,
 };
 
 static STUB: VTable = VTable {
@@ -64,6 +74,7 @@ static STUB: VTable = VTable {
     // SAFETY: the caller passes a live `Attached`, and does not use it again.
     drop: |a, b, c| drop(unsafe { value_of::<Attached>([a, b, c]) }),
     name: ClosureName::of::<Attached>(),
+    has_priority: false,
 };
 
 /// The vtable of the closure `F`, which goes by the name of `Named`.
@@ -76,6 +87,20 @@ impl<F: FnOnce(), Named> VTableOf<F, Named> {
         // SAFETY: as above.
         drop: |a, b, c| drop(unsafe { value_of::<F>([a, b, c]) }),
         name: ClosureName::of::<Named>(),
+        has_priority: false,
+    };
+
+    const WITH_PRIORITY: VTable = VTable {
+        // SAFETY: the caller passes a live `Prioritised<F>`, and does not use it again.
+        call: |a, b, c| {
+            unsafe { value_of::<Prioritised<F>>([a, b, c]) }
+                .closure
+                .into_inner()()
+        },
+        // SAFETY: as above.
+        drop: |a, b, c| drop(unsafe { value_of::<Prioritised<F>>([a, b, c]) }),
+        name: ClosureName::of::<Named>(),
+        has_priority: true,
     };
 }
 
@@ -109,6 +134,19 @@ impl Closure {
         }
         let boxed = Pooled::new(closure);
         Self::inline::<Named, _>(move || boxed.into_inner()())
+    }
+
+    /// As `new`, with a priority that the job keeps.
+    #[inline(always)]
+    pub(crate) fn prioritised<Named, F: FnOnce() + Send + 'static>(
+        closure: F,
+        priority: i32,
+    ) -> Self {
+        let closure = Pooled::new(closure);
+        Self(Packed {
+            words: words_of(Prioritised { priority, closure }),
+            vtable: &VTableOf::<F, Named>::WITH_PRIORITY,
+        })
     }
 
     #[inline]
@@ -170,6 +208,13 @@ impl Packed {
     pub(crate) fn as_task(&self) -> Option<&JobRef> {
         // SAFETY: only a task has that vtable. No other has its `call`, and so none can share its address.
         ptr::eq(self.vtable, &TASK).then(|| unsafe { &*self.words.as_ptr().cast::<JobRef>() })
+    }
+
+    /// The priority of a closure that has one and no task.
+    #[inline(always)]
+    pub(crate) fn own_priority(&self) -> Option<i32> {
+        // SAFETY: every `Prioritised` begins with its priority.
+        (self.vtable.has_priority).then(|| unsafe { self.words.as_ptr().cast::<i32>().read() })
     }
 
     pub(crate) fn name(&self) -> ClosureName {
