@@ -251,6 +251,8 @@ pub(super) struct Search<'a, S: Source> {
     alone: bool,
     /// The current job had to be waited for, so the next probably will too.
     sparse: bool,
+    /// A future awaited the last job. Its like come in turns, and falling behind would delay the next.
+    has_woken: bool,
     pace: Pace,
 }
 
@@ -264,6 +266,7 @@ impl<'a, S: Source> Search<'a, S> {
             spinner: Spinner::new(),
             alone: false,
             sparse: true,
+            has_woken: false,
             pace: Pace::Relaxed,
         }
     }
@@ -296,11 +299,16 @@ impl<'a, S: Source> Search<'a, S> {
     /// then take a cache line from it for every task.
     #[inline]
     pub(super) fn task_ended(&mut self, awaited: bool) {
-        self.pace = Pace::Relaxed;
+        (self.pace, self.has_woken) = (Pace::Relaxed, false);
         if awaited && self.sparse && !S::KEEPS_TIME && !self.pool.source.has_work() {
             self.pace = Pace::Eager;
             self.begin();
         }
+    }
+
+    #[inline]
+    pub(super) fn about_to_wake(&mut self) {
+        self.has_woken = true;
     }
 
     /// As a searcher, this worker answers for a timer that was set as the task settled.
@@ -337,7 +345,7 @@ impl<'a, S: Source> Search<'a, S> {
                     && !S::KEEPS_TIME
                     && self.spinner.spin(self.pace, || source.has_work())
                 {
-                    if self.pace == Pace::Relaxed {
+                    if self.pace == Pace::Relaxed && !self.has_woken {
                         fall_behind(|| source.stored());
                     }
                     continue;

@@ -112,6 +112,7 @@ impl Published {
         self.capacity.store(capacity, Relaxed);
     }
 
+    #[inline]
     pub(super) fn sizes(&self) -> Sizes {
         let core_and_max = self.core_and_max.load(Relaxed);
         Sizes {

@@ -312,6 +312,7 @@ impl<S: Source> Supervisor for Seat<'_, S> {
 
     /// This worker would look for idleness before it sleeps, but the waker might keep it from that.
     fn about_to_wake(&mut self) {
+        self.search.about_to_wake();
         let pool = self.hooks.pool;
         if pool.published.is_awaited_idle() && !pool.has_live_job() {
             pool.lock().note_progress();

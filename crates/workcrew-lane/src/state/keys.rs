@@ -2,7 +2,6 @@
 
 use std::hash::Hash;
 
-use super::queue::Rare;
 use super::{Id, Queue, State};
 
 /// A table of keys this small is not worth shrinking.
@@ -48,13 +47,14 @@ impl<K: Key> State<K> {
         queue
     }
 
-    /// Forgets the queue if it is unused, and neither its starts nor its share still count.
     #[inline(always)]
     pub(super) fn forget_if_idle(&mut self, id: Id) {
-        let is_remembered = |rare: &Rare| !rare.starts.is_empty() || rare.account.is_listed();
-        let is_idle =
-            |it: &Queue<K>| it.is_unused() && !it.rare.as_deref().is_some_and(is_remembered);
-        if self.only_queue.is_none() && self.queues.get(id).is_some_and(is_idle) {
+        if self.only_queue.is_none()
+            && self
+                .queues
+                .get(id)
+                .is_some_and(|it| it.waiting == 0 && it.can_be_forgotten())
+        {
             self.forget(id);
         }
     }

@@ -110,6 +110,13 @@ impl<K> Queue<K> {
             && self.rare.as_deref().is_none_or(is_empty)
     }
 
+    /// Whether it is unused, and neither its starts nor its share still count.
+    #[inline(always)]
+    pub(super) fn can_be_forgotten(&self) -> bool {
+        let is_remembered = |rare: &Rare| !rare.starts.is_empty() || rare.account.is_listed();
+        self.is_unused() && !self.rare.as_deref().is_some_and(is_remembered)
+    }
+
     /// A loose entry for a job, which the caller must add.
     #[inline(always)]
     pub(super) fn new_entry(&self, job: Job, number: u64) -> Entry {
