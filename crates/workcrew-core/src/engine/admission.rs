@@ -178,9 +178,7 @@ impl<S: Source> Pool<S> {
 
     #[inline(always)]
     fn must_prepare(&self, job: &Job) -> bool {
-        self.published.prepares_jobs()
-            || self.observers.meter.is_on()
-            || self.needs_timer(job) && start_timer().is_err()
+        self.decorates() || self.needs_timer(job) && start_timer().is_err()
     }
 
     #[inline(always)]

@@ -99,6 +99,11 @@ impl<S: Source> Backend for Pool<S> {
         })
     }
 
+    #[inline(always)]
+    fn decorates(&self) -> bool {
+        self.published.prepares_jobs() || self.observers.meter.is_on()
+    }
+
     fn name(&self) -> &str {
         &self.name
     }

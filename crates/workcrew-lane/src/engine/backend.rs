@@ -63,11 +63,13 @@ impl<K: Key> KeyBackend<K> {
     }
 
     #[cfg_attr(not(debug_assertions), inline(always))]
-    fn enter(&self, job: Job, how: Admit) -> Result<(), Refusal> {
+    fn enter(&self, mut job: Job, how: Admit) -> Result<(), Refusal> {
         let capacity = (how != Admit::Force)
             .then(|| self.capacity_here())
             .flatten();
-        let job = self.decorate(job);
+        if self.decorates() {
+            job = self.decorate(job);
+        }
         let mut submission = self.begin();
         let route = submission.route(&job, capacity.as_ref());
         submission.follow(route, job, |parent, job| parent.admit(job, how))
@@ -189,6 +191,13 @@ impl<K: Key> Backend for KeyBackend<K> {
     }
 
     #[inline(always)]
+    fn decorates(&self) -> bool {
+        let engine = self.engine();
+        engine.options.decorator.is_some()
+            || engine.is_awaited_idle.load(Relaxed)
+            || engine.parent.decorates()
+    }
+
     fn decorate(&self, job: Job) -> Job {
         let engine = self.engine();
         engine.note_idle_moment();

@@ -361,10 +361,10 @@ impl Counts {
     }
 
     #[inline(always)]
-    fn give_permit<K>(&mut self, id: Id, queue: &mut Queue<K>, mut entry: Entry) -> Released {
+    fn give_permit<K>(&mut self, id: Id, queue: &mut Queue<K>, entry: Entry) -> Released {
         let (id, is_bare) = (entry.id(id), entry.is_bare());
-        entry.stage = Stage::Released;
-        queue.add_holder(entry);
+        let stage = Stage::Released;
+        queue.add_holder(|| Entry { stage, ..entry });
         queue.released += 1;
         queue.permits += 1;
         self.released += 1;

@@ -163,12 +163,14 @@ impl<K> Queue<K> {
         (in_order.chain(ranked.map(|&(_, number)| number))).chain(released.map(|it| it.number))
     }
 
+    /// The entry is made in its place, because copying one that was just written stalls the processor.
     #[inline(always)]
-    pub(super) fn add_holder(&mut self, entry: Entry) {
-        match &mut self.holder {
-            vacant @ None => *vacant = Some(entry),
-            Some(_) => _ = self.rare_mut().holders.insert(entry.serial, entry),
+    pub(super) fn add_holder(&mut self, make: impl FnOnce() -> Entry) {
+        if let vacant @ None = &mut self.holder {
+            return *vacant = Some(make());
         }
+        let entry = make();
+        self.rare_mut().holders.insert(entry.serial, entry);
     }
 
     #[inline(always)]

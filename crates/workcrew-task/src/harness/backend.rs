@@ -136,6 +136,11 @@ pub trait Backend: Send + Sync {
         job
     }
 
+    /// Whether `decorate` has anything to do now. Asking is cheaper than passing a job there and back.
+    fn decorates(&self) -> bool {
+        true
+    }
+
     /// What a dump calls it.
     fn name(&self) -> &str {
         "an executor"

@@ -129,7 +129,7 @@ impl HeldJob for Job {
     #[inline(always)]
     fn run_with(self, supervisor: &mut impl Supervisor) -> bool {
         match self.0.unpack() {
-            Unpacked::Stub(stub) => run_stub(stub, supervisor),
+            Unpacked::Stub(Attached { link, key }) => run_stub(link, key, supervisor),
             Unpacked::Task(job) => {
                 run::run_task(job.task, ClaimedBy::Job(job.generation), supervisor)
             }

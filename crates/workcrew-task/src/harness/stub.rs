@@ -27,8 +27,8 @@ pub fn stub(keeper: Arc<dyn Link>, key: u64) -> Job {
 
 /// Runs what the stub stands for, and returns true, unless it is void.
 #[inline(never)]
-pub(super) fn run_stub(stub: Attached, supervisor: &mut impl Supervisor) -> bool {
-    let links = Links::of(stub);
+pub(super) fn run_stub(link: Arc<dyn Link>, key: u64, supervisor: &mut impl Supervisor) -> bool {
+    let links = Links::of(Attached { link, key });
     let Some(stub) = links.newest() else {
         return false;
     };
