@@ -136,43 +136,33 @@ impl<S: Source> Pool<S> {
     /// Without optimisation it would only leave a large frame beneath each task that a policy runs.
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub(super) fn offer(&self, job: Job, entry: Entry) -> Result<(), Rejected<Job>> {
-        let is_local = S::HAS_LOCAL_QUEUES && self.id.is_this_thread() && !self.gate.is_shut();
-        // Each function that looks at the job first copies it, so a bare one is looked at only here.
-        if self.must_prepare(&job) {
-            self.offer_unprepared(job, entry)
-        } else if is_local {
-            self.offer_local(job, entry)
+        match self.must_prepare(&job) {
+            true => self.prepare_and_offer(job, entry),
+            false => self.offer_prepared(job, entry),
+        }
+    }
+
+    #[inline(never)]
+    fn prepare_and_offer(&self, job: Job, entry: Entry) -> Result<(), Rejected<Job>> {
+        self.offer_prepared(self.prepare(job)?, entry)
+    }
+
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    fn offer_prepared(&self, job: Job, entry: Entry) -> Result<(), Rejected<Job>> {
+        if S::HAS_LOCAL_QUEUES && self.id.is_this_thread() && !self.gate.is_shut() {
+            (self.push_local(job)).or_else(|job| self.offer_barred(job, Barred::Shut, entry))
         } else if let Err(barred) = self.gate.try_enter() {
             self.offer_barred(job, barred, entry)
         } else if !job.is_plain() || self.source.push_may_panic() {
             self.enqueue(job);
             Ok(())
         } else {
+            // Each function that looks at a job first copies it, so a plain one takes a shorter way.
             self.observers.meter.queue_changed(1);
             self.source.push_bare(job);
             self.source.fence_after_push();
             self.notify_fenced();
             Ok(())
-        }
-    }
-
-    #[inline(always)]
-    fn offer_local(&self, job: Job, entry: Entry) -> Result<(), Rejected<Job>> {
-        (self.push_local(job)).or_else(|job| self.offer_barred(job, Barred::Shut, entry))
-    }
-
-    #[inline(never)]
-    fn offer_unprepared(&self, job: Job, entry: Entry) -> Result<(), Rejected<Job>> {
-        let job = self.prepare(job)?;
-        if S::HAS_LOCAL_QUEUES && self.id.is_this_thread() && !self.gate.is_shut() {
-            return self.offer_local(job, entry);
-        }
-        match self.gate.try_enter() {
-            Ok(()) => {
-                self.enqueue(job);
-                Ok(())
-            }
-            Err(barred) => self.offer_barred(job, barred, entry),
         }
     }
 
@@ -188,7 +178,7 @@ impl<S: Source> Pool<S> {
     }
 
     /// Does what only some pools and some jobs need before admission.
-    #[inline]
+    #[inline(always)]
     pub(super) fn prepare(&self, job: Job) -> Result<Job, Rejected<Job>> {
         let job = self.decorate(job);
         if self.needs_timer(&job)

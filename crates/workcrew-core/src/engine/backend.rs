@@ -89,14 +89,14 @@ impl<S: Source> Backend for Pool<S> {
         self.observers.meter.rejected(reason);
     }
 
-    #[inline]
-    fn decorate(&self, job: Job) -> Job {
+    #[inline(always)]
+    fn decorate(&self, mut job: Job) -> Job {
         // Here, because a lane's job that must wait ends the idle moment without being offered.
         self.note_idle_moment();
-        self.observers.stamp(match &self.decorator {
-            Some(decorator) => decorator.apply(job),
-            None => job,
-        })
+        if let Some(decorator) = &self.decorator {
+            job = decorator.apply(job);
+        }
+        self.observers.stamp(job)
     }
 
     #[inline(always)]

@@ -193,7 +193,7 @@ impl<'a, S: Source> Hooks<'a, S> {
         if let Some(task) = running.task
             && self.pool.observers.is_timed()
         {
-            self.timing = Some(self.pool.observers.before(task, depth));
+            self.pool.observers.before(task, depth, &mut self.timing);
         }
     }
 

@@ -236,8 +236,8 @@ impl Observers {
     }
 
     /// Reports that a task of a timed pool is about to run, inside `depth` others.
-    pub(crate) fn before(&self, task: &Task, depth: usize) -> Timing {
-        let mut start = exact_nanos();
+    pub(crate) fn before(&self, task: &Task, depth: usize, timing: &mut Option<Timing>) {
+        let start = exact_nanos();
         // A task that was accepted before the recorder was installed has no stamp.
         let stamp = Some(task.stamp()).filter(|&stamp| stamp != 0);
         let queue_wait = stamp.map(|stamp| Duration::from_nanos(start.saturating_sub(stamp)));
@@ -250,6 +250,11 @@ impl Observers {
             run_time: None,
         };
         let is_outermost = depth == 0;
+        let timing = timing.insert(Timing {
+            info,
+            start,
+            is_outermost,
+        });
         if is_outermost {
             self.meter.active_changed(1);
         }
@@ -257,13 +262,8 @@ impl Observers {
             self.meter.started(queue_wait);
         }
         if let Some(hook) = &self.before_execute {
-            self.on_panic.guard(|| hook(&info));
-            start = exact_nanos();
-        }
-        Timing {
-            info,
-            start,
-            is_outermost,
+            self.on_panic.guard(|| hook(&timing.info));
+            timing.start = exact_nanos();
         }
     }
 

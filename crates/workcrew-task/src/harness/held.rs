@@ -79,7 +79,7 @@ impl HeldJob for Job {
         self.task().is_none() && self.0.own_priority().is_none()
     }
 
-    #[inline]
+    #[inline(always)]
     fn with_task(self) -> Self {
         Self(self.into_task().into())
     }
@@ -256,9 +256,12 @@ impl Task {
     }
 
     /// The name that the task was given, or else the path of its closure.
+    #[inline(always)]
     pub fn name(&self) -> Name {
-        let given = self.options().and_then(|options| options.name.clone());
-        given.unwrap_or_else(|| Name::Static(self.closure_name().get()))
+        match self.options().and_then(|options| options.name.as_ref()) {
+            Some(given) => given.clone(),
+            None => Name::Static(self.closure_name().get()),
+        }
     }
 
     /// When the task expires if it has not started.

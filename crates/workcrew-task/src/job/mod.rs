@@ -95,7 +95,7 @@ impl Job {
     }
 
     /// The job's task, which a bare closure is given first.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn into_task(self) -> JobRef {
         match self.0.own_priority() {
             None => self.into_task_with(|| ()),
