@@ -14,7 +14,8 @@ use workcrew_sync::{Barred, Deadline, Pace, Spinner, now, thread};
 use workcrew_task::__private::{Admit, Backend, HeldJob, Need, Place, block_on};
 use workcrew_task::{Job, RejectReason, Rejected};
 
-use super::state::{Callouts, Phase, StateGuard};
+use super::guard::{Callouts, StateGuard};
+use super::state::Phase;
 use super::{Pool, Source};
 use crate::Growth;
 

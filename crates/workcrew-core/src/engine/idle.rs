@@ -25,7 +25,8 @@ use workcrew_sync::{Deadline, Pace, Parker, Spinner, fall_behind, now};
 use workcrew_task::__private::announce;
 use workcrew_task::Job;
 
-use super::state::{Callouts, Phase, StateGuard};
+use super::guard::{Callouts, StateGuard};
+use super::state::Phase;
 use super::{Pool, Source};
 
 const SEARCHER: u64 = 1;

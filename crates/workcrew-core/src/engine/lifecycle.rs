@@ -16,7 +16,8 @@ use workcrew_sync::{Deadline, fence_after_exchange, thread};
 use workcrew_task::__private::{HeldJob, Need, Owner, release_stalled_stages};
 use workcrew_task::Job;
 
-use super::state::{Phase, StateGuard};
+use super::guard::StateGuard;
+use super::state::Phase;
 use super::{Closing, Pool, Source};
 use crate::managed::Service;
 use crate::{Dump, OnDrop, Stats};

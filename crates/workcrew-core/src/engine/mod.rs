@@ -6,7 +6,9 @@
 //! | `backend` | the pool as submitters, lanes and waiters see it |
 //! | `admission` | the rules for taking a task |
 //! | `waiting` | submitters that wait for room, and eviction |
-//! | `state` | what the pool's one lock guards, and what is published from it |
+//! | `state` | what the pool's one lock guards |
+//! | `guard` | that lock, and what follows each change under it |
+//! | `published` | copies of the state, for those who hold no lock |
 //! | `spawn` | starting a worker, and failing to |
 //! | `worker` | running tasks |
 //! | `idle` | searching, sleeping, waking and retiring |
@@ -23,9 +25,11 @@ mod admission;
 mod backend;
 mod counters;
 mod expiry;
+mod guard;
 mod idle;
 mod lifecycle;
 mod monitor;
+mod published;
 mod source;
 mod spawn;
 mod state;
@@ -52,7 +56,8 @@ use self::expiry::Expiry;
 use self::idle::Idle;
 
 use self::monitor::Monitor;
-use self::state::{Published, State};
+use self::published::Published;
+use self::state::State;
 use self::threads::Threads;
 use self::timers::Timers;
 use self::weeding::Weeding;

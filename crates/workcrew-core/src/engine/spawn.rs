@@ -14,7 +14,8 @@ use workcrew_sync::atomic::Ordering::Relaxed;
 use workcrew_task::__private::{HeldJob, Place};
 use workcrew_task::Job;
 
-use super::state::{Phase, StateGuard};
+use super::guard::StateGuard;
+use super::state::Phase;
 use super::{Pool, Source, worker};
 
 /// Shared by the starter and the new thread, and changed only under the pool's lock.

@@ -11,7 +11,7 @@ use workcrew_sync::{drop_contained, thread};
 use workcrew_task::__private::{Ending, HeldJob, Place, PoolId, Task};
 use workcrew_task::{Job, RejectReason, TaskError};
 
-use super::state::StateGuard;
+use super::guard::StateGuard;
 use super::{Pool, Source};
 
 /// Fewer tombstones than this are not worth pausing the source for. Models sweep at the first.

@@ -13,8 +13,8 @@ use workcrew_task::__private::{
 use workcrew_task::{Job, Panic};
 
 use super::counters::{SharedStatus, WorkerStatus};
+use super::guard::Callouts;
 use super::idle::{Mode, Search};
-use super::state::Callouts;
 use super::{Pool, Source};
 use crate::observe::Timing;
 use crate::rejection::RunsInPlace;

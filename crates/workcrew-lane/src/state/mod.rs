@@ -5,6 +5,7 @@
 //! until there is a *permit* for it, and holds that from when it is released to the lane's parent
 //! until it ends.
 
+mod counts;
 mod entry;
 mod keys;
 mod lending;
@@ -24,10 +25,10 @@ use std::sync::{Arc, Weak};
 use std::task::Waker;
 use std::time::Duration;
 
+use counts::Counts;
 pub(crate) use entry::{Entry, Stage, TaskId};
 use hashbrown::HashTable;
 pub(crate) use keys::Key;
-use permits::Counts;
 pub(crate) use permits::{Arrival, Released};
 use queue::Queue;
 pub(crate) use room::{Capacity, Route};

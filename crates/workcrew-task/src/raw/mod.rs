@@ -9,14 +9,15 @@ mod counted;
 mod lazy;
 mod name;
 mod packed;
+mod pooled;
 pub(crate) mod scoped;
 mod state;
 mod task;
 
-pub(crate) use alloc::Pooled;
 pub use clock::{coarse_nanos, exact_nanos};
 pub use name::{AtomicClosureName, ClosureName};
 pub(crate) use packed::{Closure, JobRef, Packed, Unpacked, Wrapper};
+pub(crate) use pooled::Pooled;
 pub use state::Place;
 pub(crate) use state::{ClaimedBy, Purpose, ResultFor, Snapshot};
 pub use task::Task;

@@ -91,11 +91,10 @@ impl<F: FnOnce(), Named> VTableOf<F, Named> {
     };
 
     const WITH_PRIORITY: VTable = VTable {
-        // SAFETY: the caller passes a live `Prioritised<F>`, and does not use it again.
         call: |a, b, c| {
-            unsafe { value_of::<Prioritised<F>>([a, b, c]) }
-                .closure
-                .into_inner()()
+            // SAFETY: the caller passes a live `Prioritised<F>`, and does not use it again.
+            let Prioritised::<F> { closure, .. } = unsafe { value_of([a, b, c]) };
+            closure.into_inner()();
         },
         // SAFETY: as above.
         drop: |a, b, c| drop(unsafe { value_of::<Prioritised<F>>([a, b, c]) }),

@@ -247,3 +247,33 @@ fn hooks_see_the_priority_and_the_tag() {
         assert_eq!(reports.recv().unwrap(), (0, 0));
     });
 }
+
+#[test]
+fn a_closure_keeps_a_priority_that_is_its_only_option_wherever_it_goes() {
+    let probe = Probe::new();
+    let job = || Job::builder().priority(-4).build(probe.task());
+    assert_eq!(job().around(|body| body.run()).priority(), -4);
+    drop(job());
+    probe.assert_dropped_unrun(2);
+
+    on_every_executor!(|| {
+        let (report, reports) = mpsc::channel();
+        let hook = move |task: &TaskInfo| report.send(task.priority()).unwrap();
+        let pool = builder!(1).before_execute(hook).build().unwrap();
+        pool.task().priority(5).execute(|| ()).unwrap();
+        assert_eq!(reports.recv().unwrap(), 5);
+    });
+    on_each_executor(1, |pool| {
+        let lane = workcrew::Lane::new(pool.dyn_spawner());
+        let (busy, order) = (occupy(&pool), Log::new());
+        for priority in [0, 7, -7] {
+            lane.task()
+                .priority(priority)
+                .execute(order.recorder(priority))
+                .unwrap();
+        }
+        drop(busy);
+        lane.close();
+        assert_eq!(order.events(), [7, 0, -7]);
+    });
+}
