@@ -183,8 +183,8 @@ impl Ranked {
         (self.urgent.pop().or_else(plain)).or_else(|| self.background.pop())
     }
 
-    /// The oldest job of the lowest priority, unless it is among the `spared` that start first.
-    /// `plain` is told how many of its own are.
+    /// The oldest job of the lowest priority. `plain` is told how many of its own are among the
+    /// `spared` that start first.
     pub(crate) fn evict(
         &self,
         spared: usize,

@@ -41,7 +41,9 @@ pub mod __private {
     };
     pub use crate::job::Name;
     pub use crate::raw::context::{Strand, with_worker, work_as};
-    pub use crate::raw::{AtomicClosureName, ClosureName, Place, Task, coarse_nanos, exact_nanos};
+    pub use crate::raw::{
+        AtomicClosureName, ClosureName, HAS_STUBS, Place, Task, coarse_nanos, exact_nanos,
+    };
     pub use crate::token::{TokenList, WorkerTokens};
     pub use crate::trace::without_span;
     pub use crate::wait::{

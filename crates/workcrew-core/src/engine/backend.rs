@@ -9,8 +9,8 @@ use workcrew_sync::__private::{Clock, start_timer};
 use workcrew_sync::atomic::Ordering::Relaxed;
 use workcrew_sync::{Pace, Spinner};
 use workcrew_task::__private::{
-    Admit, Awaited, Backend, Blocker, Bound, Children, Ending, Kept, Owner, Place, PoolId,
-    Submitter, Task,
+    Admit, Awaited, Backend, Blocker, Bound, Children, Ending, HAS_STUBS, Kept, Owner, Place,
+    PoolId, Submitter, Task,
 };
 use workcrew_task::{Job, RejectReason, Rejected};
 
@@ -42,7 +42,7 @@ impl<S: Source> Backend for Pool<S> {
 
     fn reserve(&self) -> bool {
         // A timetable or a user's storage looks at its jobs, and so cannot be given a stub.
-        let takes_stubs = !S::KEEPS_TIME && !self.source.push_may_panic();
+        let takes_stubs = HAS_STUBS && !S::KEEPS_TIME && !self.source.push_may_panic();
         let lacks_timer = || self.published.is_monitored() && start_timer().is_err();
         takes_stubs && !lacks_timer() && self.gate.try_enter().is_ok()
     }

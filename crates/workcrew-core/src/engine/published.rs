@@ -65,6 +65,7 @@ impl Published {
         self.has_excess.load(Relaxed)
     }
 
+    /// Whether a job is decorated or stamped, or must first note an idle moment.
     #[inline]
     pub(super) fn prepares_jobs(&self) -> bool {
         self.flags.load(Relaxed) & !MONITORED != 0

@@ -110,7 +110,7 @@ impl Entry {
         }
     }
 
-    /// Whether it is a closure that is still here and has no task.
+    /// Whether it is a closure that is still here and has no task. One with a priority always has one.
     #[inline(always)]
     pub(super) fn is_bare(&self) -> bool {
         matches!(&self.content, Content::Job(job) if job.task().is_none())

@@ -189,7 +189,10 @@ impl<K: Key> State<K> {
 impl<K> Drop for State<K> {
     /// The last reference to a shard can be a worker's, so a key's panic must not get out.
     fn drop(&mut self) {
-        drop_contained((std::mem::take(&mut self.queues), self.shares.take()));
+        std::mem::take(&mut self.queues)
+            .into_values()
+            .for_each(drop_contained);
+        (self.shares.iter_mut()).for_each(|it| it.weights.drain().for_each(drop_contained));
     }
 }
 

@@ -152,15 +152,29 @@ impl<K> Queue<K> {
         (self.holder.iter()).chain(self.rare.iter().flat_map(|rare| rare.holders.values()))
     }
 
-    /// The numbers of the tasks that are ready and have not started, and perhaps a few more.
-    pub(super) fn ready(&self) -> impl Iterator<Item = u64> {
-        let in_order = self.in_order.iter().filter_map(|place| match *place {
+    /// The lowest priority of the tasks that wait, and the first place that it can have in `by_priority`.
+    pub(super) fn least_urgent(&self) -> Option<(Reverse<i32>, u64)> {
+        let ranked = (self.rare.as_ref()).and_then(|rare| rare.by_priority.keys().next_back());
+        let plain = (!self.in_order.is_empty()).then_some(Reverse(0));
+        Some((ranked.map(|it| it.0).max(plain)?, 0))
+    }
+
+    /// The numbers of the tasks that an eviction chooses from: the least urgent of those that wait, or
+    /// else the released.
+    pub(super) fn evictable(&self) -> Vec<u64> {
+        let number = |place: &Waiting| match *place {
             Waiting::Closure(_, number) => Some(number),
             Waiting::Entry(serial) => Some(self.entry(serial)?.number),
-        });
-        let ranked = self.rare.iter().flat_map(|rare| rare.by_priority.keys());
-        let released = self.holders().filter(|it| it.stage == Stage::Released);
-        (in_order.chain(ranked.map(|&(_, number)| number))).chain(released.map(|it| it.number))
+        };
+        match (self.least_urgent(), &self.rare) {
+            (Some(first), Some(rare)) if first.0 != Reverse(0) => (rare.by_priority.range(first..))
+                .map(|(it, _)| it.1)
+                .collect(),
+            (Some(_), _) => self.in_order.iter().filter_map(number).collect(),
+            (None, _) => (self.holders().filter(|it| it.stage == Stage::Released))
+                .map(|it| it.number)
+                .collect(),
+        }
     }
 
     /// The entry is made in its place, because copying one that was just written stalls the processor.

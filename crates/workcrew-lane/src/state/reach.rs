@@ -93,14 +93,13 @@ impl<K: Key> State<K> {
         self.timers.in_slot(timer.slot()).map(|timer| timer.due)
     }
 
-    /// The queue's least urgent task that waits, or else its oldest released one if that `may_be`.
+    /// The oldest of the queue's least urgent tasks that wait, or else its oldest released one if that `may_be`.
     pub(super) fn victim_of_key(&mut self, id: Id, may_be_released: bool) -> Option<TaskId> {
         let queue = &mut self.queues[id];
-        let ranked = (queue.rare.as_ref()).and_then(|rare| rare.by_priority.last_key_value());
-        let serial = match (ranked, queue.in_order.is_empty()) {
-            (Some((&(Reverse(..0), _), &serial)), _) | (Some((_, &serial)), true) => serial,
-            (_, false) => queue.serial_at(0),
-            (None, true) => {
+        let serial = match queue.least_urgent() {
+            Some((Reverse(0), _)) => queue.serial_at(0),
+            Some(first) => *queue.rare_mut().by_priority.range(first..).next()?.1,
+            None => {
                 let free = self
                     .released(Some(id))
                     .filter(|&it| !self[it].is_spoken_for);
@@ -121,7 +120,8 @@ impl<K: Key> State<K> {
         // Asking every key for each eviction would be quadratic, so a list is used up first.
         self.oldest_listed(may_be_released).or_else(|| {
             for (id, queue) in self.queues.iter() {
-                self.by_age.extend(queue.ready().map(|number| (number, id)));
+                self.by_age
+                    .extend(queue.evictable().into_iter().map(|number| (number, id)));
             }
             self.by_age.sort_unstable_by_key(|&it| Reverse(it));
             self.oldest_listed(may_be_released)
@@ -130,6 +130,7 @@ impl<K: Key> State<K> {
 
     fn oldest_listed(&mut self, may_be_released: bool) -> Option<TaskId> {
         while let Some((number, queue)) = self.by_age.pop() {
+            // A younger victim shows that the listed task has gone, or is no longer the one to go.
             if self.queues.contains(queue)
                 && let Some(victim) = self.victim_of_key(queue, may_be_released)
                 && self[victim].number <= number

@@ -30,10 +30,10 @@ pub(super) struct Shares<K> {
     has_served_newcomer: bool,
     /// How long the last task took, which stands in for a new key's.
     last_run: Duration,
-    weights: HashTable<Weight<K>>,
+    pub(super) weights: HashTable<Weight<K>>,
 }
 
-struct Weight<K> {
+pub(super) struct Weight<K> {
     key: K,
     hash: u32,
     weight: u32,

@@ -158,6 +158,13 @@ impl<T> Table<T> {
         self.get(id).is_some()
     }
 
+    pub(crate) fn into_values(self) -> impl Iterator<Item = T> {
+        (self.pages.into_iter().flatten()).filter_map(|slot| match slot {
+            Slot::Full(value) => Some(value),
+            Slot::Vacant { .. } => None,
+        })
+    }
+
     pub(crate) fn iter(&self) -> impl Iterator<Item = (Id, &T)> {
         self.iter_from(None)
     }
@@ -192,7 +199,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn pages_are_freed_around_the_values_that_stay_and_no_id_is_given_twice() {
+    fn pages_are_freed_around_the_values_that_stay_and_are_used_again() {
         let mut table = Table::default();
         let ids: Vec<_> = (0..100 * PAGE).map(|n| table.insert(|| n)).collect();
         let stays = |n: usize| n % (40 * PAGE) == 7;

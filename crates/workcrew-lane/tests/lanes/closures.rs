@@ -60,16 +60,26 @@ fn a_lanes_eviction_takes_a_waiting_closure_before_one_that_is_in_the_pool() {
 }
 
 #[test]
-fn a_lanes_eviction_spares_the_more_urgent_task() {
+fn a_lanes_eviction_takes_the_oldest_of_the_least_urgent() {
     on_each_executor(2, |pool| {
-        let lane = Lane::builder().limit(2).capacity(2).policy(DiscardOldest);
-        let (lane, log) = (lane.build(pool.dyn_spawner()).unwrap(), Log::new());
-        let gate = Gate::holding(&lane, 2);
-        lane.task().priority(1).execute(log.recorder(1)).unwrap();
-        lane.execute_all([2, 3].map(|n| log.recorder(n))).unwrap();
-        gate.open();
-        lane.close();
-        assert_eq!(log.sorted(), [1, 3]);
+        for (priorities, kept) in [
+            ([1, 0, 0], [0, 2]),
+            ([1, 1, 1], [1, 2]),
+            ([0, -1, 0], [0, 2]),
+        ] {
+            let keys = Lane::builder().limit(2).capacity(2).policy(DiscardOldest);
+            let (keys, log) = (keys.build_keyed(pool.dyn_spawner()).unwrap(), Log::new());
+            let (lane, gate) = (keys.key(()), Gate::holding(&keys.key(()), 2));
+            for (n, priority) in priorities.into_iter().enumerate() {
+                lane.task()
+                    .priority(priority)
+                    .execute(log.recorder(n))
+                    .unwrap();
+            }
+            gate.open();
+            keys.close();
+            assert_eq!(log.sorted(), kept);
+        }
     });
 }
 
@@ -156,7 +166,7 @@ fn the_only_worker_runs_the_closures_that_are_ahead_of_what_it_joins() {
 #[test]
 fn a_keys_destructor_may_panic_on_the_worker_that_ends_a_dropped_lane() {
     #[derive(Clone, PartialEq, Eq, Hash)]
-    struct Fragile;
+    struct Fragile(u8);
 
     impl Drop for Fragile {
         fn drop(&mut self) {
@@ -167,9 +177,11 @@ fn a_keys_destructor_may_panic_on_the_worker_that_ends_a_dropped_lane() {
     watchdog(|| {
         let pool = sized(1, 1).name("fragile").build().unwrap();
         // The rate keeps the key after its task has ended.
-        let keys = Lane::builder().rate(1, HOUR).build_keyed(pool.spawner());
-        let busy = occupy(&keys.unwrap().key(Fragile));
-        drop(busy);
+        let keys = Lane::builder().rate(1, HOUR).capacity(9);
+        let keys = keys.build_keyed(pool.spawner()).unwrap();
+        keys.key(Fragile(1)).submit(|| ()).unwrap().join().unwrap();
+        let busy = occupy(&keys.key(Fragile(2)));
+        drop((keys, busy));
         assert!(
             pool.submit(thread_name)
                 .unwrap()

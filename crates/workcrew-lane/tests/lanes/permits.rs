@@ -200,3 +200,31 @@ fn a_holder_that_feeds_its_own_full_lane_is_not_buried_at_once_and_stays_bounded
         assert!(most.unwrap().join().unwrap() <= Some(1 + 64));
     });
 }
+
+#[test]
+fn a_holder_that_feeds_its_own_full_lane_costs_no_other_lane_its_bound() {
+    watchdog(|| {
+        let pool = Executors::fixed(3).unwrap();
+        let blocking = || serial().capacity(1).policy(Block::forever());
+        let keys = blocking().build_keyed(pool.spawner()).unwrap();
+        let (other, gate) = (blocking().build(pool.spawner()).unwrap(), Gate::default());
+        let feeder = keys.key(0).submit(with!(keys, gate => move || {
+            gate.pass();
+            (1..20).for_each(|key| keys.key(key).execute(|| ()).unwrap());
+        }));
+        gate.started.wait_for(1);
+        other
+            .execute(move || feeder.unwrap().join().unwrap())
+            .unwrap();
+        let queued_after_one_more = with!(other => move |_| {
+            other.execute(|| ()).unwrap();
+            other.stats().queued
+        });
+        let most = pool.submit(move || (0..500).map(queued_after_one_more).max());
+        wait_until("the other lane is full", || {
+            other.stats().waiting_submitters == 1
+        });
+        gate.open();
+        assert!(most.unwrap().join().unwrap() <= Some(1 + 1));
+    });
+}

@@ -86,6 +86,7 @@ impl HeldJob for Job {
 
     #[inline(always)]
     fn with_linked_task(self, link: impl FnOnce() -> Arc<dyn Link>, key: u64) -> (Self, Task) {
+        debug_assert!(self.0.own_priority().is_none(), "the task would lose it");
         let mut job = self.into_task_with(|| FirstLink::new(Some(Attached { link: link(), key })));
         let task = job.task.share();
         (Self(job.into()), task)

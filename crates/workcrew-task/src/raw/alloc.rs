@@ -2,8 +2,8 @@
 //!
 //! A task is allocated by its submitter and freed by a worker, which is the slowest way to use
 //! `malloc`. So each thread cuts its blocks from a chunk in turn, and the chunk is free again with
-//! its last block. A few free chunks are kept, because a submitter and a worker that meet in the
-//! allocator put each other to sleep. Larger chunks would do that too, but one task pins its chunk.
+//! its last block. Up to 624 KiB of free chunks are kept, because a submitter and a worker that meet
+//! in the allocator put each other to sleep. Chunks are small because one task can pin its own.
 //!
 //! Under the sanitizers, Miri and loom every block is an allocation of its own, so that they see
 //! each use after free and each leak. So it is on systems whose thread-locals may be freed before

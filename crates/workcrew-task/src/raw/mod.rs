@@ -16,6 +16,7 @@ mod task;
 
 pub use clock::{coarse_nanos, exact_nanos};
 pub use name::{AtomicClosureName, ClosureName};
+pub use packed::HAS_STUBS;
 pub(crate) use packed::{Closure, JobRef, Packed, Unpacked, Wrapper};
 pub(crate) use pooled::Pooled;
 pub use state::Place;

@@ -6,14 +6,17 @@
 //! never taken stays in registers.
 
 use std::marker::PhantomData;
-use std::mem::{ManuallyDrop, MaybeUninit};
+use std::mem::{ManuallyDrop, MaybeUninit, needs_drop};
+use std::ops::Deref;
 use std::ptr;
 
 use workcrew_sync::contain;
 
 use super::{ClosureName, Pooled, Task};
+use crate::harness::{cleanup, nest};
 use crate::job::Attached;
 
+/// It can hold any bytes of a value: padding, or a pointer with its provenance.
 type Word = MaybeUninit<*mut ()>;
 type Words = [Word; 3];
 
@@ -52,9 +55,12 @@ struct VTable {
     name: ClosureName,
     /// Whether the value is a [`Prioritised`].
     has_priority: bool,
+    /// Whether it is a closure whose captures may have destructors.
+    has_captures: bool,
 }
 
-/// A closure whose only option is a priority, and which therefore needs no task.
+/// A closure whose only option is a priority, and which therefore needs no task. The priority comes
+/// first, so that it can be read without knowing `F`.
 #[repr(C)]
 struct Prioritised<F> {
     priority: i32,
@@ -67,6 +73,7 @@ static TASK: VTable = VTable {
     drop: |a, b, c| unsafe { value_of::<JobRef>([a, b, c]) }.discard(),
     name: ClosureName::of::<Task>(),
     has_priority: false,
+    has_captures: false,
 };
 
 static STUB: VTable = VTable {
@@ -75,6 +82,7 @@ static STUB: VTable = VTable {
     drop: |a, b, c| drop(unsafe { value_of::<Attached>([a, b, c]) }),
     name: ClosureName::of::<Attached>(),
     has_priority: false,
+    has_captures: false,
 };
 
 /// The vtable of the closure `F`, which goes by the name of `Named`.
@@ -88,6 +96,7 @@ impl<F: FnOnce(), Named> VTableOf<F, Named> {
         drop: |a, b, c| drop(unsafe { value_of::<F>([a, b, c]) }),
         name: ClosureName::of::<Named>(),
         has_priority: false,
+        has_captures: needs_drop::<F>(),
     };
 
     const WITH_PRIORITY: VTable = VTable {
@@ -100,8 +109,12 @@ impl<F: FnOnce(), Named> VTableOf<F, Named> {
         drop: |a, b, c| drop(unsafe { value_of::<Prioritised<F>>([a, b, c]) }),
         name: ClosureName::of::<Named>(),
         has_priority: true,
+        has_captures: needs_drop::<F>(),
     };
 }
+
+/// Whether there can be stubs. One is too large for a job where words have 32 bits.
+pub const HAS_STUBS: bool = fits::<Attached>();
 
 const fn fits<T>() -> bool {
     size_of::<T>() <= size_of::<Words>() && align_of::<T>() <= align_of::<Words>()
@@ -249,9 +262,22 @@ impl Drop for Packed {
 /// # Safety
 /// The words are those of a live value of the vtable's type, and are not used again.
 #[inline(never)]
-unsafe fn drop_words(a: Word, b: Word, c: Word, vtable: &VTable) {
-    // SAFETY: the caller has promised it.
-    contain(|| unsafe { (vtable.drop)(a, b, c) });
+unsafe fn drop_words(a: Word, b: Word, c: Word, vtable: &'static VTable) {
+    let words = [a, b, c];
+    let packed = ManuallyDrop::new(Packed { words, vtable });
+    let drop_value = move || {
+        let Packed {
+            words: [a, b, c],
+            vtable,
+        } = *ManuallyDrop::deref(&packed);
+        // SAFETY: the caller has promised it.
+        unsafe { (vtable.drop)(a, b, c) }
+    };
+    match vtable.has_captures {
+        // The closure may own another job, whose closure owns another.
+        true => nest(|| cleanup(None, drop_value)),
+        false => _ = contain(drop_value),
+    }
 }
 
 type WrapperFn = dyn FnMut(&mut dyn FnMut()) + Send;

@@ -4,7 +4,8 @@
 //! its wait. It stops at the first that can move, which is usually one step away. If there is none,
 //! no wait in that set can ever end, and the first of these that applies is done:
 //!
-//! 1. A waiter runs a task of its own pool that is in its way.
+//! 1. A waiter runs a task of its own pool that is in its way. One that feeds a lane whose permit it
+//!    holds first goes a little over capacity, since that task might need the permit.
 //! 2. A submitter goes over capacity.
 //! 3. A stuck worker runs a task of its pool that is in another waiter's way.
 //! 4. An unstarted task that is waited for fails, or else a wait does.
@@ -186,8 +187,11 @@ impl Knot {
         for queued in self
             .queued
             .iter()
-            .filter(|it| it.waiter.pool == Some(it.pool) && !it.would_bury_permit)
+            .filter(|it| it.waiter.pool == Some(it.pool))
         {
+            if queued.would_bury_permit {
+                return Some((queued.waiter.strand.thread, Action::GiveUp));
+            }
             // Tasks that each make room for the one below would nest without end.
             let waits_for_room = table
                 .wait_of(queued.waiter.strand)

@@ -266,3 +266,16 @@ fn every_callback_of_a_chain_can_block_for_room() {
         assert_eq!(pool.stats().completed, 100);
     });
 }
+
+#[test]
+fn a_chain_of_closures_that_each_own_the_one_before_is_dropped_without_recursion() {
+    watchdog(|| {
+        let probe = Probe::new();
+        let own = |earlier, n| match n % 2 {
+            0 => Job::new(owning(earlier)),
+            _ => Job::builder().priority(1).build(owning(earlier)),
+        };
+        drop((0..100_000).fold(Job::new(probe.task()), own));
+        probe.assert_dropped_unrun(1);
+    });
+}

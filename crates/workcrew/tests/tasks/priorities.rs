@@ -263,8 +263,9 @@ fn a_closure_keeps_a_priority_that_is_its_only_option_wherever_it_goes() {
         pool.task().priority(5).execute(|| ()).unwrap();
         assert_eq!(reports.recv().unwrap(), 5);
     });
-    on_each_executor(1, |pool| {
-        let lane = workcrew::Lane::new(pool.dyn_spawner());
+    on_every_executor!(|| {
+        let pool = builder!(1).build().unwrap();
+        let lane = workcrew::Lane::new(pool.spawner());
         let (busy, order) = (occupy(&pool), Log::new());
         for priority in [0, 7, -7] {
             lane.task()
