@@ -189,11 +189,8 @@ impl<'a, S: Source> Hooks<'a, S> {
     fn before(&mut self, depth: usize, running: Running<'_>) {
         let activity = &self.status.activity;
         activity.begin(depth, self.status.started.get(), running);
-        // A timed pool has no bare closures, except those that it took before there was a recorder.
-        if let Some(task) = running.task
-            && self.pool.observers.is_timed()
-        {
-            self.pool.observers.before(task, depth, &mut self.timing);
+        if self.pool.observers.is_timed() {
+            self.pool.observers.before(running, depth, &mut self.timing);
         }
     }
 

@@ -17,7 +17,7 @@ pub(crate) use dump::pools;
 pub use dump::{Dump, RunningTask};
 pub use meter::Meter;
 use workcrew_sync::{contain, drop_contained};
-use workcrew_task::__private::{Ending, HeldJob, Name, Task, exact_nanos};
+use workcrew_task::__private::{Ending, HeldJob, Name, Running, exact_nanos};
 use workcrew_task::{Job, Panic};
 
 use crate::config::{AfterHook, BeforeHook, CommonOptions, Hook, PanicHook, StallHook};
@@ -154,9 +154,9 @@ impl OnPanic {
 
 /// Notes that a delayed task's wait for a worker begins now, if its pool times it. A stamp is a
 /// reading of the exact clock, or zero if there is none.
-pub fn restamp(task: &Task) {
-    if task.stamp() != 0 {
-        task.set_stamp(exact_nanos().max(1));
+pub fn restamp(job: &mut Job) {
+    if job.stamp() != 0 {
+        job.try_stamp(exact_nanos().max(1));
     }
 }
 
@@ -224,26 +224,31 @@ impl Observers {
 
     /// As `stamp`, for a job that has `waited` already.
     #[inline(always)]
-    pub(crate) fn stamp_waited(&self, job: Job, waited: impl FnOnce() -> Duration) -> Job {
+    pub(crate) fn stamp_waited(&self, mut job: Job, waited: impl FnOnce() -> Duration) -> Job {
         if !self.is_timed() {
             return job;
         }
-        let (job, waited) = (job.with_task(), waited().as_nanos() as u64);
-        if let Some(task) = job.task() {
-            task.set_stamp(exact_nanos().saturating_sub(waited).max(1));
+        let waited = waited().as_nanos() as u64;
+        let stamp = exact_nanos().saturating_sub(waited).max(1);
+        if !job.try_stamp(stamp) {
+            job = job.with_task();
+            job.try_stamp(stamp);
         }
         job
     }
 
     /// Reports that a task of a timed pool is about to run, inside `depth` others.
-    pub(crate) fn before(&self, task: &Task, depth: usize, timing: &mut Option<Timing>) {
+    pub(crate) fn before(&self, task: Running<'_>, depth: usize, timing: &mut Option<Timing>) {
         let start = exact_nanos();
         // A task that was accepted before the recorder was installed has no stamp.
-        let stamp = Some(task.stamp()).filter(|&stamp| stamp != 0);
+        let stamp = Some(task.stamp).filter(|&stamp| stamp != 0);
         let queue_wait = stamp.map(|stamp| Duration::from_nanos(start.saturating_sub(stamp)));
-        let options = task.options();
+        let options = task.options;
         let info = TaskInfo {
-            name: task.name(),
+            name: match options.and_then(|options| options.name.as_ref()) {
+                Some(given) => given.clone(),
+                None => Name::Static(task.closure.get()),
+            },
             priority: options.map_or(0, |options| options.priority),
             tag: options.map_or(0, |options| options.tag),
             queue_wait: queue_wait.unwrap_or_default(),

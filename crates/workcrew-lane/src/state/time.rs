@@ -7,6 +7,7 @@ use workcrew_core::__private::restamp;
 use workcrew_sync::__private::Clock;
 use workcrew_sync::{Deadline, now};
 
+use super::entry::Content;
 use super::{Id, Key, Queue, Rate, State, TaskId};
 
 #[derive(Clone, Copy)]
@@ -122,7 +123,9 @@ impl<K: Key> State<K> {
                 // A wait is measured on the system's clock, whichever the delay followed.
                 let entry = &mut self[id];
                 entry.rare_mut().since = Some(now());
-                entry.task().into_iter().for_each(restamp);
+                if let Content::Job(job) = &mut entry.content {
+                    restamp(job);
+                }
                 Some(id.queue)
             }
             Due::Queue(id) => {

@@ -11,7 +11,7 @@ use workcrew_sync::atomic::Ordering::Relaxed;
 use super::claimed::NoHandle;
 use super::stub::run_stub;
 use super::{Admit, Ending, Link, PoolId, Supervisor, abandon, nest, pool, run};
-use crate::job::{Attached, FirstLink, Name};
+use crate::job::{Attached, FirstLink};
 use crate::raw::{ClaimedBy, ClosureName, JobRef, Place, Purpose, Task, Unpacked};
 use crate::{CancelReason, Job, Rejected, TaskError, TaskHandle};
 
@@ -31,6 +31,10 @@ pub trait HeldJob: Sized {
     fn with_task(self) -> Self;
     /// The same job, and its task. A plain closure is given one, which is linked to `link`.
     fn with_linked_task(self, link: impl FnOnce() -> Arc<dyn Link>, key: u64) -> (Self, Task);
+    /// The job's [stamp](Task::stamp), which a bare closure can have too.
+    fn stamp(&self) -> u64;
+    /// Sets that, and returns true, unless this is a closure that needs a task for it.
+    fn try_stamp(&mut self, stamp: u64) -> bool;
     /// The job that a stub stands for, unless this is no stub, or a void one.
     fn redeem(&self) -> Option<Self>;
     /// The lane that a stub is from. Dropping the last reference to that runs user code.
@@ -90,6 +94,16 @@ impl HeldJob for Job {
         let mut job = self.into_task_with(|| FirstLink::new(Some(Attached { link: link(), key })));
         let task = job.task.share();
         (Self(job.into()), task)
+    }
+
+    #[inline(always)]
+    fn stamp(&self) -> u64 {
+        self.task().map_or(self.0.own_stamp(), Task::stamp)
+    }
+
+    #[inline(always)]
+    fn try_stamp(&mut self, stamp: u64) -> bool {
+        self.0.set_own_stamp(stamp) || self.task().inspect(|it| it.set_stamp(stamp)).is_some()
     }
 
     fn redeem(&self) -> Option<Self> {
@@ -254,15 +268,6 @@ impl Task {
     /// Whether the task was claimed by its job being dropped, and not from under that job.
     pub fn was_dropped(&self) -> bool {
         self.state().load().was_dropped()
-    }
-
-    /// The name that the task was given, or else the path of its closure.
-    #[inline(always)]
-    pub fn name(&self) -> Name {
-        match self.options().and_then(|options| options.name.as_ref()) {
-            Some(given) => given.clone(),
-            None => Name::Static(self.closure_name().get()),
-        }
     }
 
     /// When the task expires if it has not started.

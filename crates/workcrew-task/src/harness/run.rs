@@ -36,6 +36,8 @@ pub struct Running<'a> {
     pub task: Option<&'a Task>,
     /// The task's options.
     pub options: Option<&'a Options>,
+    /// Its [stamp](Task::stamp).
+    pub stamp: u64,
     /// The first lane with a name that the task has passed.
     pub lane: Option<&'a str>,
 }
@@ -174,6 +176,7 @@ pub(super) fn run_closure<'a>(
         closure: closure.name(),
         task: None,
         options: None,
+        stamp: closure.stamp(),
         lane: rest.stub().and_then(|stub| stub.link.lane()),
     };
     let body = || catch_unwind(AssertUnwindSafe(|| closure.call()));
@@ -223,13 +226,14 @@ pub(super) fn run_task(mut task: Task, by: ClaimedBy, supervisor: &mut impl Supe
         });
         return true;
     }
-    // It is a task only to carry its options or its stamp, so it ends as a bare closure does.
+    // It is a task only to carry its options or a stamp, so it ends as a bare closure does.
     supervisor.claimed();
     let (task, body) = claim.body();
     let running = Running {
         closure: task.closure_name(),
         task: Some(task),
         options: task.options(),
+        stamp: task.stamp(),
         lane: None,
     };
     run_unwatched(running, &mut NoHandle, supervisor, body);
@@ -252,6 +256,7 @@ fn run_claimed(claimed: &mut Claimed<'_>, is_overdue: bool, supervisor: &mut imp
         closure: task.closure_name(),
         task: Some(task),
         options: task.options(),
+        stamp: task.stamp(),
         lane,
     };
     let exit = run_body(running, None, supervisor, || match time_limit {

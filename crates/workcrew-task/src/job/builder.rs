@@ -31,7 +31,7 @@ impl JobBuilder {
     pub fn build<F: FnOnce() + Send + 'static>(self, closure: F) -> Job {
         match self.settings.needs_task() {
             true => Job::of(self.typed(closure, ResultFor::Nobody).into_task()),
-            false => Job::prioritised(closure, self.settings.priority),
+            false => Job::bare(closure, self.settings.priority),
         }
     }
 

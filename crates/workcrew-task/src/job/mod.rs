@@ -37,22 +37,14 @@ impl Job {
     /// A job with no handle.
     #[inline]
     pub fn new(closure: impl FnOnce() + Send + 'static) -> Self {
-        Self::bare(closure)
-    }
-
-    #[inline]
-    fn bare<F: FnOnce() + Send + 'static>(closure: F) -> Self {
-        Self(Packed::from(match trace::Context::capture() {
-            None => Closure::new::<F, _>(closure),
-            Some(context) => Closure::new::<F, _>(move || context.run(closure)),
-        }))
+        Self::bare(closure, 0)
     }
 
     #[inline(always)]
-    fn prioritised<F: FnOnce() + Send + 'static>(closure: F, priority: i32) -> Self {
+    fn bare<F: FnOnce() + Send + 'static>(closure: F, priority: i32) -> Self {
         Self(Packed::from(match trace::Context::capture() {
-            None => Closure::prioritised::<F, _>(closure, priority),
-            Some(context) => Closure::prioritised::<F, _>(move || context.run(closure), priority),
+            None => Closure::with_priority::<F, _>(closure, priority),
+            Some(context) => Closure::with_priority::<F, _>(move || context.run(closure), priority),
         }))
     }
 

@@ -53,18 +53,19 @@ struct VTable {
     call: unsafe fn(Word, Word, Word),
     drop: unsafe fn(Word, Word, Word),
     name: ClosureName,
-    /// Whether the value is a [`Prioritised`].
-    has_priority: bool,
+    spare: Spare,
     /// Whether it is a closure whose captures may have destructors.
     has_captures: bool,
 }
 
-/// A closure whose only option is a priority, and which therefore needs no task. The priority comes
-/// first, so that it can be read without knowing `F`.
-#[repr(C)]
-struct Prioritised<F> {
-    priority: i32,
-    closure: Pooled<F>,
+/// What is in a last word that the closure leaves free. It saves making a task for one number.
+#[derive(Clone, Copy, PartialEq)]
+enum Spare {
+    /// No word is free, or it is too small for a stamp.
+    Nothing,
+    /// What its task's stamp would be.
+    Stamp,
+    Priority,
 }
 
 static TASK: VTable = VTable {
@@ -72,7 +73,7 @@ static TASK: VTable = VTable {
     // SAFETY: the caller passes a live `JobRef`, and does not use it again.
     drop: |a, b, c| unsafe { value_of::<JobRef>([a, b, c]) }.discard(),
     name: ClosureName::of::<Task>(),
-    has_priority: false,
+    spare: Spare::Nothing,
     has_captures: false,
 };
 
@@ -81,7 +82,7 @@ static STUB: VTable = VTable {
     // SAFETY: the caller passes a live `Attached`, and does not use it again.
     drop: |a, b, c| drop(unsafe { value_of::<Attached>([a, b, c]) }),
     name: ClosureName::of::<Attached>(),
-    has_priority: false,
+    spare: Spare::Nothing,
     has_captures: false,
 };
 
@@ -95,21 +96,16 @@ impl<F: FnOnce(), Named> VTableOf<F, Named> {
         // SAFETY: as above.
         drop: |a, b, c| drop(unsafe { value_of::<F>([a, b, c]) }),
         name: ClosureName::of::<Named>(),
-        has_priority: false,
+        spare: match leaves_a_word::<F>() && usize::BITS >= u64::BITS {
+            true => Spare::Stamp,
+            false => Spare::Nothing,
+        },
         has_captures: needs_drop::<F>(),
     };
 
     const WITH_PRIORITY: VTable = VTable {
-        call: |a, b, c| {
-            // SAFETY: the caller passes a live `Prioritised<F>`, and does not use it again.
-            let Prioritised::<F> { closure, .. } = unsafe { value_of([a, b, c]) };
-            closure.into_inner()();
-        },
-        // SAFETY: as above.
-        drop: |a, b, c| drop(unsafe { value_of::<Prioritised<F>>([a, b, c]) }),
-        name: ClosureName::of::<Named>(),
-        has_priority: true,
-        has_captures: needs_drop::<F>(),
+        spare: Spare::Priority,
+        ..Self::VTABLE
     };
 }
 
@@ -118,6 +114,15 @@ pub const HAS_STUBS: bool = fits::<Attached>();
 
 const fn fits<T>() -> bool {
     size_of::<T>() <= size_of::<Words>() && align_of::<T>() <= align_of::<Words>()
+}
+
+const fn leaves_a_word<T>() -> bool {
+    fits::<T>() && size_of::<T>() <= 2 * size_of::<Word>()
+}
+
+#[inline(always)]
+fn word_of(number: usize) -> Word {
+    Word::new(ptr::without_provenance_mut(number))
 }
 
 #[inline]
@@ -141,32 +146,38 @@ impl Closure {
     /// Packs `closure`, to go by the name of the type `Named`.
     #[inline]
     pub(crate) fn new<Named, F: FnOnce() + Send + 'static>(closure: F) -> Self {
-        if fits::<F>() {
-            return Self::inline::<Named, _>(closure);
-        }
-        let boxed = Pooled::new(closure);
-        Self::inline::<Named, _>(move || boxed.into_inner()())
+        Self::with_priority::<Named, F>(closure, 0)
     }
 
     /// As `new`, with a priority that the job keeps.
     #[inline(always)]
-    pub(crate) fn prioritised<Named, F: FnOnce() + Send + 'static>(
+    pub(crate) fn with_priority<Named, F: FnOnce() + Send + 'static>(
         closure: F,
         priority: i32,
     ) -> Self {
-        let closure = Pooled::new(closure);
-        Self(Packed {
-            words: words_of(Prioritised { priority, closure }),
-            vtable: &VTableOf::<F, Named>::WITH_PRIORITY,
-        })
+        if leaves_a_word::<F>() || fits::<F>() && priority == 0 {
+            return Self::inline::<Named, _>(closure, priority);
+        }
+        let boxed = Pooled::new(closure);
+        Self::inline::<Named, _>(move || boxed.into_inner()(), priority)
     }
 
-    #[inline]
-    fn inline<Named, F: FnOnce() + Send + 'static>(closure: F) -> Self {
-        Self(Packed {
-            words: words_of(closure),
-            vtable: &VTableOf::<F, Named>::VTABLE,
-        })
+    #[inline(always)]
+    fn inline<Named, F: FnOnce() + Send + 'static>(closure: F, priority: i32) -> Self {
+        let mut words = words_of(closure);
+        if leaves_a_word::<F>() {
+            words[2] = word_of(priority as usize);
+        }
+        let vtable = match leaves_a_word::<F>() && priority != 0 {
+            true => &VTableOf::<F, Named>::WITH_PRIORITY,
+            false => &VTableOf::<F, Named>::VTABLE,
+        };
+        Self(Packed { words, vtable })
+    }
+
+    #[inline(always)]
+    pub(crate) fn stamp(&self) -> u64 {
+        self.0.own_stamp()
     }
 
     #[inline]
@@ -222,11 +233,32 @@ impl Packed {
         ptr::eq(self.vtable, &TASK).then(|| unsafe { &*self.words.as_ptr().cast::<JobRef>() })
     }
 
+    #[inline(always)]
+    fn spare_word(&self, holding: Spare) -> Option<usize> {
+        // SAFETY: the word of a closure that leaves it free always holds a number.
+        (self.vtable.spare == holding).then(|| unsafe { self.words[2].assume_init() }.addr())
+    }
+
     /// The priority of a closure that has one and no task.
     #[inline(always)]
     pub(crate) fn own_priority(&self) -> Option<i32> {
-        // SAFETY: every `Prioritised` begins with its priority.
-        (self.vtable.has_priority).then(|| unsafe { self.words.as_ptr().cast::<i32>().read() })
+        self.spare_word(Spare::Priority).map(|word| word as i32)
+    }
+
+    /// The stamp of a closure that has no task, or 0.
+    #[inline(always)]
+    pub(crate) fn own_stamp(&self) -> u64 {
+        self.spare_word(Spare::Stamp).unwrap_or(0) as u64
+    }
+
+    /// Returns false unless this is a closure with room for the stamp.
+    #[inline(always)]
+    pub(crate) fn set_own_stamp(&mut self, stamp: u64) -> bool {
+        let has_room = self.vtable.spare == Spare::Stamp;
+        if has_room {
+            self.words[2] = word_of(stamp as usize);
+        }
+        has_room
     }
 
     pub(crate) fn name(&self) -> ClosureName {

@@ -273,8 +273,10 @@ impl Task {
     /// A task with no handle, for a closure that already carries its tracing context.
     #[inline(always)]
     pub(crate) fn around(closure: Closure, annex: impl Annex) -> Self {
-        let name = closure.name();
-        Self(allocate(|| closure.call(), name, ResultFor::Nobody, annex))
+        let (name, stamp) = (closure.name(), closure.stamp());
+        let task = Self(allocate(|| closure.call(), name, ResultFor::Nobody, annex));
+        task.set_stamp(stamp);
+        task
     }
 
     /// A task that is running in `strand` for `pool`, and stands for a bare closure that really is.

@@ -237,3 +237,28 @@ fn hooks_learn_the_tasks_settings_outcome_and_timing() {
         assert!(timings.sorted()[0] >= MOMENT);
     });
 }
+
+#[test]
+fn a_closure_of_any_size_has_its_queue_wait_in_a_pool_and_through_a_lane() {
+    on_every_executor!(|| {
+        let waits = Log::new();
+        let hook = with!(waits => move |task: &workcrew::TaskInfo| waits.push(task.queue_wait()));
+        let pool = builder!(1).before_execute(hook).build().unwrap();
+        let lane = workcrew::Lane::serial(pool.spawner());
+        let (start, gate) = (Instant::now(), Gate::holding(&pool, 1));
+        for executor in [&pool as &dyn workcrew::Executor, &lane] {
+            executor.execute(|| ()).unwrap();
+            executor.execute(owning([1usize; 3])).unwrap();
+            executor.execute(owning([1usize; 9])).unwrap();
+            executor.task().priority(1).execute(|| ()).unwrap();
+        }
+        linger();
+        gate.open();
+        pool.close();
+        let (waits, possible) = (waits.events(), MOMENT..=start.elapsed());
+        assert!(
+            waits.len() == 9 && waits[1..].iter().all(|it| possible.contains(it)),
+            "{waits:?}"
+        );
+    });
+}

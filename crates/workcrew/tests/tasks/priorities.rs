@@ -255,6 +255,12 @@ fn a_closure_keeps_a_priority_that_is_its_only_option_wherever_it_goes() {
     assert_eq!(job().around(|body| body.run()).priority(), -4);
     drop(job());
     probe.assert_dropped_unrun(2);
+    let three_words = [1usize, 2, 3];
+    let job = Job::builder()
+        .priority(i32::MIN)
+        .build(move || assert_eq!(three_words, [1, 2, 3]));
+    assert_eq!(job.priority(), i32::MIN);
+    job.run();
 
     on_every_executor!(|| {
         let (report, reports) = mpsc::channel();
