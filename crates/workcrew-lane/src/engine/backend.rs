@@ -305,7 +305,8 @@ impl<K: Key> Bounded for KeyBackend<K> {
         let mut submission = self.begin();
         let route = submission.route(&job, capacity.as_ref());
         if let Some(capacity) = capacity.filter(|_| route == Ok(Route::Full))
-            && let Some(victim) = submission.state.victim(submission.queue, &capacity)
+            && let number = self.engine().intake.submitted.load(Relaxed)
+            && let Some(victim) = submission.state.victim(submission.queue, &capacity, number)
         {
             return Ok(submission.evict(job, victim));
         }

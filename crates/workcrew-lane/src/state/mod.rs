@@ -19,7 +19,8 @@ mod table;
 mod tests;
 mod time;
 
-use std::collections::BTreeSet;
+use std::cmp::Reverse;
+use std::collections::{BTreeSet, BinaryHeap};
 use std::ops::{Index, IndexMut};
 use std::sync::{Arc, Weak};
 use std::task::Waker;
@@ -80,8 +81,10 @@ pub(crate) struct State<K> {
     pub(crate) waiting_submitters: usize,
     /// The first submitter of each key for which only a place in the whole lane is missing.
     fronts: BTreeSet<(Submitter, Id)>,
-    /// The number and queue of each task that a full lane last listed for eviction, the oldest last.
-    by_age: Vec<(u64, Id)>,
+    /// Each queue that had a task to evict when they were last listed, by that task's number.
+    by_age: BinaryHeap<Reverse<(u64, Id)>>,
+    /// The number of the first task to come after that.
+    listed_before: u64,
     /// Where a look for released tasks last found one.
     last_sampled: Option<Id>,
     clock: Clock,
@@ -110,7 +113,8 @@ impl<K: Key> State<K> {
             queues: Table::default(),
             keys: HashTable::new(),
             only_queue: None,
-            by_age: Vec::new(),
+            by_age: BinaryHeap::new(),
+            listed_before: 0,
             last_sampled: None,
             link,
             pool,

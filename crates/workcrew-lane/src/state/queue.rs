@@ -50,6 +50,13 @@ pub(super) enum Waiting {
     Entry(u32),
 }
 
+/// The task that a key would give up to an eviction.
+pub(super) struct Victim {
+    pub(super) number: u64,
+    /// `None` for a closure that is first in order, and has no entry yet.
+    pub(super) serial: Option<u32>,
+}
+
 #[derive(Default)]
 pub(super) struct Rare {
     /// The other tasks that have been given a permit, by serial.
@@ -152,29 +159,32 @@ impl<K> Queue<K> {
         (self.holder.iter()).chain(self.rare.iter().flat_map(|rare| rare.holders.values()))
     }
 
-    /// The lowest priority of the tasks that wait, and the first place that it can have in `by_priority`.
-    pub(super) fn least_urgent(&self) -> Option<(Reverse<i32>, u64)> {
-        let ranked = (self.rare.as_ref()).and_then(|rare| rare.by_priority.keys().next_back());
-        let plain = (!self.in_order.is_empty()).then_some(Reverse(0));
-        Some((ranked.map(|it| it.0).max(plain)?, 0))
-    }
-
-    /// The numbers of the tasks that an eviction chooses from: the least urgent of those that wait, or
-    /// else the released.
-    pub(super) fn evictable(&self) -> Vec<u64> {
-        let number = |place: &Waiting| match *place {
-            Waiting::Closure(_, number) => Some(number),
-            Waiting::Entry(serial) => Some(self.entry(serial)?.number),
+    /// The oldest of the least urgent tasks that wait, or else the oldest released one if that `may_be`.
+    pub(super) fn victim(&self, may_be_released: bool) -> Option<Victim> {
+        let ranked = self.rare.as_ref().and_then(|rare| {
+            let &(lowest, _) = rare.by_priority.keys().next_back()?;
+            rare.by_priority.range((lowest, 0)..).next()
+        });
+        let entry = match (ranked, self.in_order.front()) {
+            (Some((&(Reverse(..0), _), &serial)), _)
+            | (Some((_, &serial)), None)
+            | (_, Some(&Waiting::Entry(serial))) => self.entry(serial),
+            (_, Some(&Waiting::Closure(_, number))) => {
+                return Some(Victim {
+                    number,
+                    serial: None,
+                });
+            }
+            (None, None) => {
+                let is_free = |it: &&Entry| it.stage == Stage::Released && !it.is_spoken_for;
+                let free = self.holders().filter(is_free).take(2);
+                free.min_by_key(|it| it.number).filter(|_| may_be_released)
+            }
         };
-        match (self.least_urgent(), &self.rare) {
-            (Some(first), Some(rare)) if first.0 != Reverse(0) => (rare.by_priority.range(first..))
-                .map(|(it, _)| it.1)
-                .collect(),
-            (Some(_), _) => self.in_order.iter().filter_map(number).collect(),
-            (None, _) => (self.holders().filter(|it| it.stage == Stage::Released))
-                .map(|it| it.number)
-                .collect(),
-        }
+        entry.map(|it| Victim {
+            number: it.number,
+            serial: Some(it.serial),
+        })
     }
 
     /// The entry is made in its place, because copying one that was just written stalls the processor.

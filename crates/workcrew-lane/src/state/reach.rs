@@ -8,7 +8,7 @@ use workcrew_task::Job;
 
 use super::entry::Content;
 
-use super::{Entry, Id, Key, Stage, State, TaskId};
+use super::{Entry, Id, Key, Queue, Stage, State, TaskId};
 
 impl<K: Key> State<K> {
     /// Takes out the entry's job, as a task, unless that has gone on.
@@ -53,7 +53,7 @@ impl<K: Key> State<K> {
 
     /// Takes out the jobs that are kept and `unwanted`, which is told when a delayed one is due.
     pub(crate) fn take_kept(&mut self, unwanted: impl Fn(Option<Deadline>) -> bool) -> Vec<Kept> {
-        let has_any = |(_, it): &(Id, &super::Queue<K>)| it.waiting + it.delayed() > 0;
+        let has_any = |(_, it): &(Id, &Queue<K>)| it.waiting + it.delayed() > 0;
         let queues: Vec<_> = self
             .queues
             .iter()
@@ -93,52 +93,45 @@ impl<K: Key> State<K> {
         self.timers.in_slot(timer.slot()).map(|timer| timer.due)
     }
 
-    /// The oldest of the queue's least urgent tasks that wait, or else its oldest released one if that `may_be`.
     pub(super) fn victim_of_key(&mut self, id: Id, may_be_released: bool) -> Option<TaskId> {
         let queue = &mut self.queues[id];
-        let serial = match queue.least_urgent() {
-            Some((Reverse(0), _)) => queue.serial_at(0),
-            Some(first) => *queue.rare_mut().by_priority.range(first..).next()?.1,
-            None => {
-                let free = self
-                    .released(Some(id))
-                    .filter(|&it| !self[it].is_spoken_for);
-                return free
-                    .take(2)
-                    .min_by_key(|&it| self[it].number)
-                    .filter(|_| may_be_released);
-            }
-        };
+        let serial = (queue.victim(may_be_released)?.serial).unwrap_or_else(|| queue.serial_at(0));
         Some(TaskId { queue: id, serial })
     }
 
-    /// The oldest of the tasks that each key would give up.
-    pub(super) fn victim_of_lane(&mut self, may_be_released: bool) -> Option<TaskId> {
-        if let Some(queue) = self.only_queue {
-            return self.victim_of_key(queue, may_be_released);
-        }
+    /// The oldest of the tasks that each key would give up. The next task to come is `next_number`.
+    pub(super) fn victim_of_lane(
+        &mut self,
+        may_be_released: bool,
+        next_number: u64,
+    ) -> Option<TaskId> {
         // Asking every key for each eviction would be quadratic, so a list is used up first.
-        self.oldest_listed(may_be_released).or_else(|| {
-            for (id, queue) in self.queues.iter() {
-                self.by_age
-                    .extend(queue.evictable().into_iter().map(|number| (number, id)));
-            }
-            self.by_age.sort_unstable_by_key(|&it| Reverse(it));
+        let queue = self.oldest_listed(may_be_released).or_else(|| {
+            let listing = |(id, queue): (Id, &Queue<K>)| {
+                Some(Reverse((queue.victim(may_be_released)?.number, id)))
+            };
+            self.by_age = self.queues.iter().filter_map(listing).collect();
+            self.listed_before = next_number;
             self.oldest_listed(may_be_released)
-        })
+        })?;
+        self.victim_of_key(queue, may_be_released)
     }
 
-    fn oldest_listed(&mut self, may_be_released: bool) -> Option<TaskId> {
-        while let Some((number, queue)) = self.by_age.pop() {
-            // A younger victim shows that the listed task has gone, or is no longer the one to go.
-            if self.queues.contains(queue)
-                && let Some(victim) = self.victim_of_key(queue, may_be_released)
-                && self[victim].number <= number
-            {
-                return Some(victim);
+    fn oldest_listed(&mut self, may_be_released: bool) -> Option<Id> {
+        loop {
+            let &Reverse((listed, id)) = self.by_age.peek()?;
+            let victim = (self.queues.get(id)).and_then(|queue| queue.victim(may_be_released));
+            // A key that is not listed may have a task that is older than one which came since.
+            let number = victim
+                .map(|it| it.number)
+                .filter(|&it| it < self.listed_before);
+            if number.is_some_and(|number| number <= listed) {
+                return Some(id);
             }
+            self.by_age.pop();
+            self.by_age
+                .extend(number.map(|number| Reverse((number, id))));
         }
-        None
     }
 }
 

@@ -193,13 +193,13 @@ impl<K: Key> State<K> {
         placed.saturating_sub(if places == usize::MAX { 0 } else { places })
     }
 
-    /// The task whose eviction makes room for one of the queue's.
-    pub(crate) fn victim(&mut self, id: Id, capacity: &Capacity) -> Option<TaskId> {
+    /// The task whose eviction makes room for one of the queue's, which is to have `number`.
+    pub(crate) fn victim(&mut self, id: Id, capacity: &Capacity, number: u64) -> Option<TaskId> {
         // Released tasks take a place only beyond as many as could be running.
         let have_places = |permits: u32| capacity.is_own && permits as usize > capacity.parallelism;
         let victim = match self.full(id, false, false, capacity) {
             Some(Full::Key) => self.victim_of_key(id, have_places(self.queues[id].permits)),
-            _ => self.victim_of_lane(have_places(self.counts.permits)),
+            _ => self.victim_of_lane(have_places(self.counts.permits), number),
         };
         victim.inspect(|&it| self[it].is_spoken_for = true)
     }

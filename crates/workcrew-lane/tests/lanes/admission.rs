@@ -130,6 +130,27 @@ fn discard_oldest_evicts_from_the_full_key_or_else_the_oldest_of_all() {
 }
 
 #[test]
+fn discard_oldest_comes_back_to_a_key_once_its_less_urgent_tasks_have_gone() {
+    let (manual, log) = (ManualExecutor::new(), Log::new());
+    let builder = Lane::builder().limit(2).capacity(4).policy(DiscardOldest);
+    let lanes = builder.build_keyed(manual.clone()).unwrap();
+    for key in [1, 1, 2, 2] {
+        lanes.key(key).execute(|| ()).unwrap();
+    }
+    lanes
+        .key(1)
+        .task()
+        .priority(1)
+        .execute(log.recorder(10))
+        .unwrap();
+    for n in [11, 20, 21, 22, 23] {
+        lanes.key(n / 10).execute(log.recorder(n)).unwrap();
+    }
+    manual.run_until_idle();
+    assert_eq!(log.sorted(), [20, 21, 22, 23]);
+}
+
+#[test]
 fn a_foreign_refusal_settles_each_waiting_handle() {
     let (keeper, closed) = (Arc::new(Keeper::new()), Latch::new());
     let lane = Lane::serial(FnExecutor(

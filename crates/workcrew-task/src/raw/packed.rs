@@ -29,7 +29,7 @@ pub(crate) struct Packed {
 
 // SAFETY: it holds a closure that is `Send`, or a `JobRef` or an `Attached`, which are too.
 unsafe impl Send for Packed {}
-// SAFETY: a shared reference reaches only those two, which are `Sync`, and never a closure.
+// SAFETY: a shared reference reaches those two, which are `Sync`, and a spare word, but no closure.
 unsafe impl Sync for Packed {}
 
 /// A `Box<dyn FnOnce() + Send>` that seldom allocates. Its `Packed` holds nothing else.
@@ -135,7 +135,7 @@ fn words_of<T: Send + 'static>(value: T) -> Words {
 }
 
 /// # Safety
-/// The words come from `words_of` for a `T`, and are not used again.
+/// The words begin with a live `T`, and are not used again.
 #[inline(always)]
 unsafe fn value_of<T>(words: Words) -> T {
     // SAFETY: the value is live, and was aligned in words like these.
@@ -235,8 +235,9 @@ impl Packed {
 
     #[inline(always)]
     fn spare_word(&self, holding: Spare) -> Option<usize> {
-        // SAFETY: the word of a closure that leaves it free always holds a number.
-        (self.vtable.spare == holding).then(|| unsafe { self.words[2].assume_init() }.addr())
+        // SAFETY: only a closure that leaves the word free has such a vtable, and `inline` has filled it.
+        (self.vtable.spare == holding && holding != Spare::Nothing)
+            .then(|| unsafe { self.words[2].assume_init() }.addr())
     }
 
     /// The priority of a closure that has one and no task.
