@@ -102,6 +102,10 @@ impl Entry {
         }
     }
 
+    pub(super) fn priority(&self) -> i32 {
+        (self.task().and_then(Task::options)).map_or(0, |options| options.priority)
+    }
+
     /// Where it runs, once it has started.
     pub(crate) fn strand(&self) -> Option<Strand> {
         match self.content {

@@ -74,6 +74,8 @@ pub(crate) struct State<K> {
 
     /// Whether any key has had a bound in time.
     has_wait_bounds: bool,
+    /// Whether any task has had a priority.
+    has_priorities: bool,
     shares: Option<Box<Shares<K>>>,
     pub(crate) leftovers: Option<Box<Leftovers<K>>>,
     /// How many submitters have a grant, and how many wait for one.
@@ -123,6 +125,7 @@ impl<K: Key> State<K> {
             waiting_submitters: 0,
             shares: (limits.total != usize::MAX).then(Box::default),
             has_wait_bounds: false,
+            has_priorities: false,
             clock,
             timers: TimerHeap::default(),
 

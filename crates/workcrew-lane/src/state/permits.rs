@@ -77,6 +77,7 @@ impl<K: Key> State<K> {
     /// Makes the job's entry, and links its task, if it has one, to that.
     #[inline(never)]
     fn add(&mut self, job: Job, arrival: Arrival) -> Result<Entry, Ending> {
+        self.has_priorities |= job.priority() != 0;
         // A stub has no priority, so a closure that has one goes on as a task.
         let job = if job.is_plain() { job } else { job.with_task() };
         let mut entry = self.queues[arrival.queue].new_entry(job, arrival.number);
@@ -118,8 +119,10 @@ impl<K: Key> State<K> {
         self.note_activity(id.queue);
         // With a limit of 1, order is the promise.
         let (heeds_priority, entry) = (self.limits.per_key > 1, &mut self[id]);
-        let options = (entry.task().filter(|_| heeds_priority)).and_then(Task::options);
-        let (priority, number) = (options.map_or(0, |it| it.priority), entry.number);
+        let (priority, number) = (
+            if heeds_priority { entry.priority() } else { 0 },
+            entry.number,
+        );
         entry.stage = Stage::Waiting;
         if priority != 0 {
             entry.rare_mut().priority = Some(priority);

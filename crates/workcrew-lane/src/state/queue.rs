@@ -159,8 +159,8 @@ impl<K> Queue<K> {
         (self.holder.iter()).chain(self.rare.iter().flat_map(|rare| rare.holders.values()))
     }
 
-    /// The oldest of the least urgent tasks that wait, or else the oldest released one if that `may_be`.
-    pub(super) fn victim(&self, may_be_released: bool) -> Option<Victim> {
+    /// The oldest of the least urgent tasks that wait, or else of the first `released` that have a permit.
+    pub(super) fn victim(&self, released: usize) -> Option<Victim> {
         let ranked = self.rare.as_ref().and_then(|rare| {
             let &(lowest, _) = rare.by_priority.keys().next_back()?;
             rare.by_priority.range((lowest, 0)..).next()
@@ -177,8 +177,8 @@ impl<K> Queue<K> {
             }
             (None, None) => {
                 let is_free = |it: &&Entry| it.stage == Stage::Released && !it.is_spoken_for;
-                let free = self.holders().filter(is_free).take(2);
-                free.min_by_key(|it| it.number).filter(|_| may_be_released)
+                let free = self.holders().filter(is_free).take(released);
+                free.min_by_key(|it| (it.priority(), it.number))
             }
         };
         entry.map(|it| Victim {

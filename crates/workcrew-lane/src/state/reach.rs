@@ -93,34 +93,29 @@ impl<K: Key> State<K> {
         self.timers.in_slot(timer.slot()).map(|timer| timer.due)
     }
 
-    pub(super) fn victim_of_key(&mut self, id: Id, may_be_released: bool) -> Option<TaskId> {
+    pub(super) fn victim_of_key(&mut self, id: Id, released: usize) -> Option<TaskId> {
         let queue = &mut self.queues[id];
-        let serial = (queue.victim(may_be_released)?.serial).unwrap_or_else(|| queue.serial_at(0));
+        let serial = (queue.victim(released)?.serial).unwrap_or_else(|| queue.serial_at(0));
         Some(TaskId { queue: id, serial })
     }
 
     /// The oldest of the tasks that each key would give up. The next task to come is `next_number`.
-    pub(super) fn victim_of_lane(
-        &mut self,
-        may_be_released: bool,
-        next_number: u64,
-    ) -> Option<TaskId> {
+    pub(super) fn victim_of_lane(&mut self, released: usize, next_number: u64) -> Option<TaskId> {
         // Asking every key for each eviction would be quadratic, so a list is used up first.
-        let queue = self.oldest_listed(may_be_released).or_else(|| {
-            let listing = |(id, queue): (Id, &Queue<K>)| {
-                Some(Reverse((queue.victim(may_be_released)?.number, id)))
-            };
+        let queue = self.oldest_listed(released).or_else(|| {
+            let listing =
+                |(id, queue): (Id, &Queue<K>)| Some(Reverse((queue.victim(released)?.number, id)));
             self.by_age = self.queues.iter().filter_map(listing).collect();
             self.listed_before = next_number;
-            self.oldest_listed(may_be_released)
+            self.oldest_listed(released)
         })?;
-        self.victim_of_key(queue, may_be_released)
+        self.victim_of_key(queue, released)
     }
 
-    fn oldest_listed(&mut self, may_be_released: bool) -> Option<Id> {
+    fn oldest_listed(&mut self, released: usize) -> Option<Id> {
         loop {
             let &Reverse((listed, id)) = self.by_age.peek()?;
-            let victim = (self.queues.get(id)).and_then(|queue| queue.victim(may_be_released));
+            let victim = (self.queues.get(id)).and_then(|queue| queue.victim(released));
             // A key that is not listed may have a task that is older than one which came since.
             let number = victim
                 .map(|it| it.number)

@@ -197,9 +197,12 @@ impl<K: Key> State<K> {
     pub(crate) fn victim(&mut self, id: Id, capacity: &Capacity, number: u64) -> Option<TaskId> {
         // Released tasks take a place only beyond as many as could be running.
         let have_places = |permits: u32| capacity.is_own && permits as usize > capacity.parallelism;
+        // A key's oldest is among its first two, but its least urgent can be any.
+        let to_compare = if self.has_priorities { usize::MAX } else { 2 };
+        let released = |permits| if have_places(permits) { to_compare } else { 0 };
         let victim = match self.full(id, false, false, capacity) {
-            Some(Full::Key) => self.victim_of_key(id, have_places(self.queues[id].permits)),
-            _ => self.victim_of_lane(have_places(self.counts.permits), number),
+            Some(Full::Key) => self.victim_of_key(id, released(self.queues[id].permits)),
+            _ => self.victim_of_lane(released(self.counts.permits), number),
         };
         victim.inspect(|&it| self[it].is_spoken_for = true)
     }

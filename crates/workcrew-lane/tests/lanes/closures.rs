@@ -84,6 +84,21 @@ fn a_lanes_eviction_takes_the_oldest_of_the_least_urgent() {
 }
 
 #[test]
+fn a_lanes_eviction_spares_an_urgent_task_that_is_in_the_pool() {
+    on_each_executor(1, |pool| {
+        let lane = Lane::builder().capacity(2).policy(DiscardOldest);
+        let (lane, log) = (lane.build(pool.dyn_spawner()).unwrap(), Log::new());
+        let busy = occupy(&pool);
+        lane.task().priority(9).execute(log.recorder(0)).unwrap();
+        lane.execute_all([1, 2, 3, 4, 5].map(|n| log.recorder(n)))
+            .unwrap();
+        drop(busy);
+        lane.close();
+        assert_eq!(log.sorted(), [0, 4, 5]);
+    });
+}
+
+#[test]
 fn a_running_closure_is_dumped_and_is_signalled_by_its_own_lane_only() {
     on_each_executor(2, |pool| {
         let (started, log) = (Counter::new(), Log::new());

@@ -9,8 +9,8 @@ use workcrew::queue::{
     ArrayBlockingQueue, BlockingQueue, CustomBlockingQueue, LinkedBlockingQueue,
     PriorityBlockingQueue,
 };
-use workcrew::{Executor, ExecutorService, Executors, Job, ThreadPoolExecutor};
-use workcrew_testkit::{Fifo, occupy, wait_until};
+use workcrew::{Executor, ExecutorService, Executors, InlineExecutor, Job, ThreadPoolExecutor};
+use workcrew_testkit::{Fifo, occupy, on_each_executor, on_worker, wait_until};
 
 use crate::alone;
 use crate::heap::{Growth, STRAY_ALLOCATIONS, STRAY_BYTES, allocations_during};
@@ -139,6 +139,9 @@ fn endless_submit_and_cancel_behind_a_stuck_worker_is_bounded() {
             one_thread_on(LinkedBlockingQueue::bounded(8).unwrap()),
             one_thread_on(PriorityBlockingQueue::unbounded(Job::priority)),
             one_thread_on(CustomBlockingQueue::unbounded(Fifo::default())),
+            Box::new(Executors::single()),
+            #[cfg(feature = "scheduled")]
+            Box::new(Executors::scheduled(1).unwrap()),
         ]);
         for executor in executors {
             let busy = occupy(&executor);
@@ -159,6 +162,34 @@ fn endless_submit_and_cancel_on_a_stealing_worker_is_bounded() {
         let spawner = pool.spawner();
         let task = pool.submit(move || assert_submit_and_cancel_is_bounded(&spawner));
         task.unwrap().join().unwrap();
+    });
+}
+
+#[test]
+fn endless_joins_in_place_are_bounded() {
+    alone(|| {
+        on_each_executor(1, |pool| {
+            on_worker(&pool, |pool| {
+                pool.execute(|| ()).unwrap();
+                let growth = Growth::from_now();
+                (0..TASKS).for_each(|_| pool.submit(|| ()).unwrap().join().unwrap());
+                growth.assert_at_most(16 * TASKS);
+            });
+        });
+    });
+}
+
+#[test]
+fn a_long_lived_scope_keeps_nothing_of_tasks_that_have_ended() {
+    alone(|| {
+        InlineExecutor::new().scope(|scope| {
+            let growth = Growth::from_now();
+            for _ in 0..TASKS {
+                scope.execute(|| ()).unwrap();
+                scope.submit(|| ()).unwrap().join().unwrap();
+            }
+            growth.assert_at_most(2 * STRAY_BYTES);
+        });
     });
 }
 

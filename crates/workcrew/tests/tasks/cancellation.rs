@@ -99,25 +99,6 @@ fn eviction_passes_over_cancelled_tasks() {
     });
 }
 
-#[test]
-fn endless_submit_and_cancel_behind_a_stuck_worker_uses_bounded_memory() {
-    const ROUNDS: u64 = 8_000;
-    on_each_executor(1, |pool| {
-        let _busy = occupy(&pool);
-        pool.execute(|| ()).unwrap();
-        let memory = allocation_counter::measure(|| {
-            for _ in 0..ROUNDS {
-                pool.submit(|| ()).unwrap().cancel();
-            }
-        });
-        // Keeping anything of each task would take at least a job's worth.
-        assert!(
-            memory.bytes_max < ROUNDS * size_of::<Job>() as u64,
-            "{memory:?}"
-        );
-    });
-}
-
 /// First in, first out, counting every item it is made to touch.
 struct CountingStorage {
     jobs: VecDeque<Job>,

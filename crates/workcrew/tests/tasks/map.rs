@@ -108,24 +108,6 @@ fn endless_input_is_never_pulled_more_than_a_window_ahead() {
 }
 
 #[test]
-fn memory_does_not_grow_with_the_number_of_inputs() {
-    const INPUTS: usize = 4_000;
-    watchdog(|| {
-        // Everything happens on this thread, which is the only one that the counter sees.
-        let inline = FnExecutor(|job: Job| {
-            job.run();
-            Ok(())
-        });
-        for form in FORMS {
-            let results = form.map(&inline, 0..INPUTS, 4, |n| n);
-            let memory =
-                allocation_counter::measure(|| assert_eq!(results.flatten().count(), INPUTS));
-            assert!(memory.bytes_max < INPUTS as u64, "{memory:?}");
-        }
-    });
-}
-
-#[test]
 fn a_panic_takes_the_place_of_one_result() {
     on_each_executor(2, |pool| {
         let function = |n| if n == 1 { fail("body") } else { n };

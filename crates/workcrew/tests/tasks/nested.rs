@@ -331,20 +331,3 @@ fn invoke_any_signals_a_loser_that_its_own_caller_is_running() {
         assert_matches!(winner, Ok(0));
     });
 }
-
-#[test]
-fn endless_joins_in_place_use_bounded_memory() {
-    const ROUNDS: u64 = 4_000;
-    on_each_executor(1, |pool| {
-        let memory = on_worker(&pool, |pool| {
-            pool.execute(|| ()).unwrap();
-            allocation_counter::measure(|| {
-                (0..ROUNDS).for_each(|_| pool.submit(|| ()).unwrap().join().unwrap());
-            })
-        });
-        assert!(
-            memory.bytes_max < ROUNDS * size_of::<Job>() as u64,
-            "{memory:?}"
-        );
-    });
-}

@@ -286,26 +286,3 @@ fn shutdown_now_from_another_thread_releases_a_waiting_scope_and_batch() {
         });
     });
 }
-
-#[test]
-fn a_long_lived_scope_keeps_nothing_of_tasks_that_have_ended() {
-    const TASKS: u64 = 4_000;
-    watchdog(|| {
-        let inline = FnExecutor(|job: Job| {
-            job.run();
-            Ok(())
-        });
-        inline.scope(|s| {
-            let memory = allocation_counter::measure(|| {
-                for _ in 0..TASKS / 2 {
-                    s.execute(|| ()).unwrap();
-                    s.submit(|| ()).unwrap().join().unwrap();
-                }
-            });
-            assert!(
-                memory.bytes_max < TASKS * size_of::<usize>() as u64,
-                "{memory:?}"
-            );
-        });
-    });
-}
