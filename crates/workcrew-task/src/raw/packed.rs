@@ -7,7 +7,7 @@
 
 use std::marker::PhantomData;
 use std::mem::{ManuallyDrop, MaybeUninit, needs_drop};
-use std::ops::Deref;
+
 use std::ptr;
 
 use workcrew_sync::contain;
@@ -33,7 +33,9 @@ unsafe impl Send for Packed {}
 unsafe impl Sync for Packed {}
 
 /// A `Box<dyn FnOnce() + Send>` that seldom allocates. Its `Packed` holds nothing else.
-pub(crate) struct Closure(Packed);
+///
+/// Unlike a job it drops its captures at once, since a task must not settle before they have gone.
+pub(crate) struct Closure(ManuallyDrop<Packed>);
 
 /// A job's reference to its task.
 pub(crate) struct JobRef {
@@ -172,7 +174,7 @@ impl Closure {
             true => &VTableOf::<F, Named>::WITH_PRIORITY,
             false => &VTableOf::<F, Named>::VTABLE,
         };
-        Self(Packed { words, vtable })
+        Self(ManuallyDrop::new(Packed { words, vtable }))
     }
 
     #[inline(always)]
@@ -187,18 +189,21 @@ impl Closure {
 
     #[inline(always)]
     pub(crate) fn call(self) {
-        let this = ManuallyDrop::new(self.0);
-        let [a, b, c] = this.words;
+        let Packed {
+            words: [a, b, c],
+            vtable,
+        } = *ManuallyDrop::new(self).0;
         // SAFETY: it holds a closure, which `ManuallyDrop` keeps from a second use even if the
         // call unwinds.
-        unsafe { (this.vtable.call)(a, b, c) }
+        unsafe { (vtable.call)(a, b, c) }
     }
 }
 
 impl From<Closure> for Packed {
     #[inline]
     fn from(closure: Closure) -> Self {
-        closure.0
+        let Self { words, vtable } = *ManuallyDrop::new(closure).0;
+        Self { words, vtable }
     }
 }
 
@@ -275,7 +280,7 @@ impl Packed {
             match (ptr::eq(vtable, &TASK), ptr::eq(vtable, &STUB)) {
                 (true, _) => Unpacked::Task(value_of(words)),
                 (_, true) => Unpacked::Stub(value_of(words)),
-                _ => Unpacked::Closure(Closure(Self { words, vtable })),
+                _ => Unpacked::Closure(Closure(ManuallyDrop::new(Self { words, vtable }))),
             }
         }
     }
@@ -286,8 +291,31 @@ impl Drop for Packed {
     fn drop(&mut self) {
         let [a, b, c] = self.words;
         // SAFETY: the value is live, as nothing that moves it out lets this run.
-        unsafe { drop_words(a, b, c, self.vtable) };
+        unsafe { drop_job(a, b, c, self.vtable) };
     }
+}
+
+impl Drop for Closure {
+    #[inline(always)]
+    fn drop(&mut self) {
+        let [a, b, c] = self.0.words;
+        // SAFETY: as for a job.
+        unsafe { drop_words(a, b, c, self.0.vtable) };
+    }
+}
+
+/// # Safety
+/// As for [`drop_words`].
+#[inline(never)]
+unsafe fn drop_job(a: Word, b: Word, c: Word, vtable: &'static VTable) {
+    if !vtable.has_captures {
+        // SAFETY: the caller has promised it.
+        return unsafe { drop_words(a, b, c, vtable) };
+    }
+    let words = [a, b, c];
+    let closure = Closure(ManuallyDrop::new(Packed { words, vtable }));
+    // The closure may own another job, whose closure owns another.
+    nest(|| cleanup(None, || drop(closure)));
 }
 
 /// Contains a panic: this may be another submitter, who evicted the job and has been accepted.
@@ -296,21 +324,8 @@ impl Drop for Packed {
 /// The words are those of a live value of the vtable's type, and are not used again.
 #[inline(never)]
 unsafe fn drop_words(a: Word, b: Word, c: Word, vtable: &'static VTable) {
-    let words = [a, b, c];
-    let packed = ManuallyDrop::new(Packed { words, vtable });
-    let drop_value = move || {
-        let Packed {
-            words: [a, b, c],
-            vtable,
-        } = *ManuallyDrop::deref(&packed);
-        // SAFETY: the caller has promised it.
-        unsafe { (vtable.drop)(a, b, c) }
-    };
-    match vtable.has_captures {
-        // The closure may own another job, whose closure owns another.
-        true => nest(|| cleanup(None, drop_value)),
-        false => _ = contain(drop_value),
-    }
+    // SAFETY: the caller has promised it.
+    contain(|| unsafe { (vtable.drop)(a, b, c) });
 }
 
 type WrapperFn = dyn FnMut(&mut dyn FnMut()) + Send;
