@@ -1,29 +1,33 @@
 //! The one allocation behind a task: its state, and its closure or result.
 //!
-//! All access to the slot is in this file. The state word hands out the right to it, first to
+//! All access to the slot is in this module. The state word hands out the right to it, first to
 //! whoever claims the task, and then to whoever takes the result.
+
+mod claim;
+mod slot;
 
 use std::fmt;
 use std::marker::PhantomData;
 use std::mem::MaybeUninit;
 use std::num::NonZero;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::ptr;
 use std::task::Waker;
 
+pub(crate) use claim::Claim;
+use slot::{Slot, TypedSlot};
 use workcrew_sync::__private::Waiters;
 use workcrew_sync::atomic::{AtomicU64, Ordering::Relaxed};
-use workcrew_sync::{Mutex, MutexGuard, UnsafeCell, drop_contained};
+use workcrew_sync::{Mutex, MutexGuard};
 
 use super::alloc::Lifetime;
 use super::context::{Strand, ThreadId};
 use super::counted::Counted;
 use super::lazy::LazyBlock;
-use super::state::{Access, ClaimedBy, Place, Purpose, ResultFor, ResultKind, Snapshot, State};
+use super::state::{Access, ClaimedBy, Place, Purpose, ResultFor, State};
 use super::{Closure, ClosureName};
 use crate::harness::PoolId;
 use crate::job::{Annex, Extras, FirstLink, Links, Options};
-use crate::{CancelToken, Panic, TaskError, trace};
+use crate::{CancelToken, TaskError, trace};
 
 /// The part of a task that does not depend on its closure.
 struct Header {
@@ -49,100 +53,6 @@ pub(crate) struct Trailer {
     pub(crate) links: Links,
     /// The threads to wake when the task settles or changes hands.
     pub(crate) threads: Waiters<ThreadId>,
-}
-
-enum Content<F, T> {
-    Closure(F),
-    Value(T),
-    Error(TaskError),
-    Empty,
-}
-
-struct TypedSlot<F, T, O> {
-    content: UnsafeCell<Content<F, T>>,
-    annex: O,
-}
-
-// SAFETY: the state word gives one thread at a time the content, as a lock would.
-unsafe impl<F: Send, T: Send, O: Sync> Sync for TypedSlot<F, T, O> {}
-
-/// A slot with its types erased. Each unsafe method needs the caller to have the right to it.
-trait Slot: Send + Sync {
-    fn options(&self) -> Option<&Options>;
-    fn first_link(&self) -> Option<&FirstLink>;
-    /// Runs the closure and keeps its value, or returns its panic and is left empty.
-    unsafe fn run(&self) -> Option<Panic>;
-    /// Drops the content, and keeps `error` as the result.
-    unsafe fn fail(&self, error: TaskError);
-    /// Drops the content, unless it is an error, which is returned.
-    unsafe fn clear(&self) -> Option<TaskError>;
-    /// Moves the value, if there is one, to `out`, which must be valid for writing a `T`.
-    unsafe fn take_value(&self, out: *mut ()) -> bool;
-}
-
-impl<F, T, O> TypedSlot<F, T, O> {
-    /// # Safety
-    /// The caller has the right to the slot.
-    #[inline]
-    unsafe fn replace(&self, content: Content<F, T>) -> Content<F, T> {
-        // SAFETY: nobody else touches the slot, and no user code runs during the swap.
-        self.content
-            .with_mut(|slot| unsafe { slot.replace(content) })
-    }
-}
-
-impl<F: FnOnce() -> T + Send, T: Send, O: Annex> Slot for TypedSlot<F, T, O> {
-    fn options(&self) -> Option<&Options> {
-        self.annex.options()
-    }
-
-    fn first_link(&self) -> Option<&FirstLink> {
-        self.annex.first_link()
-    }
-
-    unsafe fn run(&self) -> Option<Panic> {
-        // SAFETY: the caller has the right to the slot.
-        let Content::Closure(closure) = (unsafe { self.replace(Content::Empty) }) else {
-            unreachable!("a task is run only once");
-        };
-        match catch_unwind(AssertUnwindSafe(closure)) {
-            Ok(value) => {
-                // SAFETY: the caller still has it.
-                unsafe { self.replace(Content::Value(value)) };
-                None
-            }
-            Err(payload) => Some(Panic::new(payload)),
-        }
-    }
-
-    unsafe fn fail(&self, error: TaskError) {
-        // SAFETY: the caller has the right to the slot.
-        drop_contained(unsafe { self.replace(Content::Error(error)) });
-    }
-
-    unsafe fn clear(&self) -> Option<TaskError> {
-        // SAFETY: the caller has the right to the slot.
-        match unsafe { self.replace(Content::Empty) } {
-            Content::Error(error) => Some(error),
-            other => {
-                drop_contained(other);
-                None
-            }
-        }
-    }
-
-    unsafe fn take_value(&self, out: *mut ()) -> bool {
-        // SAFETY: the caller has the right to the slot, and vouches for `out`. The value is moved
-        // and not copied, as the slot is then overwritten without a drop.
-        self.content.with_mut(|slot| unsafe {
-            let Content::Value(value) = &*slot else {
-                return false;
-            };
-            out.cast::<T>().copy_from_nonoverlapping(value, 1);
-            slot.write(Content::Empty);
-            true
-        })
-    }
 }
 
 /// A shared reference to a task. The last one finds nothing of the user's in the slot, so dropping
@@ -224,8 +134,7 @@ fn allocate<'a, T: Send + 'a>(
         handler: 0.into(),
         trailer: LazyBlock::new(),
     };
-    let content = UnsafeCell::new(Content::Closure(closure));
-    let slot = TypedSlot { content, annex };
+    let slot = TypedSlot::new(closure, annex);
     let lifetime = match result_for {
         ResultFor::Handle => Lifetime::Handle,
         ResultFor::Scope | ResultFor::Nobody => Lifetime::Task,
@@ -392,20 +301,6 @@ impl Task {
         has_options.then(|| self.0.options()).flatten()
     }
 
-    /// Wins the closure, unless someone else has.
-    #[inline(always)]
-    pub(crate) fn claim(mut self, purpose: Purpose, by: ClaimedBy) -> Option<Claim> {
-        let access = self.access();
-        let before = self.state().claim(access, purpose, by)?;
-        Some(Claim {
-            task: self,
-            before,
-            result_kind: ResultKind::Value,
-            is_empty: false,
-            stage: Stage::Claimed,
-        })
-    }
-
     /// Drops the result, if the task is done and nobody has had it. An error is returned instead.
     pub(crate) fn reap(&self) -> Option<TaskError> {
         if !self.state().take(Access::Shared) {
@@ -413,99 +308,5 @@ impl Task {
         }
         // SAFETY: `take` won the slot.
         unsafe { self.0.clear() }
-    }
-}
-
-/// The right to a task's slot, from winning its closure until [`end`](Self::end).
-///
-/// The stages are checked, and are not types of their own, because moving a claim from one type to
-/// the next took a third of the time that a worker spent on a task.
-pub(crate) struct Claim {
-    task: Task,
-    /// The state just before the claim.
-    pub(crate) before: Snapshot,
-    result_kind: ResultKind,
-    is_empty: bool,
-    stage: Stage,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-enum Stage {
-    Claimed,
-    Ended,
-    Published,
-}
-
-impl Claim {
-    #[inline]
-    pub(crate) fn task(&self) -> &Task {
-        &self.task
-    }
-
-    /// The task, and a way to run its closure, which gives the closure's panic. After one, the
-    /// caller must [`fail`](Self::fail) the task.
-    #[inline]
-    pub(crate) fn body(&mut self) -> (&Task, impl FnOnce() -> Option<Panic>) {
-        assert!(self.stage == Stage::Claimed);
-        let task = &self.task;
-        // SAFETY: a claim that has not ended is the right to the slot, and `&mut` keeps it to one
-        // use at a time.
-        (task, || unsafe { task.0.run() })
-    }
-
-    /// Drops the closure or its value, and makes `error` the result.
-    pub(crate) fn fail(&mut self, error: TaskError) {
-        assert!(self.stage == Stage::Claimed);
-        self.result_kind = match error {
-            TaskError::Panicked(_) | TaskError::Deadlock => ResultKind::Panic,
-            _ => ResultKind::Error,
-        };
-        self.is_empty = false;
-        // SAFETY: as in `body`.
-        unsafe { self.task.0.fail(error) };
-    }
-
-    /// Drops the result now if it is already known that nobody will ask for it.
-    #[inline(always)]
-    pub(crate) fn drop_unwanted(&mut self) {
-        assert!(self.stage == Stage::Claimed);
-        let state = self.task.state().load();
-        if state.is_detached() && !(state.is_scoped() && self.result_kind == ResultKind::Panic) {
-            // SAFETY: as in `body`.
-            if let Some(error) = unsafe { self.task.0.clear() } {
-                drop_contained(error);
-            }
-            self.is_empty = true;
-        }
-    }
-
-    /// Fixes the result, after dropping it if its handle has gone. A scope may return as soon as
-    /// the task is done, so an unwanted result cannot be left for later.
-    ///
-    /// Others spin until the result is published, so no user code may run before that.
-    #[inline(always)]
-    pub(crate) fn end(&mut self) -> Snapshot {
-        assert!(self.stage == Stage::Claimed);
-        loop {
-            let access = self.task.access();
-            if let Some(state) = self
-                .task
-                .state()
-                .end(access, self.result_kind, self.is_empty)
-            {
-                self.stage = Stage::Ended;
-                return state;
-            }
-            self.drop_unwanted();
-        }
-    }
-
-    /// Publishes the result. Returns the task's state from then on.
-    #[inline(always)]
-    pub(crate) fn publish(&mut self) -> Snapshot {
-        assert!(self.stage == Stage::Ended);
-        self.stage = Stage::Published;
-        let access = self.task.access();
-        self.task.state().publish(access)
     }
 }
