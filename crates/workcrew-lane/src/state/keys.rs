@@ -1,5 +1,6 @@
 //! Finding each key's queue, from the key's first task until it is idle.
 
+use std::collections::BinaryHeap;
 use std::hash::Hash;
 
 use super::{Id, Queue, State};
@@ -49,12 +50,7 @@ impl<K: Key> State<K> {
 
     #[inline(always)]
     pub(super) fn forget_if_idle(&mut self, id: Id) {
-        if self.only_queue.is_none()
-            && self
-                .queues
-                .get(id)
-                .is_some_and(|it| it.waiting == 0 && it.can_be_forgotten())
-        {
+        if self.only_queue.is_none() && self.queues.get(id).is_some_and(Queue::can_be_forgotten) {
             self.forget(id);
         }
     }
@@ -71,6 +67,8 @@ impl<K: Key> State<K> {
         let len = self.keys.len();
         if self.keys.capacity() > SMALL.max(len * 8) {
             self.keys.shrink_to(len * 2, |it| widen(it.0));
+            // This can be as large as the table was, and the next eviction lists the keys again.
+            self.by_age = BinaryHeap::new();
         }
         if std::mem::needs_drop::<K>() {
             self.leftovers().keys.push(queue.key);

@@ -184,3 +184,13 @@ fn a_capacity_leaves_out_only_as_many_as_could_be_running() {
     use Route::{Full, Through, Wait};
     assert_eq!(routes, [Through, Wait, Full, Through, Through, Full]);
 }
+
+#[test]
+fn the_list_for_evictions_goes_with_the_keys() {
+    let mut bench = Bench::new(1, usize::MAX);
+    (0..5_000).for_each(|key| bench.submit(key));
+    assert!(bench.state.victim_of_lane(2, u64::MAX).is_some());
+    assert_eq!(bench.state.by_age.len(), 5_000);
+    while bench.run_one(&[0; 5_000]).is_some() {}
+    assert_eq!(bench.state.by_age.capacity(), 0);
+}
