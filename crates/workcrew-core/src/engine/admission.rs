@@ -160,7 +160,7 @@ impl<S: Source> Pool<S> {
         } else {
             // Each function that looks at a job first copies it, so a plain one takes a shorter way.
             self.observers.meter.queue_changed(1);
-            self.source.push_bare(job);
+            self.source.push_plain(job);
             self.source.fence_after_push();
             self.notify_fenced();
             Ok(())

@@ -15,7 +15,7 @@ pub(super) const MONITORED: u8 = 1 << 1;
 /// Someone waits for the pool to be idle.
 pub(super) const AWAITED_IDLE: u8 = 1 << 2;
 
-/// Copies of parts of [`State`], written under the lock and read without it.
+/// Copies of parts of [`State`](super::state::State), written under the lock and read without it.
 #[derive(Default)]
 pub(super) struct Published {
     pub(super) has_excess: AtomicBool,

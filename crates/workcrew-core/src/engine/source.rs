@@ -39,7 +39,7 @@ pub trait Source: Send + Sync + Sized + 'static {
 
     /// As `push`, for a job that has no task and no priority.
     #[inline(always)]
-    fn push_bare(&self, job: Job) {
+    fn push_plain(&self, job: Job) {
         self.push(job);
     }
 

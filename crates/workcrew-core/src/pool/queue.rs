@@ -191,12 +191,12 @@ impl Source for Queue {
     fn push(&self, job: Job) {
         match job.priority() {
             priority if priority != 0 && self.heeds_priority => self.ranked.push(priority, job),
-            _ => self.push_bare(job),
+            _ => self.push_plain(job),
         }
     }
 
     #[inline(always)]
-    fn push_bare(&self, job: Job) {
+    fn push_plain(&self, job: Job) {
         if let Err(job) = self.store.push(job) {
             self.push_to_full_ring(job);
         }

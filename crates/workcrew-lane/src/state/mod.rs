@@ -199,7 +199,6 @@ impl<K> Drop for State<K> {
         std::mem::take(&mut self.queues)
             .into_values()
             .for_each(drop_contained);
-        (self.shares.iter_mut()).for_each(|it| it.weights.drain().for_each(drop_contained));
     }
 }
 

@@ -119,10 +119,8 @@ impl<K: Key> State<K> {
         self.note_activity(id.queue);
         // With a limit of 1, order is the promise.
         let (heeds_priority, entry) = (self.limits.per_key > 1, &mut self[id]);
-        let (priority, number) = (
-            if heeds_priority { entry.priority() } else { 0 },
-            entry.number,
-        );
+        let priority = if heeds_priority { entry.priority() } else { 0 };
+        let number = entry.number;
         entry.stage = Stage::Waiting;
         if priority != 0 {
             entry.rare_mut().priority = Some(priority);

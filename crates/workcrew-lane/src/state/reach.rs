@@ -7,7 +7,6 @@ use workcrew_task::__private::{HeldJob, Place, Task};
 use workcrew_task::Job;
 
 use super::entry::Content;
-
 use super::{Entry, Id, Key, Queue, Stage, State, TaskId};
 
 impl<K: Key> State<K> {

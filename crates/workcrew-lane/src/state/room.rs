@@ -70,6 +70,15 @@ enum Full {
     Lane,
 }
 
+/// What counts against one of a lane's own capacities.
+struct Fill {
+    permits: usize,
+    /// The tasks that take a place: those that are kept, and any beyond as many as could be running.
+    placed: usize,
+    granted: usize,
+    places: usize,
+}
+
 impl<K: Key> State<K> {
     #[inline(always)]
     pub(crate) fn route(&mut self, id: Id, is_delayed: bool, capacity: Option<&Capacity>) -> Route {
@@ -156,26 +165,47 @@ impl<K: Key> State<K> {
         {
             return Some(Full::Key);
         }
-        let (queue, parallelism) = (&self.queues[id], capacity.parallelism);
         if !capacity.is_own {
+            let queue = &self.queues[id];
             let is_full = queue.waiting as usize + queue.granted() >= capacity.per_key;
             return (is_full && !has_permit && !is_delayed).then_some(Full::Key);
         }
-        let fits = |kept: usize, permits: usize, granted: usize, places: usize| {
-            has_permit && permits + granted < parallelism
-                || kept + permits.saturating_sub(parallelism) + granted < places
+        let fits = |it: Fill| {
+            has_permit && it.permits + it.granted < capacity.parallelism
+                || it.placed + it.granted < it.places
         };
-        let kept = (queue.waiting + queue.delayed()) as usize;
-        if !fits(
-            kept,
-            queue.permits as usize,
-            queue.granted(),
-            capacity.per_key,
-        ) {
-            return Some(Full::Key);
+        [Full::Key, Full::Lane]
+            .into_iter()
+            .find(|&bound| !fits(self.fill(id, bound, capacity)))
+    }
+
+    #[inline(always)]
+    fn fill(&self, id: Id, bound: Full, capacity: &Capacity) -> Fill {
+        let (kept, permits, granted, places) = match bound {
+            Full::Key => {
+                let queue = &self.queues[id];
+                (
+                    queue.waiting + queue.delayed(),
+                    queue.permits,
+                    queue.granted(),
+                    capacity.per_key,
+                )
+            }
+            Full::Lane => (
+                self.counts.kept,
+                self.counts.permits,
+                self.granted,
+                capacity.total,
+            ),
+        };
+        let permits = permits as usize;
+        let placed = kept as usize + permits.saturating_sub(capacity.parallelism);
+        Fill {
+            permits,
+            placed,
+            granted,
+            places,
         }
-        let (kept, permits) = (self.counts.kept as usize, self.counts.permits as usize);
-        (!fits(kept, permits, self.granted, capacity.total)).then_some(Full::Lane)
     }
 
     fn full_for(&self, id: Id, submitter: Submitter, capacity: Option<&Capacity>) -> Option<Full> {
@@ -185,11 +215,7 @@ impl<K: Key> State<K> {
 
     /// How many tasks have no place. Under a bound in time alone, that is all which wait.
     fn excess(&self, id: Id, full: Full, capacity: &Capacity) -> usize {
-        let (kept, permits, places) = match (full, &self.queues[id]) {
-            (Full::Key, it) => (it.waiting + it.delayed(), it.permits, capacity.per_key),
-            (Full::Lane, _) => (self.counts.kept, self.counts.permits, capacity.total),
-        };
-        let placed = kept as usize + (permits as usize).saturating_sub(capacity.parallelism);
+        let Fill { placed, places, .. } = self.fill(id, full, capacity);
         placed.saturating_sub(if places == usize::MAX { 0 } else { places })
     }
 

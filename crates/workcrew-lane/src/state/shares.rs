@@ -12,6 +12,7 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use hashbrown::HashTable;
+use workcrew_sync::drop_contained;
 
 use super::keys::widen;
 use super::queue::Rare;
@@ -30,10 +31,17 @@ pub(super) struct Shares<K> {
     has_served_newcomer: bool,
     /// How long the last task took, which stands in for a new key's.
     last_run: Duration,
-    pub(super) weights: HashTable<Weight<K>>,
+    weights: HashTable<Weight<K>>,
 }
 
-pub(super) struct Weight<K> {
+impl<K> Drop for Shares<K> {
+    /// These are keys too, whose panics must not get out.
+    fn drop(&mut self) {
+        self.weights.drain().for_each(drop_contained);
+    }
+}
+
+struct Weight<K> {
     key: K,
     hash: u32,
     weight: u32,

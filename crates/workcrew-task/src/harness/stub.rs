@@ -52,7 +52,6 @@ pub(super) fn run_stub(link: Arc<dyn Link>, key: u64, supervisor: &mut impl Supe
             );
         },
     );
-
     true
 }
 

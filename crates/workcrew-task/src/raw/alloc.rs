@@ -55,17 +55,17 @@ struct Chunk {
 }
 
 /// The free chunks of one size. Whoever finds them locked uses the allocator, and so never waits.
-struct Spare {
+struct SpareChunks {
     len: usize,
     chunks: [Option<NonNull<Chunk>>; SPARE_CHUNKS],
 }
 
 // SAFETY: it owns the chunks, which are plain memory.
-unsafe impl Send for Spare {}
+unsafe impl Send for SpareChunks {}
 
-static SPARE: [CachePadded<Mutex<Spare>>; 2] = [const { Spare::none() }; 2];
+static SPARE: [CachePadded<Mutex<SpareChunks>>; 2] = [const { SpareChunks::none() }; 2];
 
-impl Spare {
+impl SpareChunks {
     const fn none() -> CachePadded<Mutex<Self>> {
         CachePadded::new(Mutex::new(Self {
             len: 0,
@@ -94,7 +94,7 @@ impl Chunk {
     unsafe fn recycle(chunk: NonNull<Self>) {
         // SAFETY: it has not been freed yet.
         let lifetime = unsafe { chunk.as_ref().lifetime };
-        if Spare::keep(lifetime, chunk).is_none() {
+        if SpareChunks::keep(lifetime, chunk).is_none() {
             let layout = Layout::from_size_align(lifetime.chunk_size(), align_of::<Self>());
             // SAFETY: it is not used again, and was allocated with this layout.
             unsafe { alloc::dealloc(chunk.as_ptr().cast(), layout.expect("chunks are small")) };
@@ -165,7 +165,7 @@ impl Cursor {
     fn renew(&self, lifetime: Lifetime) {
         let size = lifetime.chunk_size();
         self.let_go();
-        let chunk = Spare::take(lifetime)
+        let chunk = SpareChunks::take(lifetime)
             .unwrap_or_else(|| allocate_alone(size, align_of::<Chunk>()).cast());
         let live = AtomicUsize::new(BIAS);
         // SAFETY: the chunk is free, so only this thread has it.

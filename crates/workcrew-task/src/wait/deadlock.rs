@@ -81,7 +81,8 @@ impl Knot {
         } = wait.frontier(kept);
         let waker = wait.waker().clone();
         let (mut awaited, mut in_the_way, mut seen) = (Vec::new(), Vec::new(), BTreeSet::new());
-        let (mut is_awaited, would_bury_permit) = (true, would_bury_permit(waiter, &blocker));
+        let would_bury_permit = would_bury_permit(waiter, &blocker);
+        let mut is_awaited = true;
         loop {
             let later = if is_awaited {
                 &mut awaited

@@ -166,15 +166,21 @@ fn end_against_pool_wait_idle() {
     });
 }
 
-/// The waiting task is run or returned, and a returned job still settles its handle.
-fn end_while_stopping(stop: fn(&Busy) -> Vec<Job>) {
-    let (it, ran) = (Busy::new(), Probe::default());
-    let next = it.add(ran.task());
+/// Stops the executors as the turn passes to the task that counts in `ran`, which is run or returned.
+fn stop_at_the_turn(it: &Busy, stop: fn(&Busy) -> Vec<Job>, ran: &Probe) -> Vec<Job> {
     it.busy.arrive();
-    let returned = stop(&it);
+    let returned = stop(it);
     assert!(it.lane.await_termination(Duration::MAX));
     it.finish();
     assert_eq!(ran.hits() + returned.len(), 1);
+    returned
+}
+
+/// A returned job still settles its handle.
+fn end_while_stopping(stop: fn(&Busy) -> Vec<Job>) {
+    let (it, ran) = (Busy::new(), Probe::default());
+    let next = it.add(ran.task());
+    let returned = stop_at_the_turn(&it, stop, &ran);
     returned.into_iter().for_each(Job::run);
     next.join().unwrap();
 }
@@ -197,12 +203,7 @@ fn end_against_pool_shutdown_now() {
 fn start_while_stopping(stop: fn(&Busy) -> Vec<Job>) {
     let (it, ran) = (Busy::new(), Probe::default());
     arrange(|| it.lane.execute(ran.task()).unwrap());
-    it.busy.arrive();
-    let returned = stop(&it);
-    assert!(it.lane.await_termination(Duration::MAX));
-    it.finish();
-    assert_eq!(ran.hits() + returned.len(), 1);
-    drop(returned);
+    drop(stop_at_the_turn(&it, stop, &ran));
 }
 
 #[test]
